@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Numba does not notice when a kernel's callee changes, so each version of the kernels gets a cache.
+export NUMBA_CACHE_DIR := $(CURDIR)/.numba_cache/$(firstword $(shell cat src/cohortlens/kernels/*.py | cksum))
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/with-core
+	rm -rf demo
+	$(BIN)/cohortlens demo --out demo
+
+test: .venv/with-test
+	$(BIN)/pytest --numprocesses 2
+
+lint: .venv/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/with-test
+	$(BIN)/python benchmarks/run.py $(ONLY)
+
+.venv/with-core: pyproject.toml
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --no-compile --editable .
+	touch $@
+
+.venv/with-%: .venv/with-core
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]"
+	touch $@

@@ -1,0 +1,1 @@
+"""Numba kernels: arrays in, arrays out. Callers check shapes, types and bounds."""

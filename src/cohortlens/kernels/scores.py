@@ -1,0 +1,52 @@
+"""The sums behind classification metrics, for many predictions and many weightings at once."""
+
+import numpy as np
+
+from cohortlens.arrays import Bools, Floats, Ints
+from cohortlens.kernels.jit import kernel
+
+
+@kernel
+def confusion(probabilities: Floats, labels: Ints, weights: Floats) -> Floats:
+    """Return weighted counts (n_sets, n_weightings, true class, predicted class).
+
+    `probabilities` is (n_sets, n_rows, n_classes), `weights` is (n_weightings, n_rows).
+    The first class wins a tie.
+    """
+    n_sets, n_rows, n_classes = probabilities.shape
+    counts = np.zeros((n_sets, weights.shape[0], n_classes, n_classes))
+    predicted = np.empty(n_rows, np.uint32)
+    for which in range(n_sets):
+        for row in range(n_rows):
+            best, top = 0, probabilities[which, row, 0]
+            for label in range(1, n_classes):
+                best = max(best, label * (probabilities[which, row, label] > top))
+                top = max(top, probabilities[which, row, label])
+            predicted[row] = best
+        for weighting in range(weights.shape[0]):
+            for row in range(n_rows):
+                counts[which, weighting, labels[row], predicted[row]] += weights[weighting, row]
+    return counts
+
+
+@kernel
+def area_under_roc(scores: Floats, order: Ints, positive: Bools, weights: Floats) -> Floats:
+    """Return the AUC (n_sets, n_weightings). Ties count half.
+
+    `order` sorts each row of `scores` (n_sets, n_rows) upwards.
+    """
+    areas = np.empty((scores.shape[0], weights.shape[0]))
+    for which in range(scores.shape[0]):
+        for weighting in range(weights.shape[0]):
+            area = positives = negatives = tied_positives = tied_negatives = 0.0
+            level = -np.inf
+            for row in order[which]:
+                if scores[which, row] != level:
+                    level, tied_positives, tied_negatives = scores[which, row], 0.0, 0.0
+                up = weights[weighting, row] * positive[row]
+                down = weights[weighting, row] - up
+                area += up * (negatives - tied_negatives / 2) + down * tied_positives / 2
+                positives, tied_positives = positives + up, tied_positives + up
+                negatives, tied_negatives = negatives + down, tied_negatives + down
+            areas[which, weighting] = area / (positives * negatives)
+    return areas

@@ -1,0 +1,89 @@
+"""What valuation and selection ask of a model."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from cohortlens.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows ready for a learner. Labels run from 0 to `n_classes` - 1."""
+
+    features: Any  # a float array, or the user's own table for a pipeline
+    labels: Ints
+    weights: Floats
+    n_classes: int
+
+    @property
+    def weighted(self) -> bool:
+        return bool(np.any(self.weights != 1))
+
+    def take(self, rows: Ints) -> "Sample":
+        features = self.features.take(rows, axis=0)
+        return Sample(features, self.labels[rows], self.weights[rows], self.n_classes)
+
+
+class Subsets(NamedTuple):
+    """Subset `i` is `members[offsets[i]:offsets[i + 1]]`."""
+
+    members: Ints  # uint32
+    offsets: Ints  # int64
+
+    @classmethod
+    def of(cls, parts: list[Ints]) -> "Subsets":
+        offsets = np.cumsum([0, *map(len, parts)])
+        return cls(np.concatenate(parts).astype(np.uint32), offsets)
+
+    def parts(self) -> list[Ints]:
+        return np.split(self.members, self.offsets[1:-1])
+
+
+class Model(Protocol):
+    """A fitted model."""
+
+    def predict_proba(self, features: Any) -> Floats:
+        """Return probabilities (n_rows, n_classes)."""
+
+
+class Refitter(Protocol):
+    """A training sample and query rows, prepared once for many fits."""
+
+    def __call__(self, subsets: Subsets, states: Ints) -> Floats:
+        """Fit on each subset of rows and predict the queries: (n_subsets, n_queries, n_classes).
+
+        Every subset holds two classes or more. `states` seed the fits.
+        """
+
+
+class Learner(ABC):
+    """A way to fit models."""
+
+    name: str
+    needs_scaling = False
+    takes_raw_table = False  # it does its own encoding and imputing
+    is_random = False  # two fits on the same rows may differ
+    holds_gil = False  # threads would not run its fits side by side
+    gives_probabilities = True
+
+    @abstractmethod
+    def fit(self, sample: Sample, state: int) -> Model:
+        """Fit on all of `sample`."""
+
+    @abstractmethod
+    def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
+        """Prepare for many fits. With `winner_only`, only the most probable class must be right."""
+
+    @abstractmethod
+    def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
+        """Return the rough time of one refit.
+
+        This is a formula and never a clock, since it steers sampling, which must repeat exactly.
+        """
+
+    def bag_member(self) -> "Learner":
+        """Return the learner that out-of-bag valuation fits to each bootstrap sample."""
+        return self

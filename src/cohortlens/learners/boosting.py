@@ -1,0 +1,49 @@
+"""XGBoost with the first paper's settings."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from cohortlens.arrays import Floats
+from cohortlens.learners.base import Sample
+from cohortlens.learners.foreign import ForeignLearner
+
+N_ROUNDS = 100
+_SETTINGS = {"eta": 0.3, "max_depth": 6, "subsample": 0.6, "nthread": 1}
+# Below this, exact splits (the paper's) are also faster than histograms.
+_MOST_ROWS_FOR_EXACT = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class BoostingModel:
+    """A fitted booster."""
+
+    booster: xgboost.Booster
+
+    def predict_proba(self, features: Any) -> Floats:
+        output = np.asarray(self.booster.inplace_predict(features), float)
+        return np.column_stack([1 - output, output]) if output.ndim == 1 else output
+
+
+class Boosting(ForeignLearner):
+    """Gradient-boosted trees."""
+
+    name = "xgboost"
+    is_random = True
+
+    def fit_dense(self, sample: Sample, state: int) -> BoostingModel:
+        settings: dict[str, Any] = {
+            **_SETTINGS,
+            "seed": state % 2**31,
+            "objective": "binary:logistic",
+        }
+        settings["tree_method"] = "exact" if len(sample.labels) <= _MOST_ROWS_FOR_EXACT else "hist"
+        if sample.n_classes > 2:
+            settings |= {"objective": "multi:softprob", "num_class": sample.n_classes}
+        rows = xgboost.DMatrix(sample.features, sample.labels, weight=sample.weights, nthread=1)
+        return BoostingModel(xgboost.train(settings, rows, N_ROUNDS))
+
+    def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
+        return N_ROUNDS * (1e-4 + 3e-8 * n_rows * n_features)

@@ -1,0 +1,103 @@
+"""Labelled rows grouped by subject, and their splits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.arrays import Bools, Floats, Ints
+from cohortlens.errors import CohortError
+from cohortlens.learners.base import Learner, Sample, Subsets
+from cohortlens.learners.encoding import Encoder
+from cohortlens.seeds import Seed
+from cohortlens.stats.performance import Outcomes
+
+Transform = Callable[[pd.DataFrame], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Rows before any fitted step. Labels and subjects are numbered from 0 without gaps."""
+
+    features: pd.DataFrame
+    labels: Ints
+    subjects: Ints
+    weights: Floats
+    classes: tuple[str, ...]
+
+    @cached_property
+    def n_subjects(self) -> int:
+        return int(self.subjects.max()) + 1
+
+    @property
+    def outcomes(self) -> Outcomes:
+        return Outcomes(self.labels, self.subjects, self.weights, self.classes)
+
+    @cached_property
+    def rows_by_subject(self) -> Subsets:
+        offsets = np.concatenate([[0], np.cumsum(np.bincount(self.subjects))])
+        return Subsets(np.argsort(self.subjects, kind="stable").astype(np.uint32), offsets)
+
+    @cached_property
+    def class_bits(self) -> Ints:
+        """For each subject, a bit per class among their rows."""
+        bits = np.zeros(self.n_subjects, np.int64)
+        np.bitwise_or.at(bits, self.subjects, 1 << self.labels.astype(np.int64))
+        return bits
+
+    @cached_property
+    def strata(self) -> Ints:
+        """Each subject's class: the rarest one, if their rows differ."""
+        rarest_first = np.argsort(
+            np.bincount(self.labels, minlength=len(self.classes)), kind="stable"
+        )
+        held = (self.class_bits[:, None] >> rarest_first) & 1
+        return np.asarray(rarest_first[held.argmax(axis=1)])
+
+    def rows_of(self, chosen: Bools) -> Ints:
+        """Return the rows of the subjects marked in `chosen`."""
+        return np.flatnonzero(chosen[self.subjects])
+
+    def of_subjects(self, chosen: Bools) -> "Dataset":
+        """Return the subjects marked in `chosen`, renumbered in the same order."""
+        rows = self.rows_of(chosen)
+        subjects = (np.cumsum(chosen) - 1)[self.subjects[rows]]
+        return Dataset(
+            self.features.take(rows), self.labels[rows], subjects, self.weights[rows], self.classes
+        )
+
+    def with_columns(self, names: list[str]) -> "Dataset":
+        return replace(self, features=self.features[names])
+
+    def folds(self, n_folds: int, seed: Seed) -> list[Bools]:
+        """Deal the subjects into folds, class by class, and return each fold's mask."""
+        shuffled = seed.generator().permutation(self.n_subjects)
+        fold_of = np.empty(self.n_subjects, np.int64)
+        fold_of[shuffled[np.argsort(self.strata[shuffled], kind="stable")]] = (
+            np.arange(self.n_subjects) % n_folds
+        )
+        return [fold_of == fold for fold in range(min(n_folds, self.n_subjects))]
+
+    def require_per_class(self, least: int, purpose: str) -> None:
+        for label, name in enumerate(self.classes):
+            if (count := int(np.sum(self.class_bits >> label & 1))) < least:
+                raise CohortError(
+                    f"Class {name!r} has {count} subject{'s' * (count != 1)}, too few to split: "
+                    f"{purpose} needs at least {least} per class. Merge it with another class or leave it out."
+                )
+
+    def prepare(self, learner: Learner) -> tuple[Sample, Transform]:
+        """Fit the learner's preprocessing on these rows. Return them, and the step for other rows."""
+        transform: Transform = _as_given
+        if not learner.takes_raw_table:
+            transform = Encoder.fit(self.features, learner.needs_scaling)
+        return Sample(
+            transform(self.features), self.labels, self.weights, len(self.classes)
+        ), transform
+
+
+def _as_given(table: pd.DataFrame) -> pd.DataFrame:
+    return table

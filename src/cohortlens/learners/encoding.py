@@ -1,0 +1,80 @@
+"""Turn a table with text and gaps into numbers, using only what the training rows show."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from cohortlens.arrays import Floats
+from cohortlens.errors import CohortError
+
+MAX_CATEGORIES = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """Median imputation, an indicator per category, and optional standardising."""
+
+    categories: dict[str, list[str] | None]  # per input column; None if it holds numbers
+    fill: Floats  # this and the next two: per output column
+    centre: Floats
+    spread: Floats
+
+    @classmethod
+    def fit(cls, table: pd.DataFrame, scale: bool) -> "Encoder":
+        categories = {
+            str(name): None if is_numeric_dtype(kind) else _commonest(table[name])
+            for name, kind in table.dtypes.items()
+        }
+        numbers = _numbers(table, categories)
+        gaps = np.isnan(numbers)
+        numbers[:, gaps.all(axis=0)] = 0
+        fill = np.nanmedian(numbers, axis=0) if gaps.any() else np.median(numbers, axis=0)
+        if not scale:
+            return cls(categories, fill, np.zeros_like(fill), np.ones_like(fill))
+        numbers = np.where(gaps, fill, numbers)
+        spread = np.where(np.ptp(numbers, axis=0) > 0, numbers.std(axis=0), 1.0)
+        return cls(categories, fill, numbers.mean(axis=0), spread)
+
+    @property
+    def names(self) -> list[str]:
+        """The output columns."""
+        return [
+            name
+            for column, levels in self.categories.items()
+            for name in ([column] if levels is None else [f"{column}={level}" for level in levels])
+        ]
+
+    def imputed(self, table: pd.DataFrame) -> Floats:
+        """Return the output columns in their original units."""
+        numbers = _numbers(table, self.categories)
+        return np.where(np.isnan(numbers), self.fill, numbers)
+
+    def __call__(self, table: pd.DataFrame) -> Floats:
+        return np.ascontiguousarray((self.imputed(table) - self.centre) / self.spread)
+
+
+def _commonest(column: pd.Series) -> list[str]:
+    counts = column.dropna().astype(str).value_counts().sort_index()
+    levels = sorted(counts.sort_values(ascending=False, kind="stable").index[:MAX_CATEGORIES])
+    return levels[1:] if len(levels) == 2 else levels or [""]  # one indicator tells two apart
+
+
+def _numbers(table: pd.DataFrame, categories: dict[str, list[str] | None]) -> Floats:
+    kinds = table.dtypes
+    for name, levels in categories.items():
+        if levels is None and not is_numeric_dtype(kinds[name]) and table[name].notna().any():
+            raise CohortError(f"Feature {name!r} holds numbers in the training data but text here.")
+    if all(levels is None for levels in categories.values()):
+        return table[list(categories)].to_numpy(float, na_value=np.nan, copy=True)
+    parts = []
+    for name, levels in categories.items():
+        column = table[name]
+        if levels is None:
+            parts.append(column.to_numpy(float, na_value=np.nan)[:, None])
+        else:
+            level_of_row = pd.Index(levels).get_indexer(pd.Index(column.astype(str)))
+            indicators = level_of_row[:, None] == np.arange(len(levels))
+            parts.append(np.where(column.isna().to_numpy()[:, None], np.nan, indicators))
+    return np.hstack(parts)

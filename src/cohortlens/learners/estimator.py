@@ -1,0 +1,79 @@
+"""Any scikit-learn classifier or pipeline as a learner."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from cohortlens.arrays import Floats
+from cohortlens.errors import CohortError
+from cohortlens.learners.base import Sample
+from cohortlens.learners.foreign import ForeignLearner
+
+
+@dataclass(frozen=True, eq=False)
+class EstimatorModel:
+    """A fitted estimator. One without probabilities gives 1 to the class that it predicts."""
+
+    estimator: Any
+
+    def predict_proba(self, features: Any) -> Floats:
+        if hasattr(self.estimator, "predict_proba"):
+            return np.asarray(self.estimator.predict_proba(features), float)
+        return np.eye(len(self.estimator.classes_))[self.estimator.predict(features)]
+
+
+class Estimator(ForeignLearner):
+    """Fits clones of the user's estimator. A `random_state` left at None is drawn from the seed."""
+
+    holds_gil = True
+
+    def __init__(self, estimator: Any) -> None:
+        if (
+            isinstance(estimator, type)
+            or not hasattr(estimator, "__sklearn_tags__")
+            or not is_classifier(estimator)
+        ):
+            raise CohortError(
+                "The model must be 'forest', 'logistic', 'xgboost' or a scikit-learn classifier, "
+                f"not {estimator!r}."
+            )
+        self.estimator = clone(estimator)
+        self.name = type(estimator).__name__
+        self.takes_raw_table = isinstance(estimator, Pipeline)
+        self.gives_probabilities = hasattr(estimator, "predict_proba")
+        parameters = self.estimator.get_params()
+        self._unseeded = [
+            name
+            for name, value in parameters.items()
+            if name.endswith("random_state") and value is None
+        ]
+        self.is_random = bool(self._unseeded)
+        # Fits already run side by side, and threaded sums would not repeat to the bit.
+        self.estimator.set_params(
+            **{
+                name: 1
+                for name, value in parameters.items()
+                if name.endswith("n_jobs") and value is not None
+            }
+        )
+
+    def fit_dense(self, sample: Sample, state: int) -> EstimatorModel:
+        estimator = clone(self.estimator).set_params(**dict.fromkeys(self._unseeded, state % 2**31))
+        weights = {self._weight_parameter(): sample.weights} if sample.weighted else {}
+        return EstimatorModel(estimator.fit(sample.features, sample.labels, **weights))
+
+    def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
+        members = getattr(self.estimator, "n_estimators", None) or 1
+        return 2e-3 + members * (1e-3 + 1e-7 * n_rows * n_features)
+
+    def _weight_parameter(self) -> str:
+        prefix, last = "", self.estimator
+        if isinstance(last, Pipeline):
+            prefix, last = last.steps[-1][0] + "__", last.steps[-1][1]
+        if not has_fit_parameter(last, "sample_weight"):
+            raise CohortError(f"{self.name} takes no sample weights, which this analysis needs.")
+        return prefix + "sample_weight"

@@ -1,0 +1,69 @@
+"""Learners from other libraries: fitted one at a time, and checked after each fit."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cohortlens.arrays import Floats, Ints
+from cohortlens.errors import CohortError, FitError
+from cohortlens.learners.base import Learner, Model, Refitter, Sample, Subsets
+
+
+@dataclass(frozen=True, eq=False)
+class CheckedModel:
+    """A model of the classes in `held`, which answers for all `n_classes`."""
+
+    model: Model
+    held: Ints
+    n_classes: int
+    name: str
+
+    def predict_proba(self, features: Any) -> Floats:
+        probabilities = np.zeros((len(features), self.n_classes))
+        try:
+            probabilities[:, self.held] = self.model.predict_proba(features)
+        except Exception as error:
+            raise FitError(f"{self.name} failed to predict: {error}") from error
+        if not np.isfinite(probabilities).all():
+            raise FitError(f"{self.name} predicted probabilities that are missing or infinite.")
+        return probabilities
+
+
+class ForeignLearner(Learner):
+    """Subclasses supply one fit, on labels numbered without gaps."""
+
+    @abstractmethod
+    def fit_dense(self, sample: Sample, state: int) -> Model:
+        """Fit a sample in which every class occurs."""
+
+    def fit(self, sample: Sample, state: int) -> CheckedModel:
+        held, labels = np.unique(sample.labels, return_inverse=True)
+        try:
+            model = self.fit_dense(replace(sample, labels=labels, n_classes=held.size), int(state))
+        except CohortError:
+            raise
+        except Exception as error:
+            raise FitError(
+                f"{self.name} failed on {labels.size} training rows: {error}\n"
+                "Valuation also fits very small subsets. For a model that needs more rows, "
+                "use the method 'banzhaf', 'loo' or 'oob'."
+            ) from error
+        return CheckedModel(model, held, sample.n_classes, self.name)
+
+    def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
+        return _OneByOne(self, sample, queries)
+
+
+@dataclass(frozen=True, eq=False)
+class _OneByOne:
+    learner: Learner
+    sample: Sample
+    queries: Any
+
+    def __call__(self, subsets: Subsets, states: Ints) -> Floats:
+        # Sorted, so that a fit depends on who is in the subset and not on the order of the draw.
+        samples = (self.sample.take(np.sort(rows)) for rows in subsets.parts())
+        models = map(self.learner.fit, samples, states)
+        return np.stack([model.predict_proba(self.queries) for model in models])

@@ -1,0 +1,122 @@
+"""The Gini random forest."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cohortlens.arrays import Floats, Ints
+from cohortlens.kernels.coalitions import sort_subsets
+from cohortlens.kernels.cuts import RankedTable, cut_space
+from cohortlens.kernels.forest import Batch, Recipe, blank_trees, grow_forests
+from cohortlens.kernels.trees import Trees, predict_trees
+from cohortlens.learners.base import Learner, Refitter, Sample, Subsets
+
+
+@dataclass(frozen=True, eq=False)
+class ForestModel:
+    """A fitted forest, whose leaves sum to class probabilities."""
+
+    trees: Trees
+
+    def predict_proba(self, features: Any) -> Floats:
+        return predict_trees(self.trees, np.ascontiguousarray(features, np.float32))
+
+
+@dataclass(frozen=True)
+class Forest(Learner):
+    """Trees as in scikit-learn's `RandomForestClassifier`. Missing values rank above all others."""
+
+    n_trees: int = 50
+    max_features: int | None = None  # None is the square root of their number
+    bootstrap: bool = True
+
+    name = "forest"
+    is_random = True
+
+    def fit(self, sample: Sample, state: int) -> ForestModel:
+        return Grower(sample).grow(self, np.arange(len(sample.labels)), state)
+
+    def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
+        return _ForestRefitter(self, Grower(sample), _by_feature(queries), winner_only)
+
+    def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
+        per_level = n_rows * (2 + self.features_per_cut(n_features)) + n_queries / 2
+        return self.n_trees * 1.8e-9 * (per_level * np.log2(n_rows + 1))
+
+    def bag_member(self) -> "Forest":
+        return replace(self, n_trees=1, bootstrap=False)
+
+    def features_per_cut(self, n_features: int) -> int:
+        return min(self.max_features or int(np.sqrt(n_features)), n_features)
+
+
+class Grower:
+    """A sample ranked once, on whose subsets any number of forests can be grown."""
+
+    def __init__(self, sample: Sample) -> None:
+        # The kernel wants rows grouped by class; sorting them once makes that a matter of order.
+        by_class = np.argsort(sample.labels, kind="stable")
+        self._place_of_row = np.argsort(by_class).astype(np.uint32)
+        self._weights = sample.weights[by_class] if sample.weighted else np.empty(0)
+        values = _by_feature(np.asarray(sample.features)[by_class])
+        values[np.isnan(values)] = np.inf
+        ranks, levels = np.empty(values.shape, np.uint32), np.zeros_like(values)
+        n_levels = np.empty(len(values), np.int64)
+        for feature, column in enumerate(values):
+            distinct, ranks[feature] = np.unique(column, return_inverse=True)
+            levels[feature, : distinct.size], n_levels[feature] = distinct, distinct.size
+        labels = sample.labels[by_class].astype(np.uint32)
+        self._table = RankedTable(values, ranks, levels, n_levels, labels, sample.n_classes)
+
+    def grow(self, forest: Forest, rows: Ints, state: int) -> ForestModel:
+        """Grow and keep one forest on `rows`."""
+        table = self._table
+        room = blank_trees(forest.n_trees, forest.n_trees * 2 * len(rows), table.n_classes)
+        no_queries = np.empty((len(table.values), 0), np.float32)
+        batch = self._batch(Subsets.of([rows]), np.array([state], np.uint64), no_queries)
+        _, n_nodes = self._run(forest, batch, room, winner_only=False)
+        trees = Trees(room.roots, *(array[:n_nodes].copy() for array in room[1:]))  # type: ignore[arg-type]
+        return ForestModel(trees._replace(value=trees.value / forest.n_trees))
+
+    def vote(
+        self, forest: Forest, subsets: Subsets, states: Ints, queries: Floats, winner_only: bool
+    ) -> Floats:
+        """Return each forest's probabilities for `queries` (n_features, n_queries)."""
+        no_room = blank_trees(0, 0, self._table.n_classes)
+        votes, _ = self._run(forest, self._batch(subsets, states, queries), no_room, winner_only)
+        votes /= forest.n_trees
+        return votes
+
+    def _batch(self, subsets: Subsets, states: Ints, queries: Floats) -> Batch:
+        rows = sort_subsets(subsets.members, subsets.offsets, self._place_of_row)
+        return Batch(rows, subsets.offsets, states, self._weights, queries)
+
+    def _run(
+        self, forest: Forest, batch: Batch, room: Trees, winner_only: bool
+    ) -> tuple[Floats, int]:
+        n_features, n_rows = self._table.values.shape
+        recipe = Recipe(
+            n_trees=forest.n_trees,
+            max_features=forest.features_per_cut(n_features),
+            bootstrap=forest.bootstrap,
+            keep_trees=room.roots.size > 0,
+            winner_only=winner_only,
+        )
+        space = cut_space(n_rows, self._table.n_classes)
+        return grow_forests(self._table, recipe, batch, space, room)
+
+
+@dataclass(frozen=True, eq=False)
+class _ForestRefitter:
+    forest: Forest
+    grower: Grower
+    queries: Floats
+    winner_only: bool
+
+    def __call__(self, subsets: Subsets, states: Ints) -> Floats:
+        return self.grower.vote(self.forest, subsets, states, self.queries, self.winner_only)
+
+
+def _by_feature(features: Any) -> Floats:
+    return np.array(np.asarray(features).T, np.float32, order="C")

@@ -1,0 +1,84 @@
+"""Turn a model's probabilities into risks, and measure how well risks match outcomes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax, logit, softmax
+
+from cohortlens.arrays import Bools, Floats, Ints
+from cohortlens.stats.intervals import wilson_interval
+
+# A 50-tree forest cannot tell a probability of 0 from one of 1 in 100.
+_FLOOR = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrator:
+    """`softmax(slope * log(p) + offsets)`: Platt scaling, for any number of classes."""
+
+    slope: float
+    offsets: Floats
+
+    @classmethod
+    def fit(cls, probabilities: Floats, labels: Ints, weights: Floats) -> "Calibrator":
+        """Fit on held-out probabilities. The slope stays positive, so the ranking is kept."""
+        logs, truth = np.log(probabilities + _FLOOR), np.eye(probabilities.shape[1])[labels]
+
+        def loss(parameters: Floats) -> tuple[float, Floats]:
+            fitted = log_softmax(parameters[0] * logs + parameters[1:], axis=1)
+            errors = weights[:, None] * (np.exp(fitted) - truth)
+            gradient = np.array([np.sum(errors * logs), *errors.sum(axis=0)])
+            # A weak ridge keeps the slope finite when the classes separate.
+            ridge = 0.05 * parameters
+            return -weights @ np.sum(
+                fitted * truth, axis=1
+            ) + ridge @ parameters / 2, gradient + ridge
+
+        start = np.array([1.0, *np.zeros(truth.shape[1])])
+        bounds = [(1e-3, None), *[(None, None)] * truth.shape[1]]
+        best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+        return cls(float(best[0]), best[1:])
+
+    def __call__(self, probabilities: Floats) -> Floats:
+        return np.asarray(
+            softmax(self.slope * np.log(probabilities + _FLOOR) + self.offsets, axis=-1)
+        )
+
+
+def calibration_slope(risks: Floats, outcome: Bools, weights: Floats) -> Floats:
+    """Return the slope of the outcome on the log-odds of the risk, for each row of `weights`.
+
+    One is ideal, and less means risks that are too extreme. NaN if the risks do not vary.
+    """
+    odds = logit(risks.clip(1e-6, 1 - 1e-6))
+    if np.ptp(odds) < 1e-9:
+        return np.full(len(weights), np.nan)
+    design = np.column_stack([np.ones_like(odds), (odds - odds.mean()) / odds.std()])
+    products = (design[:, :, None] * design[:, None, :]).reshape(-1, 4)
+    fit = np.zeros((len(weights), 2))
+    for _ in range(30):
+        chance = expit(fit @ design.T)
+        gradient = (weights * (outcome - chance)) @ design - 1e-4 * fit
+        hessian = ((weights * chance * (1 - chance)) @ products).reshape(-1, 2, 2) + 1e-4 * np.eye(
+            2
+        )
+        step = np.linalg.solve(hessian, gradient[..., None])[..., 0]
+        fit += step.clip(-3, 3)
+        if np.abs(step).max() < 1e-4:
+            break
+    return np.asarray(fit[:, 1] / odds.std())
+
+
+def calibration_table(
+    risks: Floats, outcome: Bools, weights: Floats, subjects: Ints
+) -> pd.DataFrame:
+    """Compare predicted and observed risk in up to ten groups of rows, ordered by risk."""
+    rows = []
+    for group in np.array_split(np.argsort(risks, kind="stable"), np.clip(risks.size // 40, 2, 10)):
+        if group.size:
+            observed = np.average(outcome[group], weights=weights[group])
+            interval = wilson_interval(observed, np.unique(subjects[group]).size)
+            rows.append((group.size, np.average(risks[group], weights=weights[group]), *interval))
+    return pd.DataFrame(rows, columns=["rows", "predicted", "observed", "low", "high"])

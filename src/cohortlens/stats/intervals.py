@@ -1,0 +1,65 @@
+"""Intervals that resample subjects, however many rows each has."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cohortlens.arrays import Floats, Ints
+from cohortlens.seeds import Seed
+
+N_RESAMPLES = 1000
+Z_95 = 1.959963984540054
+_CELLS_AT_ONCE = 2_000_000
+
+
+class Interval(NamedTuple):
+    """An estimate and its 95% limits."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+def resample_subjects(
+    statistic: Callable[[Floats], Floats], subjects: Ints, weights: Floats, seed: Seed
+) -> Floats:
+    """Return `statistic` for the rows as they are, then for each of `N_RESAMPLES` resamples.
+
+    It maps row weights (n_weightings, n_rows) to an array whose first axis is the weighting.
+    This is the Bayesian bootstrap: subjects get exponential weights, so no class can vanish.
+    """
+    generator, n_subjects = seed.generator(), int(subjects.max()) + 1
+    step = max(1, _CELLS_AT_ONCE // subjects.size)
+    results = [statistic(weights[None])]
+    for start in range(0, N_RESAMPLES, step):
+        draws = generator.standard_exponential((min(step, N_RESAMPLES - start), n_subjects))
+        results.append(statistic(draws.take(subjects, axis=1) * weights))
+    return np.concatenate(results)
+
+
+def percentile_interval(draws: Floats) -> Interval:
+    """Summarise one column of `resample_subjects`."""
+    low, high = np.quantile(draws[1:], [0.025, 0.975])
+    return Interval(float(draws[0]), float(low), float(high))
+
+
+def wilson_interval(share: float, n: float) -> Interval:
+    """Return Wilson's interval for a share of `n` independent cases."""
+    pull = Z_95**2 / n
+    centre = (share + pull / 2) / (1 + pull)
+    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return Interval(
+        share, float(max(0, min(share, centre - half))), float(min(1, max(share, centre + half)))
+    )
+
+
+def share_interval(draws: Floats, n_subjects: int) -> Interval:
+    """Like `percentile_interval`, for a proportion: 12 right out of 12 is not certainty."""
+    resampled = percentile_interval(draws)
+    if n_subjects == 0 or np.isnan(resampled.estimate):
+        return resampled
+    floor = wilson_interval(min(resampled.estimate, 1.0), n_subjects)
+    return Interval(
+        resampled.estimate, min(resampled.low, floor.low), max(resampled.high, floor.high)
+    )

@@ -1,0 +1,114 @@
+"""The table of held-out performance that every study reports."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.arrays import Floats, Ints
+from cohortlens.seeds import Seed
+from cohortlens.stats import metrics
+from cohortlens.stats.calibration import calibration_slope, calibration_table
+from cohortlens.stats.intervals import (
+    Interval,
+    percentile_interval,
+    resample_subjects,
+    share_interval,
+)
+from cohortlens.stats.metrics import Metric
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """What happened to the rows that were held out."""
+
+    labels: Ints
+    subjects: Ints
+    weights: Floats
+    classes: tuple[str, ...]
+
+    def take(self, rows: Ints) -> "Outcomes":
+        subjects = np.unique(self.subjects[rows], return_inverse=True)[1]
+        return Outcomes(self.labels[rows], subjects, self.weights[rows], self.classes)
+
+    def n_subjects(self, label: int | None = None) -> int:
+        return np.unique(
+            self.subjects if label is None else self.subjects[self.labels == label]
+        ).size
+
+    @property
+    def reported_labels(self) -> list[int]:
+        """The positive class of two, or else each class that occurs."""
+        return [1] if len(self.classes) == 2 else np.unique(self.labels).tolist()
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A model's probabilities and their calibrated risks, each (n_rows, n_classes)."""
+
+    probabilities: Floats
+    risks: Floats
+
+    def take(self, rows: Ints) -> "Predictions":
+        return Predictions(self.probabilities[rows], self.risks[rows])
+
+    def scored_by(self, metric: Metric) -> Floats:
+        """Losses judge the risks; the other metrics judge the model's own output."""
+        return self.risks if metric.is_loss else self.probabilities
+
+
+def performance(predictions: Predictions, outcomes: Outcomes, seed: Seed) -> pd.DataFrame:
+    """Return `metric, class, estimate, low, high`, with intervals that resample subjects."""
+    labels, own, risks = outcomes.labels, predictions.probabilities[None], predictions.risks
+
+    def statistics(weights: Floats) -> Floats:
+        columns = [
+            metrics.auc(own, labels, weights)[0],
+            metrics.accuracy(own, labels, weights)[0],
+            *metrics.recalls(own, labels, weights)[0].T,
+            metrics.brier(risks[None], labels, weights)[0],
+        ]
+        for label in outcomes.reported_labels:
+            columns.append(calibration_slope(risks[:, label], labels == label, weights))
+            columns.append(weights @ (risks[:, label] - (labels == label)) / weights.sum(axis=1))
+        return np.column_stack(columns)
+
+    draws = iter(resample_subjects(statistics, outcomes.subjects, outcomes.weights, seed).T)
+    rows = [
+        ("auc", None, *percentile_interval(next(draws))),
+        ("accuracy", None, *share_interval(next(draws), outcomes.n_subjects())),
+    ]
+    for label, name in enumerate(outcomes.classes):
+        rows.append(("recall", name, *share_interval(next(draws), outcomes.n_subjects(label))))
+    rows.append(("brier", None, *percentile_interval(next(draws))))
+    for label in outcomes.reported_labels:
+        for measure in ("calibration_slope", "mean_risk_error"):
+            rows.append((measure, outcomes.classes[label], *percentile_interval(next(draws))))
+    return pd.DataFrame(rows, columns=["metric", "class", "estimate", "low", "high"])
+
+
+def paired_difference(
+    metric: Metric, first: Predictions, second: Predictions, outcomes: Outcomes, seed: Seed
+) -> Interval:
+    """Return how much better `first` scores than `second` on the same subjects."""
+    both = np.stack([first.scored_by(metric), second.scored_by(metric)])
+
+    def difference(weights: Floats) -> Floats:
+        scores = metric(both, outcomes.labels, weights)
+        return np.asarray(scores[0] - scores[1])
+
+    return percentile_interval(
+        resample_subjects(difference, outcomes.subjects, outcomes.weights, seed)
+    )
+
+
+def calibration_curves(predictions: Predictions, outcomes: Outcomes) -> pd.DataFrame:
+    """Return `calibration_table` for the risks and the raw output of each reported class."""
+    tables = [
+        calibration_table(
+            scores[:, label], outcomes.labels == label, outcomes.weights, outcomes.subjects
+        ).assign(**{"class": outcomes.classes[label], "output": output})
+        for label in outcomes.reported_labels
+        for output, scores in (("risk", predictions.risks), ("model", predictions.probabilities))
+    ]
+    return pd.concat(tables, ignore_index=True)
