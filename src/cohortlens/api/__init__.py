@@ -1,0 +1,1 @@
+"""The public functions: load, compute, store, render."""

@@ -1,0 +1,131 @@
+"""Check arrays and DataFrames at the door, and number their labels and subjects."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.arrays import Array
+from cohortlens.errors import CohortError, listing
+from cohortlens.learners.dataset import Dataset
+from cohortlens.limits import check_classes, check_finite, check_shape
+
+
+def as_table(X: Any, name: str = "X") -> pd.DataFrame:
+    """Return features as a DataFrame with unique text column names."""
+    if not isinstance(X, pd.DataFrame):
+        array = np.asarray(X, object if isinstance(X, list) else None)
+        if array.ndim != 2:
+            raise CohortError(
+                f"{name} must be a dense table of rows and features; its shape is {array.shape}."
+            )
+        X = pd.DataFrame(array)
+    table: pd.DataFrame = X.rename(columns=str).infer_objects()
+    if table.empty:
+        raise CohortError(f"{name} has no rows or no features; its shape is {table.shape}.")
+    if table.columns.has_duplicates:
+        raise CohortError(
+            f"{name} repeats the column {listing(table.columns[table.columns.duplicated()])}."
+        )
+    check_shape(*table.shape, name)
+    check_finite(table)
+    return table
+
+
+def aligned(X: Any, names: list[str], name: str) -> pd.DataFrame:
+    """Return `X` with these columns: matched by name for a DataFrame, by position for an array."""
+    table = as_table(X, name)
+    if isinstance(X, pd.DataFrame) and names != [str(place) for place in range(len(names))]:
+        if missing := [column for column in names if column not in table]:
+            raise CohortError(f"{name} lacks the feature {listing(missing)}.")
+        return table[names]
+    if table.shape[1] != len(names):
+        raise CohortError(f"{name} has {table.shape[1]} features, but {len(names)} are expected.")
+    return table.set_axis(names, axis=1)
+
+
+def _as_column(values: Any, n_rows: int, name: str) -> Array:
+    column = np.asarray(values)
+    if column.shape not in ((n_rows,), (n_rows, 1)):
+        raise CohortError(
+            f"{name} must have one entry for each of {n_rows} rows; its shape is {column.shape}."
+        )
+    if (missing := pd.isna(np.asarray(values, object))).any():
+        raise CohortError(
+            f"{name} is missing in {missing.sum()} rows (first: row {missing.argmax()})."
+        )
+    return column.ravel()
+
+
+def training_data(X: Any, y: Any, groups: Any) -> tuple[Dataset, Array, Array]:
+    """Return the dataset, its subjects' identifiers and its sorted classes."""
+    table = as_table(X)
+    labels, classes = pd.factorize(_as_column(y, len(table), "y"), sort=True)
+    check_classes([str(name) for name in classes], "y")
+    names = np.arange(len(table)) if groups is None else _as_column(groups, len(table), "groups")
+    subjects, identifiers = pd.factorize(names)
+    if identifiers.size < 2:
+        raise CohortError("All rows belong to one subject; at least two are needed.")
+    data = Dataset(table, labels, subjects, np.ones(len(table)), tuple(map(str, classes)))
+    return data, np.asarray(identifiers), np.asarray(classes)
+
+
+def validation_data(
+    valid: Any, train: Dataset, identifiers: Array | None, classes: Array
+) -> Dataset:
+    """Check `(X, y)` or `(X, y, groups)` against the training data."""
+    if not isinstance(valid, tuple | list) or len(valid) not in (2, 3):
+        raise CohortError("valid must be (X_valid, y_valid) or (X_valid, y_valid, groups_valid).")
+    table = aligned(valid[0], list(train.features), "X_valid")
+    given = _as_column(valid[1], len(table), "y_valid")
+    labels = pd.Index(classes).get_indexer(pd.Index(given))
+    if (labels < 0).any():
+        raise CohortError(
+            f"y_valid holds {listing(pd.unique(given[labels < 0]))}, which y does not."
+        )
+    if len(valid) == 3:
+        if identifiers is None:
+            raise CohortError(
+                "Validation groups were given without training groups to compare them with."
+            )
+        names = map(str, _as_column(valid[2], len(table), "groups_valid"))
+        refuse_shared_subjects(list(map(str, identifiers)), list(names), "validation")
+    else:
+        _refuse_copied_rows(train.features, table)
+    return Dataset(table, labels, np.arange(len(table)), np.ones(len(table)), train.classes)
+
+
+def refuse_shared_subjects(training: list[str], other: list[str], role: str) -> None:
+    if shared := sorted(set(training) & set(other)):
+        raise CohortError(
+            f"The training and {role} sets share {len(shared)} of their subjects (first: {shared[0]!r}), "
+            "which would bias the results. Split by subject, not by visit."
+        )
+
+
+def _refuse_copied_rows(train: pd.DataFrame, valid: pd.DataFrame) -> None:
+    """Without identifiers, a shared subject shows as a named index entry, or as a copied row."""
+    if train.index.name is not None and train.index.name == valid.index.name:
+        refuse_shared_subjects(
+            list(map(str, train.index)), list(map(str, valid.index)), "validation"
+        )
+    known, rows = (pd.util.hash_pandas_object(table, index=False) for table in (train, valid))
+    copied = rows.isin(known).to_numpy()
+    # Coarse features repeat by chance, and then they repeat within each set too.
+    if (
+        copied.any()
+        and known.is_unique
+        and rows.is_unique
+        and (copied.sum() > 2 * len(rows) / len(known) + 5 or _all_distinct(train))
+    ):
+        raise CohortError(
+            f"{copied.sum()} validation rows also stand in the training set (first: row {copied.argmax()}), "
+            "so the two share subjects, which would bias their values. Split by subject, "
+            "or pass groups for both sets if these are different people."
+        )
+
+
+def _all_distinct(table: pd.DataFrame) -> bool:
+    """Return whether some measurement is so fine that no two people share a value."""
+    measurements = table.select_dtypes("floating")
+    return any(column.is_unique and (column % 1 != 0).any() for _, column in measurements.items())

@@ -1,0 +1,1 @@
+"""How much each subject adds to a model's held-out score."""

@@ -1,0 +1,40 @@
+"""Leave-one-out values: the score with everyone, less the score without the subject."""
+
+import numpy as np
+
+from cohortlens.execution import Block, Executor, Result, block_sizes
+from cohortlens.learners.base import Subsets
+from cohortlens.seeds import Seed
+from cohortlens.valuation.estimate import Estimate, require_budget
+from cohortlens.valuation.game import Game, Problem
+
+_ROWS_AT_ONCE = 2_000_000
+
+
+def _score_without(game: Game, seed: Seed, first: int, count: int, model_state: int) -> Result:
+    """Score everyone but each player from `first` on. Leaving out player n leaves out nobody."""
+    everyone = np.arange(game.n_players)
+    coalitions = Subsets.of(
+        [everyone[everyone != player] for player in range(first, first + count)]
+    )
+    return {"scores": game(coalitions, np.full(count, model_state, np.uint64))}
+
+
+def leave_one_out(problem: Problem, budget: int | None, executor: Executor) -> Estimate:
+    """Fit each subset once. A random learner uses one seed throughout, as the paper's code does."""
+    n_fits = sum(game.n_players + 1 for game in problem.games)
+    require_budget(budget, n_fits, "leave-one-out")
+    model_state, per_game = int((problem.seed / "model").states(1)[0]), []
+    for index, game in executor.steps(problem.games):
+        n = game.n_players
+        most = min(game.most_per_block, _ROWS_AT_ONCE // n)
+        sizes = block_sizes(n + 1, game.seconds(n), most)
+        blocks = [
+            Block(_score_without, game, problem.seed / index / first, (first, size, model_state))
+            for first, size in zip(range(0, n + 1, sizes[0]), sizes, strict=True)
+        ]
+        results = executor.run_all(blocks, game.learner.holds_gil)
+        scores = np.concatenate([result["scores"] for result in results])
+        per_game.append(scores[-1] - scores[:-1])
+    values = problem.combine(per_game)
+    return Estimate(values, np.zeros_like(values), n_fits, "exact")
