@@ -37,5 +37,6 @@ def check_finite(features: pd.DataFrame) -> None:
         row, column = np.argwhere(beyond)[0]
         raise CohortError(
             f"Feature {numbers.columns[column]!r} holds an infinite or absurdly large value "
-            f"({numbers.iat[row, column]}, first in data row {row + 1}). Correct it or leave it blank."
+            f"({numbers.iat[row, column]}, first in data row {row + 1}). Correct it or leave it "
+            "blank."
         )

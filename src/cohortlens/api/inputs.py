@@ -98,7 +98,8 @@ def validation_data(
 def refuse_shared_subjects(training: list[str], other: list[str], role: str) -> None:
     if shared := sorted(set(training) & set(other)):
         raise CohortError(
-            f"The training and {role} sets share {len(shared)} of their subjects (first: {shared[0]!r}), "
+            f"The training and {role} sets share {len(shared)} of their subjects (first: "
+            f"{shared[0]!r}), "
             "which would bias the results. Split by subject, not by visit."
         )
 
@@ -119,7 +120,8 @@ def _refuse_copied_rows(train: pd.DataFrame, valid: pd.DataFrame) -> None:
         and (copied.sum() > 2 * len(rows) / len(known) + 5 or _all_distinct(train))
     ):
         raise CohortError(
-            f"{copied.sum()} validation rows also stand in the training set (first: row {copied.argmax()}), "
+            f"{copied.sum()} validation rows also stand in the training set (first: row "
+            f"{copied.argmax()}), "
             "so the two share subjects, which would bias their values. Split by subject, "
             "or pass groups for both sets if these are different people."
         )

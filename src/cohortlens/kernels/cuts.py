@@ -1,7 +1,7 @@
 """Find a node's best Gini cut without sorting.
 
 A cut's score is `sum(left**2) / sum(left) + sum(right**2) / sum(right)` over the class counts of
-its two sides; the highest score has the lowest impurity. Between features, the first one wins a tie.
+its two sides; the highest score has the lowest impurity. The first feature wins a tie.
 """
 
 from typing import Any, NamedTuple

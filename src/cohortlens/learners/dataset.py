@@ -86,11 +86,12 @@ class Dataset:
             if (count := int(np.sum(self.class_bits >> label & 1))) < least:
                 raise CohortError(
                     f"Class {name!r} has {count} subject{'s' * (count != 1)}, too few to split: "
-                    f"{purpose} needs at least {least} per class. Merge it with another class or leave it out."
+                    f"{purpose} needs at least {least} per class. Merge it with another class or "
+                    "leave it out."
                 )
 
     def prepare(self, learner: Learner) -> tuple[Sample, Transform]:
-        """Fit the learner's preprocessing on these rows. Return them, and the step for other rows."""
+        """Fit the learner's preprocessing here. Return these rows, and the step for others."""
         transform: Transform = _as_given
         if not learner.takes_raw_table:
             transform = Encoder.fit(self.features, learner.needs_scaling)

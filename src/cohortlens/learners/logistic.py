@@ -1,4 +1,4 @@
-"""Logistic regression with liblinear's objective: L2, C = 1, intercept penalised, one against rest."""
+"""liblinear's logistic regression: L2, C = 1, intercept penalised, one class against the rest."""
 
 from dataclasses import dataclass
 from typing import Any

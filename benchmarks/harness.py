@@ -1,0 +1,80 @@
+"""What the benchmarks share: inputs, clocks, peers' environments and the results table."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import venv
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+HERE = Path(__file__).resolve().parent
+PUBLIC_DATA = Path(os.environ.get("COHORTLENS_DATA", HERE.parents[1] / "shared" / "data"))
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
+)
+
+
+def simulated_table(n_rows, n_features, n_classes=2, seed=0, separation=1.2):
+    """Return standardised, correlated features that follow a hidden severity, and labels."""
+    generator = np.random.default_rng(seed)
+    labels = generator.integers(n_classes, size=n_rows)
+    severity = separation * labels + generator.normal(size=n_rows)
+    shared = generator.normal(size=(n_rows, 4)) @ generator.normal(size=(4, n_features))
+    features = severity[:, None] * generator.uniform(0, 0.7, n_features) + 0.3 * shared
+    features += generator.normal(size=features.shape)
+    return (features - features.mean(axis=0)) / features.std(axis=0), labels
+
+
+def timed(function, clock=time.process_time, repeats=1):
+    """Return the function's result and its least time, in CPU seconds by default."""
+    seconds = []
+    for _ in range(repeats):
+        start = clock()
+        result = function()
+        seconds.append(clock() - start)
+    return result, min(seconds)
+
+
+def peer_python(name, *requirements):
+    """Return the interpreter of a peer's own environment, installing it on first use."""
+    home = HERE / ".envs" / name
+    python = home / ("Scripts" if os.name == "nt" else "bin") / "python"
+    if not (home / "ready").exists():
+        venv.create(home, with_pip=True, clear=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True)
+        (home / "ready").touch()
+    return python
+
+
+def run_script(python, script, *arguments):
+    """Run a script on one thread and return the JSON on its last line."""
+    command = [python, HERE / script, *map(str, arguments)]
+    done = subprocess.run(command, env=os.environ | ONE_THREAD, stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def measure_process(*arguments):
+    """Run Python with these arguments. Return its wall seconds and peak megabytes (POSIX only)."""
+    # A child's peak starts at its parent's size, so a small process must be the parent.
+    watcher = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", watcher, sys.executable, *map(str, arguments)]
+    seconds, peak = subprocess.run(
+        command, stdout=subprocess.PIPE, check=True, cwd=HERE
+    ).stdout.split()
+    return float(seconds), int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def show(name, rows):
+    """Print a table of results and keep it in `results/`."""
+    table = pd.DataFrame(rows)
+    (HERE / "results").mkdir(exist_ok=True)
+    table.to_csv(HERE / "results" / f"{name}.csv", index=False)
+    print(f"\n{name}\n{table.to_string(index=False, float_format='{:.4g}'.format)}", flush=True)

@@ -1,0 +1,1 @@
+"""Results as figures, sentences and pages. Nothing here fits a model."""

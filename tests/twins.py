@@ -1,0 +1,46 @@
+"""Slow, obvious versions of what the kernels compute."""
+
+from itertools import combinations
+from math import comb
+
+import numpy as np
+from scipy.special import beta
+
+
+def all_scores(n, score):
+    """Return the score of every coalition of `n` players."""
+    return {
+        frozenset(part): score(list(part))
+        for size in range(n + 1)
+        for part in combinations(range(n), size)
+    }
+
+
+def semivalues(n, scores, method="shapley"):
+    """Sum every marginal contribution with its textbook weight."""
+    weight = {
+        "shapley": lambda size: 1 / (n * comb(n - 1, size)),
+        "banzhaf": lambda size: 0.5 ** (n - 1),
+        "beta": lambda size: beta(size + 1, n - 1 - size + 16) / beta(16, 1),
+    }[method]
+    return np.array(
+        [
+            sum(
+                weight(len(part)) * (scores[part | {player}] - score)
+                for part, score in scores.items()
+                if player not in part
+            )
+            for player in range(n)
+        ]
+    )
+
+
+def gini_score(labels, counts, goes_left):
+    sides = [np.bincount(labels[side], counts[side]) for side in (goes_left, ~goes_left)]
+    return sum((side**2).sum() / side.sum() for side in sides)
+
+
+def best_gini_score(features, labels, counts):
+    """Try every cut of every feature."""
+    cuts = [column <= value for column in features.T for value in np.unique(column)[:-1]]
+    return max((gini_score(labels, counts, cut) for cut in cuts), default=None)
