@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 import tomli_w
@@ -19,13 +19,18 @@ def _split(value: Any) -> Any:
     )
 
 
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | Path) else value
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
-Word = Annotated[str, AfterValidator(str.lower)]
+Word = Annotated[str, BeforeValidator(_lower)]
 File = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Files = Annotated[tuple[File, ...], BeforeValidator(_as_list)]
 
 
 def _option(group: str, metavar: str, text: str, default: Any = None, **rules: Any) -> Any:
@@ -55,7 +60,40 @@ class Settings(
     positive: str | None = _option("data", "CLASS", "of two classes, the one whose risk is wanted")
     classes: Names = _option("data", "A,B,C", "the classes, mildest first", ())
 
-    model: str = _option("method", "NAME", "forest (default), logistic or xgboost", "forest")
+    volumes: Files = _option("data", "PATH", "FreeSurfer subject folders or tables", ())
+    time_unit: Annotated[
+        Literal["days", "weeks", "months", "years"] | None, BeforeValidator(_lower)
+    ] = _option(
+        "data",
+        "UNIT",
+        "of a numeric --time, if its name does not say: days, weeks, months or years",
+    )
+
+    where: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = _option(
+        "sample", "CONDITION", "keep subjects who meet this at baseline, such as 'ABETA < 977'", ()
+    )
+    join: Files = _option("sample", "FILE", "add a table by subject and nearest earlier date", ())
+    from_: str | None = _option(
+        "sample", "CLASS", "label conversion from this diagnosis (cohorts: MCI)", alias="from"
+    )
+    to: str | None = _option("sample", "CLASS", "to this one (cohorts: Dementia)")
+    horizon: float | None = _option(
+        "sample", "MONTHS", "label conversion within this time", gt=0, allow_inf_nan=False
+    )
+
+    site: str | None = _option("roles", "COL", "the site; select also validates on sites left out")
+    covariates: Names = _option("roles", "A,B", "variables to audit by and adjust for", ())
+    follow_up: str | None = _option(
+        "roles", "COL", "the length of follow-up, which is never a feature"
+    )
+
+    external: File | None = _option("external", "DATA", "a second cohort, for testing only")
+    external_volumes: Files = _option("external", "PATH", "its FreeSurfer output", ())
+
+    protocol: Annotated[Literal["default", "paper"], BeforeValidator(_lower)] = _option(
+        "method", "NAME", "default, or paper for the published procedure", "default"
+    )
+    model: Word = _option("method", "NAME", "forest (default), logistic or xgboost", "forest")
     method: Word | None = _option(
         "method", "NAME", "shapley (default), tmc, banzhaf, beta, loo, knn, oob or random"
     )

@@ -1,61 +1,306 @@
-"""Make a cohort from a plain table."""
+"""Apply a study's rules to the visits: who is eligible, with what label and which features."""
+
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cohortlens.cohort import screening
-from cohortlens.cohort.labels import ordered_classes
-from cohortlens.cohort.model import Cohort, Flow
+from cohortlens.cohort.columns import DEMOGRAPHICS, choose_features, context_columns, safe_name
+from cohortlens.cohort.conditions import Condition
+from cohortlens.cohort.conversion import baseline_rows, class_names, conversions
+from cohortlens.cohort.imaging import attach_volumes
+from cohortlens.cohort.joining import join_table
+from cohortlens.cohort.labels import find_class, label_column, ordered_classes, stages_of
+from cohortlens.cohort.model import FOLLOW_UP, Cohort, Flow, Purpose
+from cohortlens.cohort.source import Source, among
+from cohortlens.cohort.sources import read_source
 from cohortlens.errors import CohortError, listing
-from cohortlens.limits import check_finite
+from cohortlens.limits import check_classes, check_finite
 from cohortlens.settings import Settings
-from cohortlens.tables.table import Table
+from cohortlens.stats.survival import Censoring
+from cohortlens.vocabulary.regions import SUMMED_VOLUMES, VOLUMES
 
 
-def assemble(table: Table, settings: Settings) -> Cohort:
-    if settings.label is None:
-        raise CohortError(
-            f"Name the column to predict with --label. {table.source} has "
-            f"{listing(table.names, 12)}."
-        )
-    flow = Flow()
-    subjects = (
-        table.text(settings.id)
-        if settings.id
-        else pd.Series(np.arange(1, len(table) + 1), table.lines).astype("str")
+def gather(
+    data: Path | pd.DataFrame, settings: Settings, with_scans: bool
+) -> tuple[Source, pd.DataFrame | None]:
+    """Read the data, its joined tables and its volumes. Also return each row's scan, if any."""
+    conditions = [name for text in settings.where for name in Condition.parse(text).columns]
+    roles = filter(None, (settings.label, settings.site, settings.follow_up))
+    source = read_source(
+        data, settings, [*settings.features, *settings.covariates, *roles, *conditions]
     )
-    rows = pd.DataFrame({"subject": subjects, "label": table.words(settings.label)})
-    flow.start(rows["subject"])
-    classes = ordered_classes(rows["label"].rename(settings.label), settings)
-    rows = flow.keep(rows, rows["label"].isin(classes), "No label")
-    labels = pd.Index(classes).get_indexer(pd.Index(rows["label"]))
-    taken = [
-        table.find(name)
-        for name in (
-            settings.label,
-            settings.id,
-            settings.time,
-            "simulated" if "simulated" in table else None,
-            *settings.drop,
-        )
-        if name
+    for path in settings.join:
+        join_table(source, path, settings)
+    return source, attach_volumes(source, source.scans) if source.scans and with_scans else None
+
+
+def assemble(data: Path | pd.DataFrame, settings: Settings, purpose: Purpose) -> Cohort:
+    source, scans = gather(
+        data, settings, purpose == "select" or bool(settings.volumes or settings.features)
+    )
+    flow, label = source.flow, label_column(source, settings)
+    rows = restrict(source.visits.assign(label=source.columns[label]), source, settings)
+    converting = bool(
+        settings.from_
+        or settings.to
+        or (source.name and purpose == "select" and not settings.label)
+    )
+    facts: dict[str, Any] = {"simulated": source.simulated, "time_in_months": source.time_in_months}
+    if converting:
+        rows, classes = _label_conversion(rows, source, settings, purpose, facts)
+    else:
+        if settings.horizon:
+            raise CohortError(
+                "--horizon needs a conversion label: a cohort's download, or --time with --from "
+                "and --to."
+            )
+        classes = ordered_classes(rows["label"].rename(label), settings, source, purpose)
+        rows = flow.keep(rows, rows["label"].notna(), "No diagnosis" if source.name else "No label")
+        rows = flow.keep(rows, rows["label"].isin(classes), "Not one of the chosen classes")
+
+    volumes = [
+        name for name in (*SUMMED_VOLUMES, *VOLUMES) if scans is not None and name in source.columns
     ]
-    features = {}
-    for name in map(table.find, settings.features or table.names):
-        if name not in taken:
-            column = table.column(name).loc[rows.index]
-            if reason := screening.reason_to_omit(column, pd.factorize(rows["subject"])[0], labels):
-                flow.notes.append(f"{name!r} {reason}.")
-            if settings.features or not reason:
-                features[name] = column
-    frame = pd.DataFrame(features).reset_index(drop=True)
-    check_finite(frame)
-    return Cohort(
-        rows["subject"].to_numpy(object),
-        labels,
-        tuple(classes),
-        frame,
-        None,
-        flow,
-        "simulated" in table,
+    if scans is not None and _uses_volumes(source, settings, volumes):
+        rows = require_scans(rows, scans, flow, "baseline scan" if converting else "scan")
+        facts["atlas"], facts["tool"] = source.scans.atlas, source.scans.tool  # type: ignore[union-attr]
+        _note_volumes(rows, volumes, facts, flow)
+    elif source.name and purpose == "select" and not settings.features and scans is None:
+        flow.notes.append(
+            "The data holds no brain volumes, so the paper's MRI features are absent. Add them "
+            "with --volumes."
+        )
+    censoring = None
+    if converting:
+        rows, censoring = _at_horizon(rows, settings.horizon, flow)
+        rows["label"] = np.array(classes)[rows["converted"].astype(int)]
+
+    names = choose_features(
+        source, rows.index, (label, _codes(rows, classes)), volumes, settings, purpose
     )
+    losses = None
+    if purpose == "markers":
+        rows, losses = _complete_cases(rows, source.columns.loc[rows.index, names], classes, flow)
+    check_classes(
+        [name for name in classes if rows["label"].eq(name).any()],
+        "After the exclusions, the label",
+    )
+    if empty := [name for name in classes if not rows["label"].eq(name).any()]:
+        flow.notes.append(f"No row of class {listing(empty)} is left.")
+        classes = [name for name in classes if name not in empty]
+    return build(
+        source,
+        rows.drop(columns=["time", "months"]) if converting else rows,
+        settings,
+        classes,
+        names,
+        volumes,
+        censoring,
+        losses,
+        facts,
+    )
+
+
+def build(
+    source: Source,
+    rows: pd.DataFrame,
+    settings: Settings,
+    classes: list[str],
+    names: list[str],
+    volumes: list[str],
+    censoring: Censoring | None,
+    losses: pd.DataFrame | None,
+    facts: dict[str, Any],
+) -> Cohort:
+    """Collect the chosen rows and features."""
+    features = (
+        source.columns.loc[rows.index, names].rename(columns=safe_name).reset_index(drop=True)
+    )
+    check_finite(features)
+    roles = context_columns(source, settings)
+    context = pd.DataFrame(
+        {role: source.columns.loc[rows.index, name] for role, name in roles.items()}, rows.index
+    )
+    for name in (FOLLOW_UP, "event_months", "freesurfer_version", "field_strength"):
+        if name in rows and name not in context:
+            context[name] = rows[name]
+    if "site" in context and context["site"].dtype.kind == "f":
+        context["site"] = context["site"].map("{:.15g}".format, na_action="ignore").astype("str")
+    context = context.dropna(axis=1, how="all").reset_index(drop=True)
+    wanted = set(map(source.find, settings.covariates))
+    covariates = [
+        role
+        for role, name in roles.items()
+        if role in context and (name in wanted if wanted else role in DEMOGRAPHICS)
+    ]
+    return Cohort(
+        source.name,
+        rows["subject"].to_numpy(object),
+        _codes(rows, classes),
+        tuple(classes),
+        features,
+        tuple(name for name in names if name in volumes),
+        context,
+        tuple(covariates),
+        rows["time"].to_numpy() if "time" in rows else None,
+        rows["months"].to_numpy(float) if "months" in rows else None,
+        censoring,
+        source.flow,
+        losses,
+        facts,
+    )
+
+
+def _codes(rows: pd.DataFrame, classes: list[str]) -> np.ndarray:
+    return np.asarray(pd.Index(classes).get_indexer(pd.Index(rows["label"])))
+
+
+def restrict(rows: pd.DataFrame, source: Source, settings: Settings) -> pd.DataFrame:
+    """Drop visits that cannot be placed in time, and apply `--where` to each subject's baseline."""
+    flow = source.flow
+    if "months" in rows and source.name is None:
+        rows = flow.keep(rows, rows["months"].notna(), "Visit has no time")
+        copies = pd.concat(
+            [rows[["subject", "months"]], source.columns.loc[rows.index]], axis=1, ignore_index=True
+        )
+        rows = flow.keep(rows, ~copies.duplicated(), "Exact copy of another row")
+        if (twice := rows.duplicated(["subject", "months"])).any():
+            raise CohortError(
+                f"Subject {rows['subject'][twice].iloc[0]!r} has two different rows at one time "
+                f"(line {twice.idxmax()}). Merge or correct them."
+            )
+    for condition in map(Condition.parse, settings.where):
+        holds = condition.holds(lambda name: source.columns[source.find(name)]).loc[rows.index]
+        if "months" in rows:
+            holds = among(rows["subject"], rows["subject"][holds & baseline_rows(rows)])
+        # A condition on the identifier would put subjects' names into the report.
+        names_subjects = any(
+            source.find(name).casefold() in map(str.casefold, source.key_names)
+            for name in condition.columns
+        )
+        rows = flow.keep(
+            rows,
+            holds,
+            "Does not meet: "
+            f"{'a condition on the identifier' if names_subjects else condition.text}",
+            always=True,
+        )
+    return rows
+
+
+def _label_conversion(
+    rows: pd.DataFrame, source: Source, settings: Settings, purpose: Purpose, facts: dict[str, Any]
+) -> tuple[pd.DataFrame, list[str]]:
+    if purpose == "markers":
+        raise CohortError(
+            "--from and --to give one label per subject, but markers classifies each visit. "
+            "Leave them out."
+        )
+    if "months" not in rows or not (source.name or settings.id):
+        raise CohortError(
+            "A conversion label needs visits in order: name their columns with --id and --time."
+        )
+    if settings.horizon and not source.time_in_months:
+        raise CohortError(
+            f"--horizon is in months, but the unit of column {settings.time!r} is not known. Give "
+            "it with --time-unit."
+        )
+    if source.name is None and not (settings.from_ and settings.to):
+        raise CohortError("A conversion label needs both --from and --to.")
+    stages = stages_of(rows["label"], settings, source)
+    start, end = (
+        find_class(name, stages, "the diagnoses")
+        for name in (settings.from_ or "MCI", settings.to or "Dementia")
+    )
+    facts["conversion"] = [start, end]
+    classes = list(class_names(start))
+    if (
+        settings.positive
+        and find_class(settings.positive, classes, "a conversion label") != classes[1]
+    ):
+        raise CohortError(f"The positive class of a conversion label is {classes[1]!r}.")
+    return conversions(rows, stages, start, end, source.flow), classes
+
+
+def _uses_volumes(source: Source, settings: Settings, volumes: list[str]) -> bool:
+    def includes_one(names: tuple[str, ...]) -> bool:
+        return any(name.lower() == "volumes" or source.find(name) in volumes for name in names)
+
+    return (
+        includes_one(settings.features)
+        if settings.features
+        else "volumes" not in map(str.lower, settings.drop)
+    )
+
+
+def require_scans(rows: pd.DataFrame, scans: pd.DataFrame, flow: Flow, what: str) -> pd.DataFrame:
+    rows = flow.keep(rows, rows.index.isin(scans.index), f"No {what}", always=True)
+    rows = flow.keep(
+        rows, ~scans.loc[rows.index, "failed"], "Scan failed or has impossible volumes", always=True
+    )
+    details = scans.drop(columns="failed").rename(columns={"version": "freesurfer_version"})
+    return rows.join(details.replace("unknown", None))
+
+
+def _note_volumes(
+    rows: pd.DataFrame, volumes: list[str], facts: dict[str, Any], flow: Flow
+) -> None:
+    if (found := len(set(volumes) & set(VOLUMES))) < len(VOLUMES):
+        flow.notes.append(
+            f"The scans give {len(volumes)} volumes, {found} of them among the paper's "
+            f"{len(VOLUMES)}."
+            + " They sum both sides; add a UCSF FreeSurfer table or --volumes for the rest."
+            * ("Hippocampus" in volumes)
+        )
+    if facts["atlas"] == "DKT":
+        flow.notes.append(
+            "Cortical volumes follow the DKT atlas, and differ from Desikan-Killiany volumes of "
+            "the same name."
+        )
+    if len(versions := sorted(rows["freesurfer_version"].dropna().unique())) > 1:
+        flow.notes.append(
+            f"The volumes come from several FreeSurfer versions ({', '.join(versions)}), which "
+            "measure differently."
+        )
+
+
+def _at_horizon(
+    rows: pd.DataFrame, horizon: float | None, flow: Flow
+) -> tuple[pd.DataFrame, Censoring | None]:
+    if horizon is None:
+        return rows, None
+    months = rows["event_months"].round(6)
+    known = rows["converted"] | (months >= horizon)
+    if not (months >= horizon).any():
+        raise CohortError(
+            f"No one was followed for {horizon:g} months without converting; the longest is "
+            f"{months.max():.0f}. Shorten --horizon."
+        )
+    rows = flow.keep(
+        rows,
+        known,
+        f"Left before {horizon:g} months (the others are weighted to stand in)",
+        always=True,
+    )
+    rows = rows.assign(converted=rows["converted"] & (months[known] <= horizon))
+    return rows, Censoring(
+        horizon, months[known].to_numpy(), rows["converted"].to_numpy(), months[~known].to_numpy()
+    )
+
+
+def _complete_cases(
+    rows: pd.DataFrame, features: pd.DataFrame, classes: list[str], flow: Flow
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Keep rows with every feature. Return them, and the rows lost by class and feature."""
+    gaps = features.isna()
+    incomplete = gaps.any(axis=1)
+    losses = [
+        (feature, name, int(own.sum()), int(missing[own].sum()))
+        for name in classes
+        for own in [rows["label"] == name]
+        for feature, missing in [(None, incomplete), *gaps.items()]
+    ]
+    table = pd.DataFrame(losses, columns=["feature", "class", "rows", "missing"])
+    return flow.keep(rows, ~incomplete, "A feature is missing", always=True), table

@@ -2,8 +2,10 @@
 
 import pandas as pd
 
+from cohortlens.cohort.model import Purpose
+from cohortlens.cohort.source import DIAGNOSES, Source
 from cohortlens.errors import CohortError, listing
-from cohortlens.limits import check_classes
+from cohortlens.limits import MAX_CLASSES, check_classes
 from cohortlens.settings import Settings
 from cohortlens.tables.cells import spelling_key
 
@@ -41,15 +43,66 @@ def natural_order(classes: list[str]) -> list[str] | None:
     )
 
 
-def ordered_classes(labels: pd.Series, settings: Settings) -> list[str]:
+def label_column(source: Source, settings: Settings) -> str:
+    """Return the label's column, which from here on holds text."""
+    if not (settings.label or source.name):
+        raise CohortError(
+            f"Name the column to predict with --label. The table has {listing(source.columns, 12)}."
+        )
+    name = source.find(settings.label or "diagnosis")
+    if source.columns[name].dtype.kind == "f":
+        source.columns[name] = (
+            source.columns[name].map("{:.15g}".format, na_action="ignore").astype("str")
+        )
+    return name
+
+
+def _given_order(found: list[str], settings: Settings, source: str, all_occur: bool) -> list[str]:
+    known = [*found, *(() if all_occur else settings.classes)]
+    classes = [find_class(name, known, source) for name in settings.classes]
+    if len(set(classes)) < len(classes):
+        raise CohortError(f"--classes names a class twice: {listing(classes)}.")
+    return classes
+
+
+def _order_needed(found: list[str]) -> CohortError:
+    return CohortError(
+        f"The order of the classes {listing(found)} is needed. Give it with --classes, mildest "
+        "first."
+    )
+
+
+def stages_of(diagnoses: pd.Series, settings: Settings, source: Source) -> list[str]:
+    """Return the diagnoses, mildest first, for a conversion label."""
+    if source.name and not settings.label:
+        return list(source.stages)
+    found = sorted(diagnoses.dropna().unique())
+    stages = _given_order(found, settings, "the diagnoses", all_occur=False) or natural_order(found)
+    if stages is None:
+        raise _order_needed(found)
+    if unknown := [name for name in found if name not in stages]:
+        raise CohortError(
+            f"The diagnosis {listing(unknown)} is not among --classes, so it cannot be judged a "
+            "conversion or a reversion. "
+            "Add it in its place, or leave those cells blank."
+        )
+    return stages
+
+
+def ordered_classes(
+    labels: pd.Series, settings: Settings, data: Source, purpose: Purpose
+) -> list[str]:
     """Return the classes to analyse, mildest first, with any positive one last."""
     source, found = f"column {labels.name!r}", sorted(labels.dropna().unique(), key=str.casefold)
     if settings.classes:
-        classes = [find_class(name, found, source) for name in settings.classes]
-        if len(set(classes)) < len(classes):
-            raise CohortError(f"--classes names a class twice: {listing(classes)}.")
+        classes = _given_order(found, settings, source, all_occur=True)
+    elif data.name and not settings.label:
+        classes = [name for name in DIAGNOSES if name in found]
     else:
         classes = natural_order(found) or found
+        follows_change = purpose == "markers" and settings.time and not settings.positive
+        if follows_change and 1 < len(found) <= MAX_CLASSES and natural_order(found) is None:
+            raise _order_needed(found)
     check_classes(classes, source.capitalize()[:1] + source[1:])
     if settings.positive is not None:
         positive = find_class(settings.positive, classes, source)

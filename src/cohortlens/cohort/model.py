@@ -1,25 +1,37 @@
 """The cohort that a study analyses, and the record of who was left out."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from cohortlens.arrays import Array, Floats, Ints
 from cohortlens.errors import CohortError
+from cohortlens.stats.survival import Censoring
+
+Purpose = Literal["select", "markers"]
+FOLLOW_UP = "follow_up"
 
 
 @dataclass
 class Flow:
-    """Exclusions in the order in which they were made, and remarks on the way."""
+    """Exclusions in the order in which they were made, and remarks on the way.
 
-    steps: list[tuple[str, int, int, int, int]] = field(default_factory=list)
+    Steps and notes go into the report, so they name no subject and no file.
+    """
+
+    steps: list[tuple[str, int, float, int, float]] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    counts_rows: bool = True
 
     def start(self, subjects: pd.Series) -> None:
         self.steps.append(("In the data", 0, 0, subjects.nunique(), len(subjects)))
+
+    def count_subjects_only(self) -> None:
+        """Note that from here on each subject has one row."""
+        self.counts_rows = False
 
     def keep(
         self, rows: pd.DataFrame, kept: Any, reason: str, always: bool = False
@@ -28,19 +40,16 @@ class Flow:
         kept = np.asarray(kept, bool)
         if kept.all() and not always:
             return rows
-        remaining = rows[kept]
+        remaining, lost = rows[kept], rows["subject"][~kept]
         if remaining.empty:
             raise CohortError(
-                f"No subject is left: the last {rows['subject'].nunique()} were excluded for this "
-                f"reason: {reason}."
+                f"No subject is left. The last {lost.nunique()} were excluded for this reason: "
+                f"{reason}."
             )
-        gone = pd.Index(rows["subject"].unique()).difference(
-            pd.Index(remaining["subject"].unique())
-        )
+        gone = pd.Index(lost.unique()).difference(pd.Index(remaining["subject"].unique()))
         self.reasons |= dict.fromkeys(gone.tolist(), reason)
-        self.steps.append(
-            (reason, len(gone), int((~kept).sum()), remaining["subject"].nunique(), len(remaining))
-        )
+        n_lost, n_left = (len(lost), len(remaining)) if self.counts_rows else (np.nan, np.nan)
+        self.steps.append((reason, len(gone), n_lost, remaining["subject"].nunique(), n_left))
         return remaining
 
     def to_frame(self) -> pd.DataFrame:
@@ -50,29 +59,49 @@ class Flow:
 
     def exclusions(self) -> pd.DataFrame:
         """Return `subject, reason` for everyone who was left out."""
-        return pd.DataFrame(self.reasons.items(), columns=["subject", "reason"], dtype="str")
+        return pd.DataFrame(list(self.reasons.items()), columns=["subject", "reason"], dtype="str")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Cohort:
     """One row per subject, or per visit. Arrays and frames have one entry per row.
 
     Attributes:
+        name: The cohort that was recognised, or None for a plain table.
         subjects: Identifiers, as text.
-        labels: Positions in `classes`.
+        labels: Positions in `classes`; -1 for rows that are yet to be predicted.
         classes: Mildest first. Of two, the second is positive.
         features: Numbers or text, with gaps left as they are.
-        time: The visit's time, if there is one.
+        volumes: The features that are brain volumes, as shares of eTIV.
+        context: Variables for audits and adjustment: `site`, `follow_up`, age and the like.
+        covariates: The columns of `context` to adjust for.
+        time: Each visit's time as the data gives it, if there is one.
+        months: The same, as months since the subject's first visit.
+        censoring: With a horizon, the follow-up from which weights are computed.
         flow: Who was excluded and why, and notes on what was done to the data.
+        losses: For complete cases, the rows lost per class and feature.
+        facts: What else the report should know, such as the atlas.
     """
 
+    name: str | None
     subjects: Array
     labels: Ints
     classes: tuple[str, ...]
     features: pd.DataFrame
-    time: Floats | None
+    volumes: tuple[str, ...]
+    context: pd.DataFrame
+    covariates: tuple[str, ...]
+    time: Array | None
+    months: Floats | None
+    censoring: Censoring | None
     flow: Flow
-    simulated: bool = False
+    losses: pd.DataFrame | None
+    facts: dict[str, Any]
+
+    @property
+    def weights(self) -> Floats:
+        """Each row's weight, which differs from one only with a horizon."""
+        return self.censoring.weights() if self.censoring else np.ones(len(self.labels))
 
     def keys(self) -> pd.DataFrame:
         """Return the columns that name each row: `subject`, and `time` if any."""
@@ -85,12 +114,23 @@ class Cohort:
         keys.insert(1, "label", np.array(self.classes)[self.labels])
         return pd.concat([keys, self.features], axis=1)
 
+    def fate_of(self, subject: str) -> str:
+        """Say whether a subject is included, or why not. A cohort's own number is enough."""
+        number = subject.rpartition("_S_")[2].lstrip("0")
+        for name in (subject, f"{self.name}-{number}"):
+            if name in self.flow.reasons:
+                return f"{name} is excluded: {self.flow.reasons[name]}."
+            if (rows := self.subjects == name).any():
+                labels = pd.unique(np.array(self.classes)[self.labels[rows]])
+                return f"{name} is included, as {', '.join(labels)}."
+        raise CohortError(f"There is no subject {subject!r} in the data.")
+
     def __repr__(self) -> str:
-        counts = ", ".join(
-            f"{name}: {count}"
-            for name, count in zip(self.classes, np.bincount(self.labels), strict=False)
+        counts = np.bincount(self.labels[self.labels >= 0], minlength=len(self.classes))
+        rows = ", ".join(
+            f"{count} {name}" for name, count in zip(self.classes, counts, strict=True)
         )
         return (
             f"Cohort({np.unique(self.subjects).size} subjects, {self.features.shape[1]} features; "
-            f"rows of {counts})"
+            f"rows: {rows})"
         )

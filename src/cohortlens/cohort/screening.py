@@ -16,6 +16,7 @@ _SUBJECT_NAME = re.compile(
 _COUNTER_NAME = re.compile(r"unnamed:?_?\d+|index|row|.*_id|.*uid")
 _LEAST_ROWS = 20  # below this, a perfect split may be luck
 _GIVES_AWAY = 0.98
+_CODE_GIVES_AWAY = 0.93  # a handful of codes that agree this well are another diagnosis
 _SUSPICIOUS = 0.95
 
 
@@ -37,10 +38,9 @@ def reason_to_omit(column: pd.Series, subjects: Ints, labels: Ints) -> str | Non
         or _looks_like_identifier(column, len(distinct), subjects)
     ):
         return "looks like an identifier"
-    if (
-        present.sum() >= _LEAST_ROWS
-        and _separation(levels[present], labels[present], is_numeric_dtype(column)) >= _GIVES_AWAY
-    ):
+    if present.sum() >= _LEAST_ROWS and _separation(
+        levels[present], labels[present], is_numeric_dtype(column)
+    ) >= (_CODE_GIVES_AWAY if len(distinct) <= 8 else _GIVES_AWAY):
         return "gives the label away"
     if _gaps_follow_label(present, labels):
         return "is recorded mainly for one class, which gives the label away"

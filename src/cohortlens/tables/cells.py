@@ -1,5 +1,6 @@
 """Read a column of cells as numbers or text, however people typed them."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -78,8 +79,12 @@ def as_text(column: Any) -> Any:
             [None if cell is None else str(cell) for cell in column.to_pylist()], pa.string()
         )
     text = pc.utf8_trim_whitespace(column.cast(pa.string()))
-    is_sign = pc.any(pc.equal(text, "+")).as_py()  # as in amyloid + and -
-    return _without(text, _MISSING if is_sign else [*_MISSING, "-"])
+    distinct = pc.unique(text)
+    is_sign = pc.any(pc.equal(distinct, "+")).as_py()  # as in amyloid + and -
+    missing = pc.filter(
+        distinct, _without(distinct, _MISSING if is_sign else [*_MISSING, "-"]).is_null()
+    )
+    return pc.if_else(pc.is_in(text, missing), None, text) if len(missing) else text
 
 
 def decimal_marks(text: Any) -> set[str]:
@@ -114,7 +119,7 @@ def as_numbers(
             and not decimal_marks(column)
         ):
             raise pa.ArrowInvalid
-        values = np.array(numbers, float)
+        values = np.asarray(numbers, float).copy()
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         coded = pc.dictionary_encode(pa.chunked_array([as_text(column)]).combine_chunks())
         distinct, stray = _parse_typed(coded.dictionary, file_mark, dots_may_group)
@@ -123,7 +128,7 @@ def as_numbers(
             np.append(distinct, np.nan)[places],
             np.flatnonzero(np.append(stray, False)[places]),
         )
-    for sentinel in _SENTINELS[::-1]:
+    for sentinel in _SENTINELS[::-1] if np.any(values < -500) else ():
         if (flagged := values == sentinel).any() and not np.any(values[~flagged] < -500):
             values[flagged] = np.nan
     return values, strays
@@ -171,9 +176,25 @@ def spelling_key(value: str) -> str:
 
 def one_spelling(text: pd.Series) -> pd.Series:
     """Give each value its commonest spelling."""
-    counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    counts = text.value_counts()
     commonest: dict[str, str] = {}
-    for value in counts.index:
+    for _, value in sorted(zip((-counts).tolist(), counts.index.tolist(), strict=True)):
         key = spelling_key(value)
         commonest.setdefault(key, key if key.lstrip("-").isdigit() else value)
-    return text.map({value: commonest[spelling_key(value)] for value in counts.index}).astype("str")
+    if set(commonest.values()) == set(counts.index.tolist()):
+        return text
+    return each_distinct(text, lambda value: commonest[spelling_key(value)]).astype("str")
+
+
+def each_distinct(values: pd.Series, function: Callable[[str], object]) -> pd.Series:
+    """Apply `function` once per distinct value. Missing values stay missing."""
+    places, distinct = pd.factorize(values)
+    results = pd.Series(list(map(function, distinct.tolist()))).array
+    return pd.Series(results.take(places, allow_fill=True), values.index, name=values.name)
+
+
+def first_match(text: pd.Series, pattern: str) -> pd.Series:
+    """Return the first group that `pattern` finds in each cell."""
+    return each_distinct(
+        text, lambda cell: found[1] if (found := re.search(pattern, cell)) else None
+    ).astype("str")

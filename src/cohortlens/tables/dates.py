@@ -14,7 +14,7 @@ _NAMED_MONTH = (
 )
 _STATA = r"^\d{2}[A-Za-z]{3}\d{4}$"
 _ANY = "|".join(f"(?:{pattern})" for pattern in (_YEAR_FIRST, _YEAR_LAST, _NAMED_MONTH, _STATA))
-_NO_DATE = ("-4", "-1", "-4.0", "none", "unknown")
+_NO_DATE = ("-4", "-1", "-4.0", "none", "None", "unknown", "Unknown")
 _FIRST_YEAR, _LAST_YEAR = 1880, 2100
 
 
@@ -25,7 +25,7 @@ def looks_like_dates(text: pd.Series) -> bool:
 
 def parse_dates(text: pd.Series, where: str, month_first: bool | None = None) -> pd.Series:
     """Return dates without their time of day. A slip such as the year 3013 reads as missing."""
-    places, distinct = pd.factorize(text.mask(text.str.lower().isin(_NO_DATE)))
+    places, distinct = pd.factorize(text.mask(text.isin(_NO_DATE)))
     spelled = pd.Series(distinct, dtype="str")
     dates = pd.to_datetime(spelled, format="%Y-%m-%d", errors="coerce").astype("datetime64[s]")
     if dates.isna().any():

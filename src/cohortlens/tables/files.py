@@ -213,7 +213,9 @@ def _read_workbook(path: Path, n_rows: int | None = None) -> Table:
                     f"{limits.MAX_UNPACKED_BYTES >> 30} GB. Save it as CSV."
                 )
     with python_calamine.CalamineWorkbook.from_path(path) as book:
-        sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+        sheets = [
+            book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        ]
     sheets = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1]
     if not sheets:
         raise CohortError(f"{path.name} is empty.")
@@ -265,3 +267,21 @@ def from_frame(frame: pd.DataFrame) -> Table:
         for _, column in frame.items()
     ]
     return Table("the table", pa.table(columns, names=list(frame)))
+
+
+def headers_under(folder: Path, depth: int = 4) -> dict[Path, list[str]]:
+    """Return the header of every table in a folder and its subfolders, in order of name."""
+    headers = {}
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith((".", "~$", "__MACOSX")):
+            continue
+        if path.is_dir():
+            is_scan = (path / "mri").is_dir() or (path / "stats" / "aseg.stats").exists()
+            headers |= headers_under(path, depth - 1) if depth and not is_scan else {}
+        elif path.suffix.lower() in SUFFIXES:
+            try:
+                headers[path] = read_header(path)
+            except CohortError:
+                if path.suffix.lower() != ".txt":  # a note beside the tables need not be one
+                    raise
+    return headers

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from cohortlens.tables import cells
 from cohortlens.tables.dates import looks_like_dates, parse_dates
 
 
+@lru_cache(maxsize=2**17)
 def fold(name: str) -> str:
     """Return a name without the differences of case and punctuation that tools introduce."""
     return re.sub(r"[\s._-]+", "_", name.strip().casefold())

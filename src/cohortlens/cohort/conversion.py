@@ -1,0 +1,73 @@
+"""The first paper's label: who, of those at one stage, moved on to a later one and stayed there."""
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.cohort.model import Flow
+from cohortlens.cohort.source import BASELINE
+from cohortlens.errors import CohortError
+
+
+def class_names(start: str) -> tuple[str, str]:
+    return ("sMCI", "pMCI") if start.upper() == "MCI" else ("stable", "converted")
+
+
+def baseline_rows(rows: pd.DataFrame) -> pd.Series:
+    """Mark each subject's baseline: the cohort's own, or else their first diagnosed visit."""
+    if "visit" in rows:
+        return rows["visit"] == BASELINE
+    diagnosed = rows["label"].notna() if "label" in rows else pd.Series(True, rows.index)
+    in_order = (
+        rows[diagnosed].sort_values("months", kind="stable")
+        if "months" in rows
+        else rows[diagnosed]
+    )
+    return pd.Series(rows.index.isin(in_order.drop_duplicates("subject").index), rows.index)
+
+
+def conversions(
+    rows: pd.DataFrame, stages: list[str], start: str, end: str, flow: Flow
+) -> pd.DataFrame:
+    """Return the eligible subjects' baseline rows, with `converted` and two times in months.
+
+    `event_months` runs to the conversion, or to the last diagnosis of someone who did not convert.
+    `follow_up` runs to the last diagnosis.
+    """
+    first, last = stages.index(start), stages.index(end)
+    if last <= first:
+        raise CohortError(
+            f"--to {end} must come after --from {start} in the order of the classes: "
+            f"{', '.join(stages)}."
+        )
+    person, names = pd.factorize(rows["subject"])
+    stage = pd.Index(stages).get_indexer(pd.Index(rows["label"]))
+    months, is_baseline = rows["months"].to_numpy(), baseline_rows(rows).to_numpy() & (stage >= 0)
+    baseline = np.unique(person, return_index=True)[1]  # any row stands for those who have none
+    baseline[person[is_baseline]] = np.flatnonzero(is_baseline)
+
+    later = pd.DataFrame(
+        {"person": person, "stage": stage, "elapsed": months - months[baseline][person]}
+    )
+    later = later[(stage >= 0) & (later["elapsed"] > 0)].sort_values("elapsed")
+    worst_so_far = later.groupby("person")["stage"].cummax().clip(lower=first)
+    everyone = range(len(names))
+    conversion = (
+        later[later["stage"] >= last]
+        .groupby("person")["elapsed"]
+        .min()
+        .reindex(everyone)
+        .to_numpy()
+    )
+    follow_up = later.groupby("person")["elapsed"].max().reindex(everyone).to_numpy()
+    rows = rows.iloc[baseline].assign(
+        stage=np.where(is_baseline[baseline], stage[baseline], -1),
+        reverted=np.isin(everyone, later["person"][later["stage"] < worst_so_far]),
+        converted=np.isfinite(conversion),
+        event_months=np.fmin(conversion, follow_up),
+        follow_up=follow_up,
+    )
+    flow.count_subjects_only()
+    rows = flow.keep(rows, rows["stage"] >= 0, "No baseline diagnosis")
+    rows = flow.keep(rows, rows["stage"] == first, f"Not {start} at baseline", always=True)
+    rows = flow.keep(rows, rows["follow_up"].notna(), "No follow-up diagnosis", always=True)
+    return flow.keep(rows, ~rows["reverted"], "Diagnosis reverted", always=True)

@@ -1,0 +1,143 @@
+"""Read subject folders: `<subject>/stats/aseg.stats` and the cortical parcellations."""
+
+import os
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.cohort.freesurfer.model import Scans
+from cohortlens.cohort.freesurfer.names import DESIKAN, DKT, volume_name
+from cohortlens.errors import CohortError
+
+# FastSurfer's segmentation-only files hold the cortex too.
+_WITH_CORTEX = ("aseg+DKT.VINN.stats", "aseg+DKT.stats")
+_PARCELLATIONS = {
+    DESIKAN: ("aparc.stats",),
+    DKT: ("aparc.DKTatlas.stats", "aparc.DKTatlas40.stats", "aparc.DKTatlas.mapped.stats"),
+}
+_MEASURE = re.compile(rb"# Measure [^,]*, *(\w+),[^\n]* ([-+.\de]+), *mm\^3")
+_VERSION = re.compile(rb"# cvs_version ([^\n]*)")
+
+Files = list[tuple[str, str]]  # each file's name, and its hemisphere if its rows do not say
+
+
+def subject_folders(root: Path, depth: int = 5) -> dict[str, set[str]]:
+    """Return the files in every `stats` folder at or under `root`, by its subject's path."""
+    found, waiting = {}, [(str(root.parent if root.name == "stats" else root), 0)]
+    while waiting:
+        folder, level = waiting.pop()
+        try:
+            found[folder] = set(os.listdir(f"{folder}/stats"))  # noqa: PTH208 - twice as fast
+        except (FileNotFoundError, NotADirectoryError):
+            children = [entry for entry in os.scandir(folder) if entry.is_dir()]
+            if any(child.name == "mri" for child in children):
+                found[folder] = set()  # the run ended before it wrote any statistics
+            elif level < depth:
+                waiting += [(child.path, level + 1) for child in children]
+    return {
+        folder: names for folder, names in sorted(found.items()) if not folder.endswith("fsaverage")
+    }
+
+
+def _files_for(names: set[str], atlas: str | None) -> Files | None:
+    """Return the files that give all volumes in this atlas, or None if some are missing."""
+    segmentation = next((name for name in ("aseg.stats", *_WITH_CORTEX) if name in names), None)
+    if segmentation is None or atlas is None:
+        return [(segmentation, "")] if segmentation else None
+    for suffix in _PARCELLATIONS[atlas]:
+        if {f"lh.{suffix}", f"rh.{suffix}"} <= names:
+            return [(segmentation, ""), (f"lh.{suffix}", "lh_"), (f"rh.{suffix}", "rh_")]
+    whole = [(name, "") for name in _WITH_CORTEX if name in names]
+    return whole[:1] if whole and atlas == DKT else None
+
+
+def _common_atlas(folders: dict[str, set[str]]) -> str | None:
+    kinds = {frozenset(names): folder for folder, names in folders.items()}
+    offers = {
+        folder: {atlas for atlas in _PARCELLATIONS if _files_for(set(names), atlas)}
+        for names, folder in kinds.items()
+    }
+    offers = {folder: atlases for folder, atlases in offers.items() if atlases}
+    if not offers:
+        return None
+    for atlas in _PARCELLATIONS:
+        if all(atlas in atlases for atlases in offers.values()):
+            return atlas
+    first, second = (
+        next(Path(folder).name for folder, atlases in offers.items() if atlases == {atlas})
+        for atlas in _PARCELLATIONS
+    )
+    raise CohortError(
+        f"The subject folders mix atlases: {first!r} has only {DESIKAN} and {second!r} only {DKT}. "
+        "Regions of one name differ between the two, so process everyone in the same way."
+    )
+
+
+def _parse(content: bytes, hemisphere: str) -> tuple[list[bytes], list[bytes]]:
+    """Return a stats file's structure names and volumes, unconverted. Raises ValueError."""
+    start = content.rindex(b"# ColHeaders")
+    end = content.index(b"\n", start)
+    columns, cells = content[start:end].split()[2:], content[end:].split()
+    if not cells or len(cells) % len(columns):
+        raise ValueError("cut short")
+    names = cells[columns.index(b"StructName") :: len(columns)]
+    values = cells[columns.index(b"GrayVol" if hemisphere else b"Volume_mm3") :: len(columns)]
+    if not hemisphere and (measures := _MEASURE.findall(content, 0, start)):
+        more_names, more_values = zip(*measures, strict=True)
+        return [*names, *more_names], [*values, *more_values]
+    return names, values
+
+
+def _version(content: bytes) -> str:
+    line = _VERSION.search(content)
+    if line is None or b"astsurfer" in content[:1500].lower():
+        return "unknown" if line is None else "FastSurfer"
+    if b"$Id" in line[1]:  # before version 7, the line gives only the program's revision
+        return "6" if b"CerebralWhiteMatterVol" in content else "5"
+    return line[1].strip().decode("latin-1").split(".")[0]
+
+
+def read_folders(folders: dict[str, set[str]]) -> Scans:
+    """A folder with missing or broken files is a failed scan."""
+    atlas, versions = _common_atlas(folders), [""] * len(folders)
+    failed = np.zeros(len(folders), bool)
+    # Files of one layout are converted together, which is most of the speed.
+    layouts: dict[tuple[str, bytes], tuple[list[int], list[bytes]]] = defaultdict(lambda: ([], []))
+    for row, (folder, present) in enumerate(folders.items()):
+        files = _files_for(present, atlas)
+        failed[row] = files is None
+        for name, hemisphere in files or ():
+            with open(f"{folder}/stats/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+                content = file.read()
+            try:
+                names, values = _parse(content, hemisphere)
+            except ValueError:
+                failed[row] = True
+                break
+            rows, cells = layouts[hemisphere, b" ".join(names)]
+            rows.append(row)
+            cells += values
+            versions[row] = versions[row] or _version(content)
+
+    volumes: dict[str, np.ndarray] = defaultdict(lambda: np.full(len(folders), np.nan))
+    for (hemisphere, joined), (rows, cells) in layouts.items():
+        structures = joined.decode("latin-1").split()
+        numbers = _numbers(cells).reshape(len(rows), len(structures))
+        for place, structure in enumerate(structures):
+            if known := volume_name(hemisphere + structure):
+                volumes[known][rows] = numbers[:, place]
+                failed[rows] |= np.isnan(numbers[:, place])
+    about = pd.DataFrame({"name": list(folders), "failed": failed, "version": versions})
+    return Scans(about, pd.DataFrame(volumes, index=about.index), atlas)
+
+
+def _numbers(cells: list[bytes]) -> np.ndarray:
+    try:
+        return np.array(list(map(float, cells)))
+    except ValueError:
+        return np.asarray(
+            pd.to_numeric([cell.decode("latin-1") for cell in cells], errors="coerce"), float
+        )

@@ -1,0 +1,83 @@
+"""Read tables from `asegstats2table`, `aparcstats2table` and SynthSeg."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from cohortlens.cohort.freesurfer.model import Scans, require_cubic_millimetres, volumes_in
+from cohortlens.cohort.freesurfer.names import DESIKAN, DKT, volume_name
+from cohortlens.errors import CohortError
+from cohortlens.tables.files import from_frame, read_table
+from cohortlens.tables.table import Table, fold
+
+_CORNER = re.compile(
+    r"measure[:.](?P<aseg>\w+)|[lr]h\.(?P<atlas>.+)\.(?P<aparc>\w+)", re.IGNORECASE
+)
+
+
+def is_volume_table(header: list[str]) -> bool:
+    """Return whether a file is one of these tools' own tables, whatever it measures."""
+    return bool(_CORNER.fullmatch(header[0])) or {"left hippocampus", "brain-stem"} <= {
+        name.lower() for name in header
+    }
+
+
+def other_measure(header: list[str]) -> str | None:
+    """Return what a table holds if that is not volumes in a known atlas."""
+    if corner := _CORNER.fullmatch(header[0]):
+        measure = (corner["aseg"] or corner["aparc"]).lower()
+        if measure != "volume":
+            return measure
+        if corner["atlas"] and not re.fullmatch(r"aparc(\.dktatlas.*)?", corner["atlas"].lower()):
+            return f"the atlas {corner['atlas']}"
+    return None
+
+
+def _upright(table: Table) -> Table:
+    """Undo `--transpose`."""
+    if any(map(volume_name, table.names[1:])):
+        return table
+    cells = pd.DataFrame({name: table.numbers(name) for name in table.names[1:]})
+    cells.index = pd.Index(table.text(table.names[0]))
+    return from_frame(cells.loc[~cells.index.duplicated()].T.rename_axis(table.names[0]))
+
+
+def read_sheet(path: Path) -> Scans:
+    table = read_table(path)
+    if measure := other_measure(table.names):
+        raise CohortError(
+            f"{path.name} holds {measure}, not the volumes needed. Export it with --meas volume "
+            "from aseg or aparc."
+        )
+    is_synthseg = "left hippocampus" in map(str.lower, table.names)
+    table = _upright(table) if _CORNER.fullmatch(table.names[0]) else table
+    volumes = volumes_in(table)
+    if is_synthseg:
+        volumes = volumes.drop(
+            columns="CSF", errors="ignore"
+        )  # it includes the fluid around the brain
+    if volumes.empty:
+        raise CohortError(f"{path.name} holds none of the known FreeSurfer volumes.")
+    require_cubic_millimetres(volumes, path.name)
+
+    names = table.text(table.names[0])
+    if volume_name(table.names[0]) or names.isna().any():
+        raise CohortError(f"The first column of {path.name} must name every scan.")
+    if len(names) > 1 and names.tolist() == [str(number) for number in range(len(names))]:
+        raise CohortError(
+            f"The scans in {path.name} are only numbered 0, 1, 2..., as --inputs does. Export it "
+            "with --subjects, so that they are named."
+        )
+    atlas = None
+    if regions := [
+        name for name in volumes if name.endswith("_volume") and volumes[name].notna().any()
+    ]:
+        poles = [name for name in regions if "bankssts" in name]
+        atlas = (
+            DKT if "dkt" in fold(table.names[0]) or (not poles and len(regions) > 30) else DESIKAN
+        )
+    about = pd.DataFrame(
+        {"name": names, "failed": False, "version": "SynthSeg" if is_synthseg else "unknown"}
+    )
+    return Scans(about, volumes, atlas, "SynthSeg" if is_synthseg else "FreeSurfer")

@@ -1,0 +1,106 @@
+"""ADNI: ADNIMERGE in its three forms, the raw tables of all phases, or both together."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import pandas as pd
+
+from cohortlens.cohort.model import Flow
+from cohortlens.cohort.readers import ucsf
+from cohortlens.cohort.readers.derived import ADNI_ITEMS, ADNI_SIDE_ITEMS, with_derived
+from cohortlens.cohort.readers.mapping import Headers, Mapping, has
+from cohortlens.cohort.readers.visit_tables import (
+    keys_of,
+    merge_visits,
+    subject_named,
+    translation,
+    with_visits,
+)
+from cohortlens.cohort.source import BASELINE, Source
+
+_ONLY_ADNI = ("PHASE", "COLPROT", "VISCODE2", "PTID", "DXCHANGE", "DIAGNOSIS", "DX_bl", "DX")
+_ENTRY_PHASES = {0: "ADNI1", 2000: "ADNIGO", 3000: "ADNI2", 6000: "ADNI3", 10000: "ADNI4"}
+_WITHDRAWN = r"381_S_10\d{3}"
+
+
+def recognises(header: list[str]) -> bool:
+    diagnoses = any(has(header, name) for name in ("DIAGNOSIS", "DXCURREN", "DXCHANGE")) or has(
+        header, "DX", "DX_bl"
+    )
+    visits = has(header, "RID", "VISCODE") or has(header, "RID", "VISCODE2")
+    return visits and diagnoses and any(has(header, name) for name in _ONLY_ADNI)
+
+
+def read(headers: Headers, asked: Iterable[str]) -> Source:
+    mapping, flow = Mapping.load("adni", asked), Flow()
+    mapping.keys += [*ADNI_SIDE_ITEMS, *ucsf.MERGED_COLUMNS]
+    own = {
+        path: header
+        for path, header in headers.items()
+        if has(header, "RID") or has(header, "PTID")
+    }
+    imaging = [path for path, header in own.items() if ucsf.is_ucsf(header)]
+    clinical = {
+        path: header for path, header in own.items() if path not in imaging or recognises(header)
+    }
+    parts, merged, withdrawn = [], None, set()
+    for path, table in mapping.tables(clinical, ADNI_ITEMS):
+        part = keys_of(table, "ADNI").join(with_derived(table, mapping))
+        if "PTID" in table:
+            ptid = table.text("PTID")
+            withdrawn |= set(part["subject"][ptid.str.fullmatch(_WITHDRAWN)])
+            if "site" not in part:
+                part["site"] = ptid.str.slice(0, 3).str.lstrip("0")
+        if not recognises(clinical[path]):  # another table's DX or AGE need not mean the same
+            part = part.drop(
+                columns=["diagnosis", "entry_diagnosis", "baseline_age", "years"], errors="ignore"
+            )
+        if "ICV" in table and "entry_diagnosis" in part:
+            merged = (table, len(parts))
+        parts.append(part)
+
+    common_codes = translation(parts)
+    parts = [with_visits(part, common_codes) for part in parts]
+    rows = merge_visits([_at_baseline(part) for part in parts], mapping, flow)
+    rows = flow.keep(
+        rows, ~rows["subject"].isin(withdrawn), "ADNI advises against using their data"
+    )
+    number = rows["subject"].str.slice(len("ADNI-")).astype(int)
+    entered = pd.cut(
+        number, [*_ENTRY_PHASES, float("inf")], right=False, labels=list(_ENTRY_PHASES.values())
+    )
+    rows["phase"] = (
+        rows["phase"].fillna(entered.astype("str")) if "phase" in rows else entered.astype("str")
+    )
+
+    if any(map(ucsf.is_longitudinal, imaging)):
+        flow.notes.append(
+            "The longitudinal UCSF tables were not used, since they draw on later scans."
+        )
+    found = [
+        ucsf.read_ucsf(path, common_codes, mapping)
+        for path in imaging
+        if not ucsf.is_longitudinal(path)
+    ]
+    images = [scans.about for scans in found]
+    if merged:
+        table, place = merged
+        found = found or [ucsf.merged_volumes(table, parts[place], mapping)]
+        if "IMAGEUID" in table:
+            images.append(parts[place].assign(image=table.numbers("IMAGEUID")))
+    return mapping.source(
+        rows,
+        flow,
+        key_names=("RID", "PTID"),
+        subject_of=partial(subject_named, "ADNI"),
+        scans=ucsf.pooled(found) if found else None,
+        images=pd.concat([part[["image", "subject", "visit"]] for part in images]).dropna()
+        if images
+        else None,
+    )
+
+
+def _at_baseline(part: pd.DataFrame) -> pd.DataFrame:
+    """A table without visits, such as a genetic one, describes the subject from the baseline."""
+    undated = part["visit"].isna().all() and "date" not in part
+    return part.assign(visit=BASELINE, screening=True) if undated else part

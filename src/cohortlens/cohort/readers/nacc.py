@@ -1,0 +1,49 @@
+"""NACC's investigator file: one row per visit, of whose many columns only a few are read."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+from cohortlens.cohort.model import Flow
+from cohortlens.cohort.readers.derived import UDS_FAQ, uds_faq
+from cohortlens.cohort.readers.mapping import Headers, Mapping, has
+from cohortlens.cohort.source import Source, months_between
+
+_STAGES = ("CN", "Impaired, not MCI", "MCI", "Dementia")
+
+
+def recognises(header: list[str]) -> bool:
+    return has(header, "NACCID", "NACCUDSD", "VISITYR", "VISITMO")
+
+
+def _subject_named(name: str) -> str | None:
+    return found[0] if (found := re.search(r"NACC\d+", name.upper())) else None
+
+
+def read(headers: Headers, asked: Iterable[str]) -> Source:
+    mapping, flow = Mapping.load("nacc", asked), Flow()
+    parts = []
+    for _, table in mapping.tables(
+        {path: header for path, header in headers.items() if recognises(header)}, UDS_FAQ
+    ):
+        day = (
+            table.numbers("VISITDAY").where(lambda day: day.between(1, 31)).fillna(15)
+            if "VISITDAY" in table
+            else 15
+        )
+        when = pd.DataFrame(
+            {"year": table.numbers("VISITYR"), "month": table.numbers("VISITMO"), "day": day}
+        )
+        part = mapping.extract(table).assign(
+            subject=table.text("NACCID").str.upper(), date=pd.to_datetime(when, errors="coerce")
+        )
+        if undated := int(part["date"].isna().sum()):
+            flow.notes.append(f"{undated:,} visits without a valid date were not used.")
+        parts.append(part.assign(FAQ=uds_faq(table)) if has(table.names, *UDS_FAQ) else part)
+    rows = mapping.merge(parts, ["subject", "date"], flow)
+    flow.start(rows["subject"])
+    rows["months"] = months_between(rows.groupby("subject")["date"].transform("min"), rows["date"])
+    return mapping.source(
+        rows, flow, stages=_STAGES, key_names=("NACCID",), subject_of=_subject_named
+    )

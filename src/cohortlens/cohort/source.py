@@ -1,0 +1,86 @@
+"""What every reader returns: a table of visits, before any study's rules are applied."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.arrays import Bools
+from cohortlens.cohort.freesurfer.model import Scans
+from cohortlens.cohort.model import Flow
+from cohortlens.tables.table import fold, match_name
+
+DAYS_PER_MONTH = 365.25 / 12
+DIAGNOSES = ("CN", "MCI", "Dementia")
+BASELINE = "bl"
+_BASELINE_CODES = re.compile(r"(4_)?(bl|sc)|scmri|v0[123]|m0+|base(line)?|screening")
+_MONTH_CODE = re.compile(r"m(?:onth)? ?(\d+)|(\d+) ?m(?:onths?)?(?: follow-?up)?")
+
+
+def visit_code(spelling: str) -> str:
+    """Put a visit's name on the scale `bl`, `m6`, `m12`. Screening counts as baseline."""
+    code = spelling.strip().lower()
+    if _BASELINE_CODES.fullmatch(code):
+        return BASELINE
+    month = _MONTH_CODE.fullmatch(code)
+    return f"m{int(month[1] or month[2])}" if month else code
+
+
+def nominal_month(code: str) -> float:
+    return 0.0 if code == BASELINE else float(code[1:]) if re.fullmatch(r"m\d+", code) else np.nan
+
+
+def among(values: pd.Series, others: pd.Series) -> Bools:
+    """Like `isin`, which is slow for many different strings."""
+    return np.asarray(pd.Index(others.unique()).get_indexer(pd.Index(values)) >= 0)
+
+
+def months_between(start: pd.Series, end: pd.Series) -> pd.Series:
+    return (end - start) / pd.Timedelta(days=1) / DAYS_PER_MONTH
+
+
+def identity(name: str) -> str:
+    """Return what "sub-007", "007" and "7.0" share, for matching between files."""
+    return re.sub(r"^0+(?=\d)|(?<=\d)\.0$", "", name.casefold().removeprefix("sub-"))
+
+
+@dataclass(eq=False)
+class Source:
+    """One row per visit, in two frames with the same index.
+
+    Attributes:
+        name: The cohort, or None for the user's own table.
+        visits: `subject`, and where known `months` (since the subject's first or baseline visit),
+            `time` (as it is to be shown), `date` and `visit`.
+        columns: The measurements, typed. A cohort's have the vocabulary's names.
+        aliases: Other names for `columns`, folded.
+        candidates: Columns that are features by default, beside a paper's own.
+        stages: A cohort's diagnoses, mildest first.
+        key_names: Columns that may name the subject in a joined table.
+        subject_of: Finds the subject that a name from another file refers to.
+        scans: Volumes that came with the download.
+        images: `image`, `subject` and `visit`, for scans named by their image number.
+    """
+
+    name: str | None
+    visits: pd.DataFrame
+    columns: pd.DataFrame
+    flow: Flow
+    aliases: dict[str, str] = field(default_factory=dict)
+    candidates: list[str] = field(default_factory=list)
+    stages: tuple[str, ...] = DIAGNOSES
+    key_names: tuple[str, ...] = ()
+    subject_of: Callable[[str], str | None] = lambda name: None
+    scans: Scans | None = None
+    images: pd.DataFrame | None = None
+    scan_window: float = 3  # months between a scan and its visit
+    time_in_months: bool = True
+    simulated: bool = False
+
+    def find(self, name: str) -> str:
+        """Return the column that the user means."""
+        if name not in self.columns and self.aliases.get(fold(name)) in self.columns:
+            return self.aliases[fold(name)]
+        return match_name(name, self.columns, "column", self.name or "the table")
