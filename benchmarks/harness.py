@@ -52,7 +52,7 @@ def peer_python(name, *requirements):
 
 def run_script(python, script, *arguments):
     """Run a script on one thread and return the JSON on its last line."""
-    command = [python, HERE / script, *map(str, arguments)]
+    command = [python, "-W", "ignore", HERE / script, *map(str, arguments)]
     done = subprocess.run(command, env=os.environ | ONE_THREAD, stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout.splitlines()[-1])
 

@@ -69,7 +69,7 @@ def compare_sampled(arrays, peer):
 def compare_fixed(arrays, peer):
     for model, method, budget in FIXED:
         _, seconds = timed(partial(ours, arrays, model, method, budget), repeats=3)
-        theirs = peer(model, method, 0, 0)["seconds"]
+        theirs = peer(model, method, 1, 0)["seconds"]
         yield {
             "model": model,
             "method": method,

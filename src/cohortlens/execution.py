@@ -37,6 +37,9 @@ class Progress(Protocol):
 
     def __call__(self, stage: str, done: float) -> None: ...
 
+    def tell(self, message: str) -> None:
+        """Receive a remark, such as the estimated time."""
+
 
 class Executor:
     """Threads for compiled work, and processes for models that hold the GIL."""

@@ -1,28 +1,23 @@
-"""Parse the arguments and run a command."""
+"""Run a command and choose the exit status."""
 
-import argparse
 import sys
-from pathlib import Path
 
+from cohortlens.cli.parser import build_parser
 from cohortlens.errors import CohortError
-from cohortlens.settings import Settings
+
+DONE, BAD_INPUT, INTERRUPTED = 0, 2, 130
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser("cohortlens")
-    parser.add_argument("command", choices=["value", "select"])
-    parser.add_argument("data")
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--jobs", type=int, default=-1)
-    for name in list(Settings.model_fields)[1:]:
-        parser.add_argument(f"--{name}")
-    options = vars(parser.parse_args())
-    kind, out, jobs = (options.pop(name) for name in ("command", "out", "jobs"))
-    from cohortlens.api.studies import run_study
-
+def main(arguments: list[str] | None = None) -> int:
+    options = vars(build_parser().parse_args(arguments))
     try:
-        print(run_study(kind, Settings.of(options), out, jobs, None))
+        from cohortlens.cli import commands
+
+        getattr(commands, options.pop("command"))(**options)
     except CohortError as error:
-        print(error, file=sys.stderr)
-        return 2
-    return 0
+        print(f"cohortlens: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("\ncohortlens: interrupted. Run the same command again to continue.", file=sys.stderr)
+        return INTERRUPTED
+    return DONE

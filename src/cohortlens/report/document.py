@@ -3,9 +3,12 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import pandas as pd
-from matplotlib.figure import Figure
+
+if TYPE_CHECKING:  # the terminal uses this module too, and need not wait for Matplotlib
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,7 @@ class Plot:
     name: str
     title: str
     caption: str
-    draw: Callable[[], Figure]
+    draw: Callable[[], "Figure"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,120 @@
+"""Load a cohort, describe it, or make one up."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.cohort.assemble import assemble
+from cohortlens.cohort.model import FOLLOW_UP, Cohort, Purpose
+from cohortlens.errors import CohortError
+from cohortlens.seeds import Seed
+from cohortlens.settings import Settings
+from cohortlens.stats.characteristics import characteristics
+
+Data = str | Path | pd.DataFrame
+_MOST_DESCRIBED = 24
+_SIMULATED_RANGE = (50, 100_000)
+
+
+def load_cohort(data: Data, purpose: Purpose = "select", **options: Any) -> Cohort:
+    """Read a table or a cohort's download, as `cohortlens inspect` does.
+
+    Args:
+        data: A file, a download's folder, or a DataFrame.
+        purpose: "select" for the first paper's cohort, "markers" for the second's.
+        **options: The command line's data, sample and role options, such as `label="DX"`,
+            `volumes=["subjects/"]`, `from_="MCI"` or `horizon=36`.
+
+    Raises:
+        CohortError: If the data cannot be read, or is ambiguous.
+    """
+    if purpose not in ("select", "markers"):
+        raise CohortError(f"purpose must be 'select' or 'markers', not {purpose!r}.")
+    settings = settings_for(data, options)
+    return assemble(data_of(data, settings), settings, purpose)
+
+
+def settings_for(data: object, options: dict[str, Any]) -> Settings:
+    path = data if isinstance(data, str | Path) else None
+    return Settings.of(
+        {name: value for name, value in options.items() if name != "config"} | {"data": path},
+        options.get("config"),
+    )
+
+
+def data_of(data: object, settings: Settings) -> Path | pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    if settings.data is None:
+        raise CohortError("Name the data: a table, or the folder of a cohort's download.")
+    return settings.data
+
+
+def describe(cohort: Cohort) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
+    """Return a cohort's headline figures and tables, for `inspect` and for every report."""
+    subjects, names = pd.factorize(cohort.subjects)
+    context = cohort.context.drop(columns="site", errors="ignore")
+    clinical = cohort.features.drop(columns=list(cohort.volumes))
+    own = [
+        name
+        for name in context
+        if not any(
+            context[name].equals(column) for _, column in clinical.iloc[:, :_MOST_DESCRIBED].items()
+        )
+    ]
+    variables = pd.concat([clinical.iloc[:, :_MOST_DESCRIBED], context[own]], axis=1)
+    variables = variables.loc[:, ~variables.columns.duplicated()]
+    # Visits of one person are not independent, so the tests take each subject's first.
+    by_time = np.argsort(
+        np.zeros(len(subjects)) if cohort.months is None else cohort.months, kind="stable"
+    )
+    first_rows = by_time[np.unique(subjects[by_time], return_index=True)[1]]
+    tables = {
+        "flow": cohort.flow.to_frame(),
+        "exclusions": cohort.flow.exclusions(),
+        "characteristics": characteristics(variables, cohort.labels, cohort.classes, first_rows),
+        "features": pd.DataFrame(
+            {
+                "feature": list(cohort.features),
+                "kind": [
+                    "volume" if name in cohort.volumes else "number" if kind.kind == "f" else "text"
+                    for name, kind in cohort.features.dtypes.items()
+                ],
+                "missing": cohort.features.isna().sum().to_numpy(),
+            }
+        ),
+    }
+    if cohort.losses is not None:
+        tables["losses"] = cohort.losses
+    summary = cohort.facts | {
+        "cohort": cohort.name,
+        "n_subjects": len(names),
+        "n_rows": len(subjects),
+        "n_features": cohort.features.shape[1],
+        "classes": list(cohort.classes),
+        "class_rows": np.bincount(cohort.labels).tolist(),
+        "notes": list(cohort.flow.notes),
+    }
+    if FOLLOW_UP in context:
+        summary["follow_up_range"] = [context[FOLLOW_UP].min(), context[FOLLOW_UP].max()]
+    if cohort.censoring:
+        summary["horizon"] = cohort.censoring.horizon
+        summary["kaplan_meier_risk"] = list(cohort.censoring.kaplan_meier_risk())
+    return summary, tables
+
+
+def simulate(folder: str | Path, subjects: int | None = None, seed: int = 0) -> Path:
+    """Write made-up downloads to `folder/adni` and `folder/aibl`, and `folder/truth.csv`.
+
+    `subjects` sizes the ADNI download; the default is the first paper's 2,250.
+    """
+    from cohortlens.simulation.downloads import PAPER_SIZE, download_files
+    from cohortlens.store.files import write_new_files
+
+    least, most = _SIMULATED_RANGE
+    if not least <= (subjects := PAPER_SIZE if subjects is None else subjects) <= most:
+        raise CohortError(f"The simulator makes {least} to {most:,} subjects, not {subjects:,}.")
+    write_new_files(Path(folder), dict(download_files(subjects, Seed(seed) / "simulate")))
+    return Path(folder)

@@ -1,0 +1,71 @@
+"""One function per command. Each imports what it needs, so that none waits for the others."""
+
+from pathlib import Path
+from typing import Any
+
+from cohortlens.cli.terminal import say, show_table
+
+
+def inspect(
+    data: str,
+    purpose: Any,
+    export: Path | None,
+    exclusions: Path | None,
+    why: str | None,
+    **options: Any,
+) -> None:
+    from cohortlens.api.cohorts import describe, load_cohort
+    from cohortlens.report.document import counted, series, with_limits
+    from cohortlens.report.tables import characteristics_cells, flow_cells, losses_cells
+    from cohortlens.store.files import write_new_file
+    from cohortlens.store.sheets import to_csv
+
+    cohort = load_cohort(data, purpose, **options)
+    if why is not None:
+        return say(cohort.fate_of(why))
+    summary, tables = describe(cohort)
+    classes, features = summary["classes"], tables["features"]
+    say(
+        f"{'Simulated ' * summary['simulated']}{cohort.name or 'table'}: "
+        f"{counted(summary['n_subjects'], 'subject')}, "
+        f"{counted(summary['n_rows'], 'row')}, {counted(len(features), 'feature')}."
+        + f" The positive class is {classes[-1]}." * (len(classes) == 2)
+        + "\n"
+    )
+    show_table("Who is included", flow_cells(tables["flow"]))
+    if "losses" in tables:
+        show_table("Rows lost to missing features", losses_cells(tables["losses"], classes))
+    show_table(
+        "Characteristics",
+        characteristics_cells(tables["characteristics"], classes, summary["class_rows"]),
+    )
+    listed = features["feature"][features["kind"] != "volume"].tolist()
+    listed += [counted(len(cohort.volumes), "brain volume")] * bool(cohort.volumes)
+    say(f"Features: {series(listed, 40)}.")
+    gaps = features[features["missing"] > 0]
+    say(
+        "Missing values: "
+        f"{series(f'{row.feature} ({row.missing})' for row in gaps.itertuples()) or 'none'}."
+    )
+    if "horizon" in summary:
+        say(
+            f"Kaplan-Meier risk at {summary['horizon']:g} months: "
+            f"{with_limits(summary['kaplan_meier_risk'], lead='95% interval ')}."
+        )
+    for note in summary["notes"]:
+        say(f"Note: {note}")
+    for path, table in ((export, cohort.to_frame()), (exclusions, tables["exclusions"])):
+        if path is not None:
+            write_new_file(path, to_csv(table))
+            say(f"Wrote {path}")
+    return None
+
+
+def simulate(folder: Path, subjects: int | None, seed: int) -> None:
+    from cohortlens.api import cohorts
+
+    cohorts.simulate(folder, subjects, seed)
+    say(
+        f"Wrote simulated downloads to {folder / 'adni'} and {folder / 'aibl'}. No row describes "
+        "a real person."
+    )

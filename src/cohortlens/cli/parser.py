@@ -1,0 +1,159 @@
+"""The commands and their options. Nothing here loads NumPy, so help is quick."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from cohortlens import __version__
+from cohortlens.settings import Settings
+
+_DATA = "a table (CSV, TSV, xlsx, Parquet) or a cohort's download"
+_READING = ("data", "sample", "roles")
+_GROUP_TITLES = {"external": "external check"}
+
+
+def _add_settings(
+    command: Any, groups: tuple[str, ...], only: tuple[str, ...] = ()
+) -> dict[str, Any]:
+    """Add the options of `Settings` that belong to these groups, or that are named in `only`."""
+    sections: dict[str, Any] = {}
+    for name, field in Settings.model_fields.items():
+        extra: Any = field.json_schema_extra
+        if not extra or not (extra["group"] in groups or name in only):
+            continue
+        if extra["group"] not in sections:
+            sections[extra["group"]] = command.add_argument_group(
+                _GROUP_TITLES.get(extra["group"], extra["group"])
+            )
+        how: dict[str, Any] = {"metavar": extra["metavar"], "help": field.description}
+        if field.annotation is bool:
+            how = {"action": "store_true", "default": None, "help": field.description}
+        elif field.default == ():
+            lists_names = "," in extra["metavar"]
+            how |= (
+                {"action": "extend", "type": lambda names: names.split(",")}
+                if lists_names
+                else {"action": "append", "help": f"{field.description} (repeatable)"}
+            )
+        sections[extra["group"]].add_argument(
+            f"--{(field.alias or name).replace('_', '-')}", dest=name, **how
+        )
+    return sections
+
+
+def _add_workers(section: Any) -> None:
+    section.add_argument(
+        "--jobs", type=int, default=-1, metavar="N", help="workers (default: all cores)"
+    )
+    section.add_argument(
+        "--scheduler", metavar="ADDRESS", help="a Dask scheduler to send the work to"
+    )
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "cohortlens",
+        description="Value, select and explain the subjects of clinical cohorts.",
+        epilog="A research tool, not a medical device. Try: cohortlens demo --out demo",
+    )
+    parser.add_argument("--version", action="version", version=f"cohortlens {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, text: str) -> Any:
+        return commands.add_parser(
+            name, help=text, description=text.capitalize()[0] + text[1:] + ".", allow_abbrev=False
+        )
+
+    inspect = command(
+        "inspect", "show what would be analysed: exclusions, classes, features, missing values"
+    )
+    inspect.add_argument("data", nargs="?", metavar="DATA", help=_DATA)
+    inspect.add_argument(
+        "--for",
+        dest="purpose",
+        type=str.lower,
+        choices=["select", "markers"],
+        default="select",
+        help="the study whose cohort to show",
+    )
+    inspect.add_argument(
+        "--export", type=Path, metavar="FILE.csv", help="write the table that would be analysed"
+    )
+    inspect.add_argument(
+        "--exclusions", type=Path, metavar="FILE.csv", help="write each excluded subject's reason"
+    )
+    inspect.add_argument(
+        "--why", metavar="SUBJECT", help="say whether one subject is included, or why not"
+    )
+    inspect.add_argument("--config", metavar="FILE.toml", help="take settings from this file")
+    _add_settings(inspect, _READING)
+
+    for name, text, groups, only in (
+        ("value", "give each subject a value", (), ("model", "method", "metric", "budget")),
+        (
+            "select",
+            "the first paper: value, remove, retrain, test, explain",
+            ("method", "external"),
+            (),
+        ),
+        (
+            "markers",
+            "the second paper: classify each visit, explain it, test the explanations",
+            ("markers",),
+            ("protocol", "budget"),
+        ),
+    ):
+        study = command(name, text)
+        study.add_argument("data", nargs="?", metavar="DATA", help=_DATA)
+        study.add_argument(
+            "--out",
+            type=Path,
+            required=True,
+            metavar="RUN",
+            help="the run folder; the same command again resumes",
+        )
+        run = _add_settings(study, (*_READING, *groups, "run"), only)["run"]
+        run.add_argument(
+            "--config",
+            metavar="FILE.toml",
+            help="take settings from this file, such as a run's config.toml",
+        )
+        _add_workers(run)
+
+    predict = command("predict", "give new, unlabelled subjects a risk and an explanation")
+    predict.add_argument("run", type=Path, metavar="RUN", help="a finished select or markers run")
+    predict.add_argument("data", metavar="DATA", help=_DATA)
+    predict.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="the folder to write"
+    )
+    predict.add_argument(
+        "--jobs", type=int, default=-1, metavar="N", help="workers (default: all cores)"
+    )
+    _add_settings(predict, (), ("id", "time", "volumes", "join", "where"))
+
+    command("report", "render a run's pages and figures again, without fitting").add_argument(
+        "run", type=Path, metavar="RUN"
+    )
+
+    simulate = command(
+        "simulate", "write made-up ADNI and AIBL downloads, and the truth behind them"
+    )
+    simulate.add_argument("folder", type=Path, metavar="DIR")
+    demo = command("demo", "simulate, then run select and markers")
+    demo.add_argument(
+        "--out",
+        type=Path,
+        default=Path("demo"),
+        metavar="DIR",
+        help="the folder to write (default: demo)",
+    )
+    demo.add_argument("--quick", action="store_true", help="every step with small budgets")
+    _add_workers(demo)
+    for made_up in (simulate, demo):
+        made_up.add_argument(
+            "--subjects", type=int, metavar="N", help="subjects in the ADNI download (default 2250)"
+        )
+        made_up.add_argument(
+            "--seed", type=int, default=0, metavar="S", help="the seed (default 0)"
+        )
+    return parser

@@ -1,0 +1,98 @@
+"""Stored tables, written out for reading. The terminal shows some of these too."""
+
+import pandas as pd
+
+from cohortlens.report.document import number, p_value, percent, with_limits
+from cohortlens.vocabulary import title
+
+_TITLES = {
+    "follow_up": "Follow-up",
+    "event_months": "Months to conversion or last diagnosis",
+    "phase": "Phase",
+    "site": "Site",
+    "field_strength": "Field strength",
+    "freesurfer_version": "FreeSurfer version",
+}
+_METRICS = {
+    "auc": "AUC",
+    "accuracy": "Accuracy",
+    "recall": "Recall",
+    "brier": "Brier score",
+    "calibration_slope": "Calibration slope",
+    "mean_risk_error": "Mean risk less observed share",
+}
+
+
+def variable_title(name: str) -> str:
+    return _TITLES.get(name) or title(name)
+
+
+def limits(
+    table: pd.DataFrame, estimate: str = "estimate", digits: int = 2, **options: object
+) -> list[str]:
+    """Write each row's estimate with its `low` and `high`."""
+    return [
+        with_limits(row, digits, **options)
+        for row in table[[estimate, "low", "high"]].to_numpy(float)
+    ]  # type: ignore[arg-type]
+
+
+def flow_cells(flow: pd.DataFrame) -> pd.DataFrame:
+    columns = {"subjects_excluded": "Subjects excluded", "subjects": "Subjects left"}
+    if flow["rows"].notna().all() and flow["rows"].iloc[0] != flow["subjects"].iloc[0]:
+        columns |= {"rows_excluded": "Rows excluded", "rows": "Rows left"}
+    return pd.DataFrame(
+        {"Step": flow["step"]}
+        | {heading: [number(count, 0) for count in flow[name]] for name, heading in columns.items()}
+    )
+
+
+def characteristics_cells(
+    table: pd.DataFrame, classes: list[str], counts: list[int]
+) -> pd.DataFrame:
+    rows = [["Rows", *(f"{count:,}" for count in (*counts, sum(counts))), ""]]
+    previous = None
+    for (variable, level), group in table.groupby(["variable", "level"], dropna=False, sort=False):
+        name = variable_title(str(variable))
+        if pd.isna(level):
+            spread = group["sd"].iloc[-1]
+            digits = 1 if spread >= 1 else 2 if spread >= 0.1 else 4
+            cells = [
+                f"{number(row.mean, digits)} \u00b1 {number(row.sd, digits)}"
+                for row in group.itertuples()
+            ]
+        else:
+            name, cells = f"{name}: {level}", [percent(share, 1) for share in group["mean"]]
+        rows.append([name, *cells, p_value(group["p"].iloc[0]) if variable != previous else ""])
+        previous = variable
+    return pd.DataFrame(rows, columns=["", *classes, "All", "p"])
+
+
+def losses_cells(losses: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
+    rows = [
+        [
+            "Any feature" if pd.isna(feature) else title(str(feature)),
+            *(
+                f"{row.missing:,} ({percent(row.missing / max(row.rows, 1))})"
+                for row in group.itertuples()
+            ),
+        ]
+        for feature, group in losses[losses["class"].isin(classes)].groupby(
+            "feature", dropna=False, sort=False
+        )
+        if pd.isna(feature) or group["missing"].any()
+    ]
+    return pd.DataFrame(rows[:25], columns=["Missing", *classes])
+
+
+def performance_cells(table: pd.DataFrame, models: dict[str, str]) -> pd.DataFrame:
+    """Set the performance of the named models side by side."""
+    first = table[table["model"] == next(iter(models))]
+    names = [
+        _METRICS[metric] + ("" if pd.isna(label) else f", {label}")
+        for metric, label in zip(first["metric"], first["class"], strict=True)
+    ]
+    present = {heading: table[table["model"] == model] for model, heading in models.items()}
+    return pd.DataFrame(
+        {"": names} | {heading: limits(rows) for heading, rows in present.items() if len(rows)}
+    )
