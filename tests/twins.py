@@ -44,3 +44,16 @@ def best_gini_score(features, labels, counts):
     """Try every cut of every feature."""
     cuts = [column <= value for column in features.T for value in np.unique(column)[:-1]]
     return max((gini_score(labels, counts, cut) for cut in cuts), default=None)
+
+
+def shap_by_enumeration(output, row, background, players=None):
+    """Return (n_players, n_outputs). `players` are lists of columns; the rest must not matter."""
+    players = [[column] for column in range(len(row))] if players is None else players
+    masks = np.zeros((2 ** len(players), len(row)), bool)
+    for bit, columns in enumerate(players):
+        masks[:, columns] = (np.arange(len(masks))[:, None] >> bit) & 1
+    mixed = np.where(masks[:, None], row, background).reshape(-1, len(row))
+    means = np.reshape(output(mixed), (len(masks), len(background), -1)).mean(axis=1, dtype=float)
+    return semivalues(
+        len(players), all_scores(len(players), lambda part: means[sum(1 << bit for bit in part)])
+    )

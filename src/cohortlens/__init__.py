@@ -12,6 +12,8 @@ __version__ = "0.1.0"
 # Imported on first use, so that `cohortlens --help` does not wait for NumPy.
 _HOMES = {
     "CohortError": "errors",
+    "ForestClassifier": "api.estimators",
+    "explain": "api.explanations",
     "load_cohort": "api.cohorts",
     "simulate": "api.cohorts",
     "value_subjects": "api.values",

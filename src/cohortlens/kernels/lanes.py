@@ -113,6 +113,12 @@ def lowest_bit(_: Any, builder: Any, __: Any, word: Any) -> Any:
     return builder.cttz(word, ir.IntType(1)(1))
 
 
+@_operation(types.int64)
+def count_bits(_: Any, builder: Any, __: Any, word: Any) -> Any:
+    """Return the number of set bits in a 64-bit word."""
+    return builder.ctpop(word)
+
+
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
     def emit(_: Any, builder: Any, __: Any, a: Any, b: Any) -> Any:
         return getattr(builder, instruction)(a, b)

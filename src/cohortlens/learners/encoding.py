@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from cohortlens.arrays import Floats
+from cohortlens.arrays import Floats, Ints
 from cohortlens.errors import CohortError
 
 MAX_CATEGORIES = 32
@@ -38,21 +38,15 @@ class Encoder:
         return cls(categories, fill, numbers.mean(axis=0), spread)
 
     @property
-    def names(self) -> list[str]:
-        """The output columns."""
-        return [
-            name
-            for column, levels in self.categories.items()
-            for name in ([column] if levels is None else [f"{column}={level}" for level in levels])
-        ]
-
-    def imputed(self, table: pd.DataFrame) -> Floats:
-        """Return the output columns in their original units."""
-        numbers = _numbers(table, self.categories)
-        return np.where(np.isnan(numbers), self.fill, numbers)
+    def column_of_output(self) -> Ints:
+        """The input column behind each output column."""
+        widths = [1 if levels is None else len(levels) for levels in self.categories.values()]
+        return np.repeat(np.arange(len(widths)), widths)
 
     def __call__(self, table: pd.DataFrame) -> Floats:
-        return np.ascontiguousarray((self.imputed(table) - self.centre) / self.spread)
+        numbers = _numbers(table, self.categories)
+        imputed = np.where(np.isnan(numbers), self.fill, numbers)
+        return np.ascontiguousarray((imputed - self.centre) / self.spread)
 
 
 def _commonest(column: pd.Series) -> list[str]:

@@ -21,8 +21,11 @@ class LogisticModel:
 
     coefficients: Floats
 
+    def log_odds(self, features: Any) -> Floats:
+        return _with_intercept(features) @ self.coefficients
+
     def predict_proba(self, features: Any) -> Floats:
-        return _probabilities(_with_intercept(features) @ self.coefficients)
+        return _probabilities(self.log_odds(features))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A fitted model together with its preprocessing and calibration."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -17,6 +18,7 @@ class Predictor:
     transform: Transform
     model: Model
     calibrator: Calibrator
+    background: Any  # the training rows, transformed, against which predictions are explained
 
     def __call__(self, features: pd.DataFrame) -> Predictions:
         probabilities = self.model.predict_proba(self.transform(features))

@@ -1,0 +1,107 @@
+"""Explain a fitted model's predictions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.api.inputs import aligned, as_table
+from cohortlens.arrays import Floats
+from cohortlens.errors import CohortError
+from cohortlens.execution import Executor
+from cohortlens.explaining.attribution import attribute
+from cohortlens.seeds import Seed
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """SHAP values, such that `base_values + values.sum(axis=1)` is the model's output.
+
+    Attributes:
+        values: Always (rows, features, outputs). Two-class log-odds have one output.
+        base_values: The mean output on the background, (outputs,).
+        data: The rows explained, with their columns in the model's order.
+        output_names: The class or target of each output.
+        units: "probability", "log-odds", "decision score" or "prediction".
+        exact: False if the values are Kernel SHAP's estimates.
+    """
+
+    values: Floats
+    base_values: Floats
+    data: pd.DataFrame
+    output_names: list[str]
+    units: str
+    exact: bool
+
+    @property
+    def feature_names(self) -> list[str]:
+        return list(self.data)
+
+    @property
+    def estimated(self) -> bool:
+        return not self.exact
+
+    def to_shap(self, output: int | None = None) -> Any:
+        """Return a `shap.Explanation`. Most of shap's plots need one output: name it, or index."""
+        import shap
+
+        base = np.tile(self.base_values, (len(self.values), 1))
+        common = {"data": self.data.to_numpy(), "feature_names": self.feature_names}
+        if output is None and len(self.output_names) > 1:
+            return shap.Explanation(self.values, base, output_names=self.output_names, **common)
+        return shap.Explanation(self.values[..., output or 0], base[:, output or 0], **common)
+
+    def __repr__(self) -> str:
+        rows, features, outputs = self.values.shape
+        how = "exact" if self.exact else "estimated"
+        return (
+            f"Explanation({rows} rows x {features} features x {outputs} outputs, {self.units}, "
+            f"{how})"
+        )
+
+
+def explain(model: Any, X: Any, background: Any, seed: int = 0, n_jobs: int = -1) -> Explanation:
+    """Return interventional SHAP values of a fitted model, against the whole background.
+
+    They are exact for our forest, scikit-learn's trees, forests, extra trees and linear models,
+    and XGBoost. Any other model or function gets Kernel SHAP's estimate, drawn from `seed`.
+
+    Args:
+        model: A fitted classifier or regressor.
+        X: The rows to explain. DataFrame columns are matched to the model's by name.
+        background: The rows that stand in for absent features, usually the training set.
+        seed: Used only for estimates.
+        n_jobs: Workers; -1 uses all cores.
+
+    Raises:
+        CohortError: If a feature is missing, or the values do not add up to the model's output.
+    """
+    if hasattr(model, "fit") and hasattr(model, "__sklearn_tags__"):
+        from sklearn.exceptions import NotFittedError
+        from sklearn.utils.validation import check_is_fitted
+
+        try:
+            check_is_fitted(model)
+        except NotFittedError as error:
+            raise CohortError(f"{type(model).__name__} is not fitted yet.") from error
+    known = getattr(model, "feature_names_in_", getattr(model, "feature_names", None))
+    names = list(as_table(X)) if known is None else list(map(str, known))
+    rows, reference = aligned(X, names, "X"), aligned(background, names, "background")
+    if (expected := getattr(model, "n_features_in_", len(names))) != len(names):
+        raise CohortError(f"X has {len(names)} features, but the model was fitted on {expected}.")
+    as_frames = known is not None or (
+        isinstance(X, pd.DataFrame) and not hasattr(model, "n_features_in_")
+    )
+    tables = (rows, reference) if as_frames else (rows.to_numpy(), reference.to_numpy())
+    explained = model
+    while hasattr(explained, "explained_model_"):  # our estimators wrap the model that predicts
+        explained = explained.explained_model_
+    with Executor(n_jobs) as executor:
+        result = attribute(explained, *tables, Seed(seed), executor)
+    n_outputs = result.values.shape[2]
+    classes = list(getattr(model, "classes_", range(n_outputs)))
+    outputs = classes[-n_outputs:] if len(classes) >= n_outputs else range(n_outputs)
+    return Explanation(
+        result.values, result.base_values, rows, list(map(str, outputs)), result.units, result.exact
+    )

@@ -1,0 +1,1 @@
+"""Interventional SHAP values: exact for trees and linear models, estimated for the rest."""

@@ -1,0 +1,181 @@
+"""Choose how to explain a model, run that in blocks, and check that the parts add up."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.arrays import Floats, Ints
+from cohortlens.errors import CohortError, FitError
+from cohortlens.execution import Block, Executor, Result
+from cohortlens.explaining.estimated import kernel_shap
+from cohortlens.explaining.forms import (
+    LOG_ODDS,
+    PREDICTION,
+    PROBABILITY,
+    SCORE,
+    Form,
+    LinearForm,
+    TreeForm,
+)
+from cohortlens.learners.encoding import Encoder
+from cohortlens.learners.foreign import CheckedModel
+from cohortlens.learners.forest import ForestModel
+from cohortlens.learners.logistic import LogisticModel
+from cohortlens.learners.predictor import Predictor
+from cohortlens.seeds import Seed
+
+_ROWS_PER_BLOCK = 512
+# The paper's setting. Each sample runs the model on every background row, so those are few.
+KERNEL_SAMPLES, KERNEL_BACKGROUND = 3000, 20
+
+
+@dataclass(frozen=True, eq=False)
+class Attribution:
+    """`base_values + values.sum(axis=1)` is the model's output, in `units`."""
+
+    values: Floats  # (n_rows, n_players, n_outputs)
+    base_values: Floats  # (n_outputs,)
+    units: str
+    exact: bool
+
+
+def exact_form(model: Any) -> Form | None:
+    """Return the model as trees or as a linear function, if it is one."""
+    if isinstance(model, CheckedModel):
+        inner: Any = model.model
+        return exact_form(inner.booster if hasattr(inner, "booster") else inner.estimator)
+    if isinstance(model, ForestModel):
+        return TreeForm(model.trees, PROBABILITY, model.predict_proba)
+    if isinstance(model, LogisticModel):
+        return LinearForm(model.coefficients[:-1], LOG_ODDS, model.log_odds)
+    libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    if "xgboost" in libraries:
+        from cohortlens.explaining import from_xgboost
+
+        return from_xgboost.form_of(model)
+    if "sklearn" in libraries:
+        from cohortlens.explaining import from_sklearn
+
+        return from_sklearn.form_of(model)
+    return None
+
+
+def _own_output(model: Any) -> tuple[Callable[[Any], Floats], str]:
+    if hasattr(model, "inplace_predict"):
+        from cohortlens.explaining.from_xgboost import booster_output
+
+        return partial(booster_output, model, np.nan, False), PREDICTION
+    for method, units in (
+        ("predict_proba", PROBABILITY),
+        ("decision_function", SCORE),
+        ("predict", PREDICTION),
+        ("__call__", PREDICTION),
+    ):
+        if hasattr(model, method):
+            return getattr(model, method), units
+    raise CohortError(f"{type(model).__name__} is not a model: it has no predict method.")
+
+
+def _exact_block(shared: tuple[Form, Floats, Floats, Ints], seed: Seed, rows: slice) -> Result:
+    form, all_rows, background, player_of = shared
+    return {"values": form.shap(all_rows[rows], background, player_of)}
+
+
+def _estimated_block(
+    shared: tuple[Any, Any, Any, Ints, int | None], seed: Seed, rows: slice
+) -> Result:
+    output, all_rows, *rest = shared
+    return {"values": kernel_shap(output, all_rows[rows], *rest, seed)}  # type: ignore[call-arg,arg-type]
+
+
+def attribute(
+    model: Any,
+    rows: Any,
+    background: Any,
+    seed: Seed,
+    executor: Executor,
+    player_of: Ints | None = None,
+    kernel_samples: int | None = None,
+) -> Attribution:
+    """Explain `rows` against all of `background`. `kernel_samples` forces an estimate."""
+    form = None if kernel_samples else exact_form(model)
+    output, units = (form.output, form.units) if form else _own_output(model)
+    player_of = np.arange(rows.shape[1]) if player_of is None else player_of
+    try:
+        # The model checks the rows here, before any kernel reads them.
+        actual, reference = (
+            np.asarray(output(table), float).reshape(len(table), -1) for table in (rows, background)
+        )
+    except (ValueError, TypeError) as error:
+        raise FitError(f"The model cannot predict these rows: {error}") from error
+    shared: tuple[Any, ...] = (output, rows, background, player_of, kernel_samples)
+    work, step = _estimated_block, 4
+    if form:
+        numbers = (
+            pd.DataFrame(table).to_numpy(float, na_value=np.nan) for table in (rows, background)
+        )
+        work, shared = _exact_block, (form, *numbers, player_of)  # type: ignore[assignment]
+        step = -(-len(rows) // -(-len(rows) // max(_ROWS_PER_BLOCK, len(background) // 2)))
+    blocks = [
+        Block(work, shared, seed / start, (slice(start, start + step),))
+        for start in range(0, len(rows), step)
+    ]
+    values = np.concatenate(
+        [result["values"] for result in executor.run_all(blocks, holds_gil=form is None)]
+    )
+
+    base = reference.mean(axis=0)
+    gap = np.abs(base + values.sum(axis=1) - actual)
+    if not gap.max() <= 1e-4 * max(
+        1.0, np.abs(actual).max(), np.abs(reference).max()
+    ):  # XGBoost sums in float32
+        row, column = np.unravel_index(gap.argmax(), gap.shape)
+        raise FitError(
+            f"The explanation of row {row} sums to "
+            f"{base[column] + values[row, :, column].sum():.6g}, but the model gives "
+            f"{actual[row, column]:.6g}. The model may not be deterministic, or may change its "
+            "inputs."
+        )
+    return Attribution(values, base, units, form is not None)
+
+
+def explain_predictor(
+    predictor: Predictor,
+    features: pd.DataFrame,
+    seed: Seed,
+    executor: Executor,
+    by_kernel: bool = False,
+) -> Attribution:
+    """Explain a study's model against its training rows: one value per feature and class."""
+    transform, background, samples = predictor.transform, predictor.background, None
+    if by_kernel or exact_form(predictor.model) is None:
+        chosen = (seed / "background").generator().permutation(len(background))[:KERNEL_BACKGROUND]
+        background, samples = background.take(chosen, axis=0), KERNEL_SAMPLES
+    player_of = transform.column_of_output if isinstance(transform, Encoder) else None
+    result = attribute(
+        predictor.model, transform(features), background, seed, executor, player_of, samples
+    )
+    if result.values.shape[2] > 1:
+        return result
+    mirrored = np.array([-1, 1])  # the log-odds of one class are minus those of the other
+    return Attribution(
+        result.values * mirrored, result.base_values * mirrored, result.units, result.exact
+    )
+
+
+def shap_table(
+    attribution: Attribution, keys: pd.DataFrame, classes: tuple[str, ...], features: list[str]
+) -> pd.DataFrame:
+    """Return the rows of `shap.csv`. The base values may differ by row."""
+    n_rows, n_features, n_classes = attribution.values.shape
+    table = keys.loc[keys.index.repeat(n_classes)].reset_index(drop=True)
+    table["class"] = pd.array(np.tile(classes, n_rows), "str")
+    table["base_value"] = np.broadcast_to(attribution.base_values, (n_rows, n_classes)).ravel()
+    values = (
+        attribution.values.transpose(0, 2, 1).reshape(-1, n_features) + 0.0
+    )  # no negative zeros
+    return pd.concat([table, pd.DataFrame(values, columns=features)], axis=1)

@@ -1,0 +1,77 @@
+"""scikit-learn's trees, forests and linear models."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble, linear_model, tree
+from sklearn.base import is_classifier
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.svm import LinearSVC, LinearSVR
+
+from cohortlens.arrays import Floats
+from cohortlens.explaining.forms import (
+    LOG_ODDS,
+    PREDICTION,
+    PROBABILITY,
+    SCORE,
+    Form,
+    LinearForm,
+    TreeForm,
+    joined,
+)
+
+_TREES = (tree.DecisionTreeClassifier, tree.DecisionTreeRegressor)
+_FORESTS = (
+    ensemble.RandomForestClassifier,
+    ensemble.RandomForestRegressor,
+    ensemble.ExtraTreesClassifier,
+    ensemble.ExtraTreesRegressor,
+)
+_LOG_ODDS_MODELS = (linear_model.LogisticRegression, LinearDiscriminantAnalysis)
+_LINKED = (
+    linear_model.PoissonRegressor,
+    linear_model.GammaRegressor,
+    linear_model.TweedieRegressor,
+)
+
+
+def _rounded_down(thresholds: Floats) -> Floats:
+    """scikit-learn compares float32 rows with float64 thresholds; rounding down is the same."""
+    rounded = thresholds.astype(np.float32)
+    return np.where(rounded > thresholds, np.nextafter(rounded, np.float32(-np.inf)), rounded)
+
+
+def form_of(model: Any) -> Form | None:
+    classifies = is_classifier(model)
+    if isinstance(model, _TREES + _FORESTS) and not (classifies and model.n_outputs_ > 1):
+        members = [member.tree_ for member in getattr(model, "estimators_", [model])]
+        trees = joined(
+            [
+                (
+                    member.feature,
+                    _rounded_down(member.threshold),
+                    member.children_left,
+                    member.children_right,
+                    member.missing_go_to_left,
+                    member.value.reshape(member.node_count, -1) / len(members),
+                )
+                for member in members
+            ]
+        )
+        return TreeForm(
+            trees,
+            *((PROBABILITY, model.predict_proba) if classifies else (PREDICTION, model.predict)),
+        )
+    is_linear = type(model).__module__.startswith("sklearn.linear_model") or isinstance(
+        model, (*_LOG_ODDS_MODELS, LinearSVC, LinearSVR)
+    )
+    if is_linear and hasattr(model, "coef_") and not isinstance(model, _LINKED):
+        coefficients = np.atleast_2d(model.coef_).T
+        if not classifies:
+            return LinearForm(coefficients, PREDICTION, model.predict)
+        return LinearForm(
+            coefficients,
+            LOG_ODDS if isinstance(model, _LOG_ODDS_MODELS) else SCORE,
+            model.decision_function,
+        )
+    return None
