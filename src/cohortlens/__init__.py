@@ -4,6 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cohortlens.api.cohorts import load_cohort as load_cohort
+    from cohortlens.api.cohorts import simulate as simulate
+    from cohortlens.api.estimators import ForestClassifier as ForestClassifier
+    from cohortlens.api.estimators import ValueSelectedClassifier as ValueSelectedClassifier
+    from cohortlens.api.explanations import explain as explain
+    from cohortlens.api.prediction import predict as predict
+    from cohortlens.api.runs import load_run as load_run
+    from cohortlens.api.runs import render_report as render_report
+    from cohortlens.api.studies import run_markers as run_markers
+    from cohortlens.api.studies import run_selection as run_selection
+    from cohortlens.api.studies import run_valuation as run_valuation
     from cohortlens.api.values import value_subjects as value_subjects
     from cohortlens.errors import CohortError as CohortError
 
@@ -13,8 +24,15 @@ __version__ = "0.1.0"
 _HOMES = {
     "CohortError": "errors",
     "ForestClassifier": "api.estimators",
+    "ValueSelectedClassifier": "api.estimators",
     "explain": "api.explanations",
     "load_cohort": "api.cohorts",
+    "load_run": "api.runs",
+    "predict": "api.prediction",
+    "render_report": "api.runs",
+    "run_markers": "api.studies",
+    "run_selection": "api.studies",
+    "run_valuation": "api.studies",
     "simulate": "api.cohorts",
     "value_subjects": "api.values",
 }

@@ -1,6 +1,4 @@
-import sys
-
-from cohortlens.cli.main import main
+from cohortlens.cli.main import console
 
 if __name__ == "__main__":
-    sys.exit(main())
+    console()

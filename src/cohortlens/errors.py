@@ -11,6 +11,10 @@ class FitError(CohortError):
     """A model could not be fitted or gave unusable predictions."""
 
 
+class Resumable(CohortError):
+    """The disk or the cluster failed, and the same command can continue once it is put right."""
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Quote the first few items for a message, and count the rest."""
     quoted = [repr(str(item)[:80]) for item in items]

@@ -2,20 +2,23 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from functools import cache
+from itertools import chain
+from typing import Any, Protocol, Self, TypeVar
 
 import joblib
 from joblib.externals.loky import ProcessPoolExecutor
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from cohortlens.arrays import Array
 from cohortlens.errors import CohortError
 from cohortlens.seeds import Seed
 
 Result = dict[str, Array]
+Item = TypeVar("Item")
 
 # Long enough to hide the cost of a call, short enough to share out evenly and to interrupt.
 BLOCK_SECONDS = 0.05
@@ -41,25 +44,76 @@ class Progress(Protocol):
         """Receive a remark, such as the estimated time."""
 
 
-class Executor:
-    """Threads for compiled work, and processes for models that hold the GIL."""
+class Checkpoint(Protocol):
+    """Finished blocks, by the name of their seed."""
 
-    def __init__(self, n_jobs: int = -1, progress: Progress | None = None) -> None:
+    def get(self, key: str) -> Result | None: ...
+
+    def put(self, key: str, result: Result) -> None: ...
+
+
+class Cluster(Protocol):
+    """Workers on other machines."""
+
+    n_workers: int
+
+    def run(self, blocks: Iterable[Block]) -> Generator[Result, None, None]: ...
+
+
+@cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401 - SciPy brings a BLAS of its own, which must be found too
+
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> Any:
+    """BLAS sums in another order on more threads, and results must not depend on the cores."""
+    return _thread_pools().limit(limits=1)
+
+
+def in_order(
+    items: Iterable[Item], submit: Callable[[Item], Any], ahead: Callable[[], int]
+) -> Generator[Any, None, None]:
+    """Yield each item's result in order, with only a few submitted ahead of the reader."""
+    pending: deque[Any] = deque()
+    try:
+        for item in items:
+            pending.append(submit(item))
+            if len(pending) >= ahead():
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+class Executor:
+    """Threads for compiled work, processes for models that hold the GIL, or a cluster."""
+
+    def __init__(
+        self,
+        n_jobs: int = -1,
+        progress: Progress | None = None,
+        checkpoint: Checkpoint | None = None,
+        cluster: Cluster | None = None,
+    ) -> None:
         if n_jobs == 0:
             raise CohortError("The number of jobs cannot be 0. Use -1 for all cores.")
         cores = joblib.cpu_count()
-        self.n_workers = min(n_jobs, 4 * cores) if n_jobs > 0 else max(1, cores + 1 + n_jobs)
-        self._progress = progress
+        self._n_workers = min(n_jobs, 4 * cores) if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+        self._speed_up = cluster.n_workers if cluster else min(self._n_workers, cores)
+        self._progress, self._checkpoint, self._cluster = progress, checkpoint, cluster
         self._stage: str | None = None
-        self._span = (0.0, 1.0)
+        self._span, self._shown = (0.0, 1.0), 0.0
         self._processes: Any = None
 
     def __enter__(self) -> Self:
         self._resources = ExitStack()
-        # BLAS sums in another order on more threads, and results must not depend on the cores.
-        self._resources.enter_context(threadpool_limits(1))
-        self._threads = ThreadPoolExecutor(self.n_workers)
-        self._resources.callback(self._threads.shutdown, cancel_futures=True)
+        self._resources.enter_context(one_blas_thread())
+        self._threads = ThreadPoolExecutor(self._n_workers)
+        self._resources.callback(self._threads.shutdown, wait=False, cancel_futures=True)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -68,18 +122,50 @@ class Executor:
     def run(
         self, blocks: Iterable[Block], holds_gil: bool = False
     ) -> Generator[Result, None, None]:
-        """Yield each block's result in order. Only a few blocks run ahead of the reader."""
-        pending: deque[Future[Result]] = deque()
-        try:
-            for block in blocks:
-                pending.append(self._submit(block, holds_gil))
-                if len(pending) >= 3 * self.n_workers:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        finally:
-            for future in pending:
-                future.cancel()
+        """Yield each block's result in order, from the checkpoint if it is there."""
+        blocks = iter(blocks)
+        # Results are recorded in order, so those of an earlier attempt come first.
+        for block in blocks:
+            if (
+                self._checkpoint is None
+                or (result := self._checkpoint.get(str(block.seed))) is None
+            ):
+                yield from self._compute(block, blocks, holds_gil)
+                return
+            yield result
+
+    def _compute(
+        self, first: Block, rest: Iterator[Block], holds_gil: bool
+    ) -> Generator[Result, None, None]:
+        keys: deque[str] = deque()
+
+        def named() -> Iterator[Block]:
+            for block in chain([first], rest):
+                keys.append(str(block.seed))
+                yield block
+
+        if self._cluster:
+            results = self._cluster.run(named())
+        else:
+            pool = self._process_pool() if holds_gil and self._n_workers > 1 else self._threads
+            results = in_order(
+                named(),
+                lambda block: pool.submit(block.work, block.shared, block.seed, *block.arguments),
+                lambda: 4 * self._n_workers,
+            )
+        with closing(results):
+            for result in results:
+                key = keys.popleft()
+                if self._checkpoint is not None:
+                    self._checkpoint.put(key, result)
+                yield result
+
+    def _process_pool(self) -> Any:
+        if self._processes is None:
+            # The timeout ends the workers if this process is killed.
+            self._processes = ProcessPoolExecutor(self._n_workers, timeout=20, env=_ONE_THREAD)
+            self._resources.callback(self._processes.shutdown, kill_workers=True)
+        return self._processes
 
     def run_all(self, blocks: list[Block], holds_gil: bool = False) -> Iterator[Result]:
         """Like `run`, and report the share of blocks done as this step's progress."""
@@ -87,19 +173,26 @@ class Executor:
             self.advance(done / len(blocks))
             yield result
 
-    def _submit(self, block: Block, holds_gil: bool) -> "Future[Result]":
-        pool = self._threads
-        if holds_gil and self.n_workers > 1:
-            if self._processes is None:
-                self._processes = ProcessPoolExecutor(self.n_workers, env=_ONE_THREAD)
-                self._resources.callback(self._processes.shutdown, kill_workers=True)
-            pool = self._processes
-        return pool.submit(block.work, block.shared, block.seed, *block.arguments)
+    def announce(self, seconds: float, serial: float = 0) -> None:
+        """Tell the user how long work of this many seconds on one core should take."""
+        if self._progress:
+            total = serial + seconds / max(1, self._speed_up)
+            amount = (
+                f"{total / 3600:.1f} hours"
+                if total > 5400
+                else f"{total / 60:.0f} minutes"
+                if total > 90
+                else "a minute or less"
+            )
+            self._progress.tell(
+                f"Estimated time: about {amount}, on {self._speed_up} "
+                f"worker{'s' * (self._speed_up != 1)}."
+            )
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         """Report the enclosed work under a name of its own."""
-        self._stage, self._span = name, (0.0, 1.0)
+        self._stage, self._span, self._shown = name, (0.0, 1.0), 0.0
         self.advance(0)
         yield
         self.advance(1)
@@ -114,7 +207,7 @@ class Executor:
         self.advance(1)
         self._span = outer
 
-    def steps(self, items: Iterable[Any]) -> Iterator[tuple[int, Any]]:
+    def steps(self, items: Iterable[Item]) -> Iterator[tuple[int, Item]]:
         """Enumerate `items`, giving the loop's body an equal part of the current step for each."""
         items = list(items)
         for index, item in enumerate(items):
@@ -122,10 +215,11 @@ class Executor:
                 yield index, item
 
     def advance(self, done: float) -> None:
-        """Report the share done of the current step."""
+        """Report the share done of the current step. A bar never moves back."""
         if self._progress and self._stage:
             low, high = self._span
-            self._progress(self._stage, low + min(done, 1) * (high - low))
+            self._shown = max(self._shown, low + min(done, 1) * (high - low))
+            self._progress(self._stage, self._shown)
 
 
 def block_sizes(total: int, seconds_each: float, most: int = 4096) -> list[int]:

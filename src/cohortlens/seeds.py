@@ -25,6 +25,10 @@ class Seed:
         """Return this path's stream, from its start."""
         return np.random.default_rng(int.from_bytes(hashlib.sha256(str(self).encode()).digest()))
 
+    def state(self) -> int:
+        """Return one starting state, for a single fit."""
+        return int(self.states(1)[0])
+
     def states(self, count: int) -> Ints:
         """Return starting states for the kernels' generator. More of them extend fewer."""
         return self.generator().bit_generator.random_raw(count)

@@ -78,7 +78,11 @@ class Settings(
     )
     to: str | None = _option("sample", "CLASS", "to this one (cohorts: Dementia)")
     horizon: float | None = _option(
-        "sample", "MONTHS", "label conversion within this time", gt=0, allow_inf_nan=False
+        "sample",
+        "MONTHS",
+        "conversion within this time (markers: after the landmark)",
+        gt=0,
+        allow_inf_nan=False,
     )
 
     site: str | None = _option("roles", "COL", "the site; select also validates on sites left out")
@@ -104,7 +108,25 @@ class Settings(
         "accuracy",
     )
     budget: int | None = _option(
-        "method", "N", "model fits per valuation (default: until the values are precise)", gt=0
+        "method",
+        "N",
+        "model fits per valuation (default: until precise), or forests for markers (default 1000)",
+        gt=0,
+    )
+
+    explainer: Annotated[Literal["exact", "kernel"], BeforeValidator(_lower)] = _option(
+        "method",
+        "NAME",
+        "exact (default), or kernel for the paper's Kernel SHAP on probabilities",
+        "exact",
+    )
+
+    landmark: float | None = _option(
+        "markers",
+        "MONTHS",
+        "predict later conversion from the visits up to this time (default: from the data)",
+        gt=0,
+        allow_inf_nan=False,
     )
 
     seed: int = _option(

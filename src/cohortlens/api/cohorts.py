@@ -86,6 +86,8 @@ def describe(cohort: Cohort) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
             }
         ),
     }
+    if cohort.labels.min() < 0:
+        del tables["characteristics"]
     if cohort.losses is not None:
         tables["losses"] = cohort.losses
     summary = cohort.facts | {
@@ -94,7 +96,9 @@ def describe(cohort: Cohort) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
         "n_rows": len(subjects),
         "n_features": cohort.features.shape[1],
         "classes": list(cohort.classes),
-        "class_rows": np.bincount(cohort.labels).tolist(),
+        "class_rows": np.bincount(
+            cohort.labels[cohort.labels >= 0], minlength=len(cohort.classes)
+        ).tolist(),
         "notes": list(cohort.flow.notes),
     }
     if FOLLOW_UP in context:

@@ -4,15 +4,22 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import check_consistent_length, check_random_state, get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from cohortlens.api.inputs import training_data
 from cohortlens.arrays import Array, Floats, Ints
 from cohortlens.errors import CohortError
+from cohortlens.execution import Executor
 from cohortlens.learners.base import Sample
+from cohortlens.learners.estimator import unseeded
 from cohortlens.learners.forest import Forest
+from cohortlens.seeds import Seed
+from cohortlens.selection.screen import Screen
 
 
 class _Classifier(ClassifierMixin, BaseEstimator):
@@ -78,3 +85,68 @@ class ForestClassifier(_Classifier):
         check_is_fitted(self)
         rows = validate_data(self, X, reset=False, dtype=np.float32, ensure_all_finite="allow-nan")
         return self.explained_model_.predict_proba(rows)[:, : len(self.classes_)]
+
+
+class ValueSelectedClassifier(_Classifier):
+    """Fit a classifier on the subjects that `cohortlens select` would keep.
+
+    Args:
+        estimator: The classifier to fit; None is `ForestClassifier()`.
+        random_state: The seed of the selection, and of an estimator that has none.
+        n_jobs: Threads for the selection.
+
+    Attributes:
+        kept_: A boolean mask over the training rows.
+        agreement_: Per row, the out-of-bag probability of its subject's own label.
+        estimator_: The fitted classifier.
+    """
+
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012 - scikit-learn's own convention
+
+    def __init__(self, estimator: Any = None, random_state: Any = 0, n_jobs: int = 1) -> None:
+        self.estimator, self.random_state, self.n_jobs = estimator, random_state, n_jobs
+
+    def _rows(self, X: Any, reset: bool) -> Any:
+        """Pass a DataFrame on as it is, since a pipeline may want its text columns."""
+        if isinstance(X, pd.DataFrame):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        return validate_data(self, X, reset=reset, ensure_all_finite="allow-nan")
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Select and fit. `groups` names each row's subject, whose rows stay or go together."""
+        y = validate_data(self, y=y)
+        rows, labels, state = self._rows(X, reset=True), self._labels(y), self._state()
+        check_consistent_length(rows, y)
+        self.kept_, self.agreement_ = np.ones(len(y), bool), np.ones(len(y))
+        if len(self.classes_) > 1:
+            data = training_data(rows, labels, groups)[0]
+            with Executor(self.n_jobs) as executor:
+                opinion = Screen(data)(Seed(state), executor)
+            self.kept_, self.agreement_ = (
+                opinion.kept[data.subjects],
+                opinion.agreement[data.subjects],
+            )
+        estimator = (
+            ForestClassifier(random_state=None) if self.estimator is None else clone(self.estimator)
+        )
+        estimator.set_params(**dict.fromkeys(unseeded(estimator), state))
+        self.estimator_ = self.explained_model_ = estimator.fit(rows[self.kept_], y[self.kept_])
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Return the fitted classifier's classes."""
+        check_is_fitted(self)
+        return np.asarray(self.estimator_.predict(self._rows(X, reset=False)))
+
+    @available_if(lambda self: self.estimator is None or hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the fitted classifier's probabilities, which removal makes too confident."""
+        check_is_fitted(self)
+        return np.asarray(self.estimator_.predict_proba(self._rows(X, reset=False)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = (
+            self.estimator is None or get_tags(self.estimator).input_tags.allow_nan
+        )
+        return tags

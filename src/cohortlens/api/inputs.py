@@ -91,7 +91,7 @@ def validation_data(
         names = map(str, _as_column(valid[2], len(table), "groups_valid"))
         refuse_shared_subjects(list(map(str, identifiers)), list(names), "validation")
     else:
-        _refuse_copied_rows(train.features, table)
+        refuse_copied_rows(train.features, table, "validation")
     return Dataset(table, labels, np.arange(len(table)), np.ones(len(table)), train.classes)
 
 
@@ -100,16 +100,15 @@ def refuse_shared_subjects(training: list[str], other: list[str], role: str) -> 
         raise CohortError(
             f"The training and {role} sets share {len(shared)} of their subjects (first: "
             f"{shared[0]!r}), "
-            "which would bias the results. Split by subject, not by visit."
+            "which would bias the results. Split by subject, not by visit; different people need "
+            "different names."
         )
 
 
-def _refuse_copied_rows(train: pd.DataFrame, valid: pd.DataFrame) -> None:
+def refuse_copied_rows(train: pd.DataFrame, valid: pd.DataFrame, role: str) -> None:
     """Without identifiers, a shared subject shows as a named index entry, or as a copied row."""
     if train.index.name is not None and train.index.name == valid.index.name:
-        refuse_shared_subjects(
-            list(map(str, train.index)), list(map(str, valid.index)), "validation"
-        )
+        refuse_shared_subjects(list(map(str, train.index)), list(map(str, valid.index)), role)
     known, rows = (pd.util.hash_pandas_object(table, index=False) for table in (train, valid))
     copied = rows.isin(known).to_numpy()
     # Coarse features repeat by chance, and then they repeat within each set too.
@@ -120,10 +119,10 @@ def _refuse_copied_rows(train: pd.DataFrame, valid: pd.DataFrame) -> None:
         and (copied.sum() > 2 * len(rows) / len(known) + 5 or _all_distinct(train))
     ):
         raise CohortError(
-            f"{copied.sum()} validation rows also stand in the training set (first: row "
+            f"{copied.sum()} {role} rows also stand in the training set (first: row "
             f"{copied.argmax()}), "
             "so the two share subjects, which would bias their values. Split by subject, "
-            "or pass groups for both sets if these are different people."
+            "or name the subjects of both sets if these are different people."
         )
 
 

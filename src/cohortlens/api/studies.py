@@ -1,95 +1,272 @@
 """Run a study from the user's files to its report."""
 
+import hashlib
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cohortlens.api.cluster import connected
+from cohortlens.api.cohorts import Data, data_of, describe, settings_for
+from cohortlens.api.inputs import refuse_copied_rows, refuse_shared_subjects
+from cohortlens.api.runs import Run, load_run
+from cohortlens.cohort import comparison
 from cohortlens.cohort.assemble import assemble
+from cohortlens.cohort.model import Cohort, Purpose
+from cohortlens.cohort.newcomers import external_cohort
+from cohortlens.errors import CohortError
 from cohortlens.execution import Executor, Progress
-from cohortlens.learners.dataset import Dataset
+from cohortlens.learners.base import Learner
+from cohortlens.learners.predictor import Predictor
 from cohortlens.learners.registry import learner_for
-from cohortlens.report.html import render_report
-from cohortlens.report.select import document
 from cohortlens.results import Kind, Results
 from cohortlens.seeds import Seed
-from cohortlens.selection.nested import cross_validate, removal_curve
-from cohortlens.selection.procedure import Procedure, select
 from cohortlens.settings import Settings
 from cohortlens.stats.metrics import metric_named
-from cohortlens.stats.performance import calibration_curves, paired_difference, performance
-from cohortlens.store.folder import require_empty, write_file, write_results
-from cohortlens.tables.files import read_table
-from cohortlens.valuation.game import Problem
-from cohortlens.valuation.methods import default_method, method_named
-from cohortlens.valuation.result import SubjectValues
+from cohortlens.store.folder import claimed, identity_of, require_available
+from cohortlens.store.models import StoredModel, model_files
+
+Tables = dict[str, pd.DataFrame]
+Computed = tuple[dict[str, Any], Tables, Predictor | None]
 
 
-def run_study(
-    kind: Kind, settings: Settings, out: Path, n_jobs: int, progress: Progress | None
-) -> str:
-    require_empty(out)
-    assert settings.data
-    cohort = assemble(read_table(settings.data), settings)
-    subjects, names = pd.factorize(cohort.subjects)
-    data = Dataset(cohort.features, cohort.labels, subjects, np.ones(len(subjects)), cohort.classes)
-    learner, metric, seed = (
-        learner_for(settings.model),
-        metric_named(settings.metric),
-        Seed(settings.seed),
-    )
-    problem = Problem(data, None, learner, metric, seed / "values")
-    method = (
-        method_named(settings.method)
-        if settings.method
-        else default_method(problem, settings.budget)
-    )
-    summary = {
-        "n_subjects": len(names),
-        "n_rows": len(subjects),
-        "classes": cohort.classes,
-        "metric": metric.name,
-        "notes": cohort.flow.notes,
-        "simulated": cohort.simulated,
-    }
-    tables = {
-        "subjects": pd.DataFrame({"subject": names, "label": np.array(cohort.classes)[data.strata]})
-    }
-    with Executor(n_jobs, progress) as executor:
-        if kind == "value":
-            with executor.stage("Valuing"):
-                tables["values"] = SubjectValues.of(
-                    method(problem, settings.budget, executor), names, method.name, metric.name
-                ).to_frame()
-        else:
-            data.require_per_class(10, "select")
-            procedure = Procedure(learner, method, metric, settings.budget)
-            with executor.stage("Outer folds"):
-                held = cross_validate(data, procedure, seed / "outer", executor)
-            with executor.stage("All subjects"):
-                final = select(data, procedure, seed, executor)
-            tables["values"] = (
-                SubjectValues.of(final.values, names, method.name, metric.name)
-                .to_frame()
-                .assign(kept=final.kept)
+@dataclass(frozen=True)
+class Place:
+    """Where a run is computed and kept. None of this changes its results."""
+
+    out: str | Path | None = None
+    n_jobs: int = -1
+    scheduler: Any = None
+    progress: Progress | None = None
+
+
+def fingerprint(*cohorts: Cohort | None, extra: bytes = b"") -> str:
+    """Hash what is analysed, so that a moved or re-saved file is still the same data."""
+    digest = hashlib.sha256(extra)
+    for cohort in filter(None, cohorts):
+        digest.update(
+            repr(
+                (cohort.classes, list(cohort.features), list(cohort.context), cohort.flow.steps)
+            ).encode()
+        )
+        for table in (
+            cohort.keys().assign(label=cohort.labels, weight=cohort.weights),
+            cohort.features,
+            cohort.context,
+        ):
+            if table.shape[1]:
+                digest.update(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
+    return digest.hexdigest()
+
+
+def conduct(
+    kind: Kind,
+    settings: Settings,
+    cohort: Cohort,
+    data_hash: str,
+    place: Place,
+    compute: Callable[[Executor], Computed],
+) -> Run:
+    """Compute a run, or continue or reopen the one in `place.out`, then store and render it."""
+    with ExitStack() as stack:
+        folder = None
+        if place.out is not None:
+            folder = stack.enter_context(
+                claimed(Path(place.out), identity_of(kind, settings, data_hash))
             )
-            tables["performance"] = performance(held.selected, data.outcomes, seed / "intervals")
-            tables["calibration"] = calibration_curves(held.selected, data.outcomes)
-            tables["removal_curve"] = removal_curve(
-                held.curves, metric, data.outcomes, seed / "intervals"
+            if folder.finished:
+                return load_run(folder.path)
+        with ExitStack() as working:
+            cluster = working.enter_context(connected(place.scheduler, place.progress))
+            checkpoint = working.enter_context(folder.checkpoint()) if folder else None
+            summary, tables, predictor = compute(
+                working.enter_context(Executor(place.n_jobs, place.progress, checkpoint, cluster))
             )
-            gain = paired_difference(
-                metric, held.selected, held.everyone, data.outcomes, seed / "intervals"
-            )
-            summary |= {
-                "auc": tables["performance"]["estimate"][0],
-                "gain": gain[0],
-                "gain_interval": gain[1:],
-                "removed_per_fold": [int((~fold.kept).sum()) for fold in held.folds],
+        about, described = describe(cohort)
+        results = Results(kind, settings, about | summary, described | tables)
+        if folder is None:
+            return Run.of(results, None)
+
+        from cohortlens.report.pages import render
+
+        if place.progress:
+            place.progress.tell("Drawing the report")
+        files = render(results)
+        if predictor:
+            facts = cohort.facts | {
+                name: about[name] for name in ("classes", "horizon") if name in about
             }
-    results = Results(kind, settings, summary, tables)
-    write_results(out, results)
-    report = document(results)
-    for name, content in render_report(report).items():
-        write_file(out / name, content)
-    return report.findings[0]
+            facts |= {
+                "volumes": cohort.volumes,
+                "profile": comparison.profile(cohort.features[predictor.columns]),
+            }
+            files |= model_files(StoredModel(predictor, facts))
+        folder.save(results, files)
+        folder.tidy(extendable=kind in ("value", "select") and settings.budget is not None)
+        return Run.of(results, folder.path)
+
+
+def _begin(
+    data: Data | Cohort | None, purpose: Purpose, out: str | Path | None, options: dict[str, Any]
+) -> tuple[Cohort, Settings, Learner]:
+    model = options.get("model")
+    is_named = model is None or isinstance(model, str)
+    if not is_named:  # its parameters are part of the run's identity
+        parameters = sorted(
+            (name, repr(value)) for name, value in learner_for(model).estimator.get_params().items()
+        )  # type: ignore[attr-defined]
+        options = options | {
+            "model": f"{type(model).__name__} "
+            f"{hashlib.sha256(repr(parameters).encode()).hexdigest()[:12]}"
+        }
+    settings = settings_for(data, options)
+    learner = learner_for(settings.model if is_named else model)
+    metric_named(settings.metric)
+    if out is not None:
+        require_available(Path(out))
+    cohort = (
+        data if isinstance(data, Cohort) else assemble(data_of(data, settings), settings, purpose)
+    )
+    return cohort, settings, learner
+
+
+def run_valuation(
+    data: Data | Cohort | None = None,
+    out: str | Path | None = None,
+    *,
+    n_jobs: int = -1,
+    scheduler: Any = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Run:
+    """Give each subject a value, as `cohortlens value` does. Arguments as in `run_selection`."""
+    from cohortlens.selection.outputs import dataset_of, values_tables
+    from cohortlens.selection.valuing import Valuation
+    from cohortlens.valuation.game import Problem
+
+    cohort, settings, learner = _begin(data, "select", out, options)
+
+    def compute(executor: Executor) -> Computed:
+        rows, names = dataset_of(cohort)
+        valuation = Valuation.plan(
+            Problem(
+                rows, None, learner, metric_named(settings.metric), Seed(settings.seed) / "values"
+            ),
+            settings,
+        )
+        executor.announce(valuation.seconds)
+        values = valuation.run(names, executor)
+        auc = valuation.held_out_auc(executor)
+        summary = {
+            "valuation": values.summary(),
+            "too_large_for_shapley": valuation.fell_back,
+            "model": learner.name,
+            "auc": auc.estimate,
+            "auc_interval": list(auc[1:]),
+        }
+        return summary, values_tables(values, rows), None
+
+    return conduct(
+        "value",
+        settings,
+        cohort,
+        fingerprint(cohort),
+        Place(out, n_jobs, scheduler, progress),
+        compute,
+    )
+
+
+def run_selection(
+    data: Data | Cohort | None = None,
+    out: str | Path | None = None,
+    *,
+    n_jobs: int = -1,
+    scheduler: Any = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Run:
+    """Run the first paper's study, as `cohortlens select` does.
+
+    Args:
+        data: A file, a download's folder, a DataFrame, or a cohort from `load_cohort`.
+        out: The run folder. With None, nothing is written.
+        n_jobs: Workers; -1 uses all cores.
+        scheduler: A Dask client, or its scheduler's address.
+        progress: Receives progress; see `cohortlens.execution.Progress`.
+        **options: The command line's options, such as `label="outcome"` or `quick=True`.
+            `model` may also be a scikit-learn classifier, and `external` a DataFrame.
+
+    Raises:
+        CohortError: If the input is unusable, or `out` holds something else.
+    """
+    from cohortlens.selection import default, paper
+
+    second = options.pop("external") if isinstance(options.get("external"), pd.DataFrame) else None
+    cohort, settings, learner = _begin(data, "select", out, options)
+    known, second = (
+        comparison.profile(cohort.features),
+        settings.external if second is None else second,
+    )
+    if second is None and settings.external_volumes:
+        raise CohortError("--external-volumes needs --external.")
+    external = None if second is None else external_cohort(second, settings, cohort, known)
+    if external and (cohort.name or settings.id):
+        refuse_shared_subjects(list(cohort.subjects), list(external.subjects), "external")
+    elif external:
+        refuse_copied_rows(cohort.features, external.features, "external")
+
+    def compute(executor: Executor) -> Computed:
+        outputs, predictor = (paper if settings.protocol == "paper" else default).run(
+            cohort, external, learner, settings, executor
+        )
+        outputs.summary["model"] = learner.name
+        if external:
+            outputs.summary["external"], described = describe(external)
+            outputs.tables |= {
+                f"external_{name}": described[name]
+                for name in ("flow", "exclusions", "characteristics")
+            }
+            outputs.tables["external_features"] = comparison.differences(
+                external.features[predictor.columns], known
+            )
+        return outputs.summary, outputs.tables, predictor
+
+    return conduct(
+        "select",
+        settings,
+        cohort,
+        fingerprint(cohort, external),
+        Place(out, n_jobs, scheduler, progress),
+        compute,
+    )
+
+
+def run_markers(
+    data: Data | Cohort | None = None,
+    out: str | Path | None = None,
+    *,
+    n_jobs: int = -1,
+    scheduler: Any = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Run:
+    """Run the second paper, as `cohortlens markers` does. Arguments as in `run_selection`."""
+    from cohortlens.markers import study
+
+    cohort, settings, learner = _begin(data, "markers", out, options)
+    if learner.name != "forest":
+        raise CohortError("markers always uses the forest. Leave out the model.")
+    if cohort.features.isna().to_numpy().any() or np.any(cohort.weights != 1):
+        raise CohortError("markers needs complete visits. Load the cohort with purpose='markers'.")
+    return conduct(
+        "markers",
+        settings,
+        cohort,
+        fingerprint(cohort),
+        Place(out, n_jobs, scheduler, progress),
+        lambda executor: study.run(cohort, settings, executor),
+    )

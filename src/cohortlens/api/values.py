@@ -3,6 +3,7 @@
 from numbers import Integral
 from typing import Any
 
+from cohortlens.api.cluster import connected
 from cohortlens.api.inputs import training_data, validation_data
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
@@ -25,6 +26,7 @@ def value_subjects(
     budget: int | None = None,
     seed: int = 0,
     n_jobs: int = -1,
+    scheduler: Any = None,
 ) -> SubjectValues:
     """Estimate how much each subject adds to a model's held-out score.
 
@@ -41,6 +43,7 @@ def value_subjects(
         budget: Model fits, over all folds. None runs until the values are precise, under a cap.
         seed: The same seed gives the same bits for any `n_jobs`.
         n_jobs: Workers; -1 uses all cores.
+        scheduler: A Dask client, or its scheduler's address, to do the fits instead.
 
     Raises:
         CohortError: If the input is unusable or a fit fails.
@@ -59,6 +62,6 @@ def value_subjects(
     problem = Problem(
         train, valid, learner_for(model), metric_named(metric), Seed(int(seed)) / "values"
     )
-    with Executor(n_jobs) as executor:
+    with connected(scheduler) as cluster, Executor(n_jobs, cluster=cluster) as executor:
         estimate = estimator(problem, budget, executor)
     return SubjectValues.of(estimate, subjects, method, metric)

@@ -1,9 +1,10 @@
 """One function per command. Each imports what it needs, so that none waits for the others."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cohortlens.cli.terminal import say, show_table
+from cohortlens.cli.terminal import progress_bars, say, show_table
 
 
 def inspect(
@@ -69,3 +70,48 @@ def simulate(folder: Path, subjects: int | None, seed: int) -> None:
         f"Wrote simulated downloads to {folder / 'adni'} and {folder / 'aibl'}. No row describes "
         "a real person."
     )
+
+
+def _conclude(run: Any) -> None:
+    say()
+    for note in run.summary["notes"]:
+        say(f"Note: {note}")
+    for line in (*run.banners, run.findings[0]):
+        say(line)
+    say(f"Report: {run.folder / 'report.html'}")
+
+
+def _study(function: str, data: Any, out: Path, jobs: int, **options: Any) -> None:
+    from cohortlens.api import studies
+
+    with progress_bars() as progress:
+        run = getattr(studies, function)(data, out, n_jobs=jobs, progress=progress, **options)
+    _conclude(run)
+
+
+value = partial(_study, "run_valuation")
+select = partial(_study, "run_selection")
+markers = partial(_study, "run_markers")
+
+
+def predict(run: Path, data: str, out: Path, jobs: int, **options: Any) -> None:
+    from cohortlens.api import prediction
+
+    with progress_bars() as progress:
+        result = prediction.predict(run, data, out, n_jobs=jobs, progress=progress, **options)
+    _conclude(result)
+
+
+def report(run: Path) -> None:
+    from cohortlens.api.runs import render_report
+
+    _conclude(render_report(run))
+
+
+def demo(out: Path, subjects: int | None, seed: int, **options: Any) -> None:
+    from cohortlens.store.files import refuse_other_files
+
+    refuse_other_files(out, ("simulated", "select", "markers"))
+    simulate(data := out / "simulated", subjects, seed)
+    select(data / "adni", out / "select", external=data / "aibl", seed=seed, **options)
+    markers(data / "adni", out / "markers", seed=seed, **options)

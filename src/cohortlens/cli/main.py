@@ -1,14 +1,18 @@
 """Run a command and choose the exit status."""
 
+import multiprocessing
+import os
+import signal
 import sys
 
-from cohortlens.cli.parser import build_parser
 from cohortlens.errors import CohortError
 
 DONE, BAD_INPUT, INTERRUPTED = 0, 2, 130
 
 
 def main(arguments: list[str] | None = None) -> int:
+    from cohortlens.cli.parser import build_parser  # after `console` has taken over Ctrl-C
+
     options = vars(build_parser().parse_args(arguments))
     try:
         from cohortlens.cli import commands
@@ -17,7 +21,21 @@ def main(arguments: list[str] | None = None) -> int:
     except CohortError as error:
         print(f"cohortlens: {error}", file=sys.stderr)
         return BAD_INPUT
-    except KeyboardInterrupt:
-        print("\ncohortlens: interrupted. Run the same command again to continue.", file=sys.stderr)
-        return INTERRUPTED
     return DONE
+
+
+def _interrupt(*_: object) -> None:
+    """Leave at once: files are written whole and finished blocks are in the checkpoint."""
+    show_cursor = b"\x1b[?25h" * sys.stderr.isatty()
+    os.write(
+        2, show_cursor + b"\ncohortlens: interrupted. Run the same command again to continue.\n"
+    )
+    for worker in multiprocessing.active_children():
+        worker.terminate()
+    os._exit(INTERRUPTED)
+
+
+def console() -> None:
+    """The `cohortlens` program."""
+    signal.signal(signal.SIGINT, _interrupt)
+    sys.exit(main())

@@ -36,10 +36,16 @@ def gather(
     return source, attach_volumes(source, source.scans) if source.scans and with_scans else None
 
 
-def assemble(data: Path | pd.DataFrame, settings: Settings, purpose: Purpose) -> Cohort:
-    source, scans = gather(
-        data, settings, purpose == "select" or bool(settings.volumes or settings.features)
-    )
+def _volumes_of(source: Source, scans: pd.DataFrame | None) -> list[str]:
+    return [
+        name for name in (*SUMMED_VOLUMES, *VOLUMES) if scans is not None and name in source.columns
+    ]
+
+
+def eligible(
+    source: Source, scans: pd.DataFrame | None, settings: Settings, purpose: Purpose
+) -> tuple[pd.DataFrame, list[str], Censoring | None, dict[str, Any]]:
+    """Return the rows to analyse with their `label`, the classes, any censoring, and facts."""
     flow, label = source.flow, label_column(source, settings)
     rows = restrict(source.visits.assign(label=source.columns[label]), source, settings)
     converting = bool(
@@ -50,33 +56,41 @@ def assemble(data: Path | pd.DataFrame, settings: Settings, purpose: Purpose) ->
     facts: dict[str, Any] = {"simulated": source.simulated, "time_in_months": source.time_in_months}
     if converting:
         rows, classes = _label_conversion(rows, source, settings, purpose, facts)
+    elif settings.horizon and purpose == "select":
+        raise CohortError(
+            "--horizon needs a conversion label: a cohort's download, or --time with --from and "
+            "--to."
+        )
     else:
-        if settings.horizon:
-            raise CohortError(
-                "--horizon needs a conversion label: a cohort's download, or --time with --from "
-                "and --to."
-            )
         classes = ordered_classes(rows["label"].rename(label), settings, source, purpose)
         rows = flow.keep(rows, rows["label"].notna(), "No diagnosis" if source.name else "No label")
         rows = flow.keep(rows, rows["label"].isin(classes), "Not one of the chosen classes")
 
-    volumes = [
-        name for name in (*SUMMED_VOLUMES, *VOLUMES) if scans is not None and name in source.columns
-    ]
-    if scans is not None and _uses_volumes(source, settings, volumes):
+    volumes = _volumes_of(source, scans)
+    if scans is not None and source.scans and _uses_volumes(source, settings, volumes):
         rows = require_scans(rows, scans, flow, "baseline scan" if converting else "scan")
-        facts["atlas"], facts["tool"] = source.scans.atlas, source.scans.tool  # type: ignore[union-attr]
+        facts["atlas"], facts["tool"] = source.scans.atlas, source.scans.tool
         _note_volumes(rows, volumes, facts, flow)
     elif source.name and purpose == "select" and not settings.features and scans is None:
         flow.notes.append(
             "The data holds no brain volumes, so the paper's MRI features are absent. Add them "
             "with --volumes."
         )
-    censoring = None
-    if converting:
-        rows, censoring = _at_horizon(rows, settings.horizon, flow)
-        rows["label"] = np.array(classes)[rows["converted"].astype(int)]
+    if not converting:
+        return rows, classes, None, facts
+    rows, censoring = _at_horizon(rows, settings.horizon, flow)
+    rows = rows.drop(columns=["time", "months"]).assign(
+        label=np.array(classes)[rows["converted"].astype(int)]
+    )
+    return rows, classes, censoring, facts
 
+
+def assemble(data: Path | pd.DataFrame, settings: Settings, purpose: Purpose) -> Cohort:
+    source, scans = gather(
+        data, settings, purpose == "select" or bool(settings.volumes or settings.features)
+    )
+    rows, classes, censoring, facts = eligible(source, scans, settings, purpose)
+    flow, label, volumes = source.flow, label_column(source, settings), _volumes_of(source, scans)
     names = choose_features(
         source, rows.index, (label, _codes(rows, classes)), volumes, settings, purpose
     )
@@ -92,7 +106,7 @@ def assemble(data: Path | pd.DataFrame, settings: Settings, purpose: Purpose) ->
         classes = [name for name in classes if name not in empty]
     return build(
         source,
-        rows.drop(columns=["time", "months"]) if converting else rows,
+        rows,
         settings,
         classes,
         names,

@@ -32,9 +32,7 @@ def read_source(data: Path | pd.DataFrame, settings: Settings, asked: list[str])
     else:
         headers = headers_under(data) if data.is_dir() else {data: read_header(data)}
         # With --id, a file is the user's own table, even if it began as a cohort's.
-        reader = (
-            _reader_for(headers) if data.is_dir() or not (settings.id and settings.label) else None
-        )
+        reader = _reader_for(headers) if data.is_dir() or not settings.id else None
         if reader is None and data.is_dir():
             raise CohortError(
                 f"The folder {str(data)!r} holds no table of diagnoses from {listing(READERS)}. "

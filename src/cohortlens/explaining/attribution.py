@@ -150,21 +150,25 @@ def explain_predictor(
     executor: Executor,
     by_kernel: bool = False,
 ) -> Attribution:
-    """Explain a study's model against its training rows: one value per feature and class."""
+    """Explain a study's model against its background: one value per feature and class."""
     transform, background, samples = predictor.transform, predictor.background, None
     if by_kernel or exact_form(predictor.model) is None:
-        chosen = (seed / "background").generator().permutation(len(background))[:KERNEL_BACKGROUND]
-        background, samples = background.take(chosen, axis=0), KERNEL_SAMPLES
+        background, samples = background[:KERNEL_BACKGROUND], KERNEL_SAMPLES
     player_of = transform.column_of_output if isinstance(transform, Encoder) else None
     result = attribute(
-        predictor.model, transform(features), background, seed, executor, player_of, samples
+        predictor.model,
+        transform(features[predictor.columns]),
+        background,
+        seed,
+        executor,
+        player_of,
+        samples,
     )
-    if result.values.shape[2] > 1:
-        return result
-    mirrored = np.array([-1, 1])  # the log-odds of one class are minus those of the other
-    return Attribution(
-        result.values * mirrored, result.base_values * mirrored, result.units, result.exact
-    )
+    # The log-odds of one of two classes are minus those of the other.
+    sides = np.array([-1, 1] if result.values.shape[2] == 1 else [1])
+    values = np.zeros((*features.shape, max(sides.size, result.values.shape[2])))
+    values[:, features.columns.get_indexer(pd.Index(predictor.columns))] = result.values * sides
+    return Attribution(values, result.base_values * sides, result.units, result.exact)
 
 
 def shap_table(

@@ -47,7 +47,7 @@ def kernel_shap(
     numbers = np.repeat(np.arange(len(pool), dtype=float)[:, None], player_of.max() + 1, axis=1)
     with _GLOBAL_GENERATOR:  # shap draws from NumPy's global state, which belongs to the user
         state = np.random.get_state()  # noqa: NPY002
-        np.random.seed(int(seed.states(1)[0]) % 2**32)  # noqa: NPY002
+        np.random.seed(seed.state() % 2**32)  # noqa: NPY002
         try:
             explainer = shap.KernelExplainer(mixed_output, numbers[len(rows) :])
             values = explainer.shap_values(

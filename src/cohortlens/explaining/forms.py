@@ -45,9 +45,6 @@ class TreeForm:
             values[implied] = -values.sum(axis=0)
         return values.T / len(background)
 
-    def seconds_per_row(self) -> float:
-        return 5e-9 * len(self.trees.feature)
-
 
 @dataclass(frozen=True, eq=False)
 class LinearForm:
@@ -61,9 +58,6 @@ class LinearForm:
         """Return values (n_rows, n_players, n_outputs)."""
         terms = (rows - background.mean(axis=0))[:, :, None] * self.coefficients
         return np.add.reduceat(terms, np.flatnonzero(np.diff(player_of, prepend=-1)), axis=1)
-
-    def seconds_per_row(self) -> float:
-        return 1e-8 * self.coefficients.size
 
 
 Form = TreeForm | LinearForm

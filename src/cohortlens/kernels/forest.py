@@ -106,6 +106,9 @@ def _grow_tree(
             if recipe.keep_trees:
                 trees.feature[node], trees.threshold[node] = feature, threshold
                 trees.left[node], trees.right[node] = n_nodes, n_nodes + 1
+                trees.value[node, 0] = score
+                for count in space.class_count:
+                    trees.value[node, 0] -= count * count / total
             right = (n_nodes + 1, start + n_left, stop, ask_start + n_asked_left, ask_stop)
             for field in range(5):
                 stack[waiting, field] = right[field]
@@ -175,7 +178,8 @@ def grow_forests(
 
     Each forest's rows must be grouped by ascending class, with any repeats side by side.
     With `keep_trees`, the batch holds one forest, and its nodes go to `trees`, which must start as
-    all leaves and have room for twice the rows per tree.
+    all leaves and have room for twice the rows per tree. The first value of an inner node is its
+    cut's decrease in impurity.
     """
     (n_features, n_rows), n_queries = table.values.shape, batch.queries.shape[1]
     votes = np.zeros((batch.states.size, n_queries, table.n_classes))

@@ -22,6 +22,10 @@ class BoostingModel:
 
     booster: xgboost.Booster
 
+    @classmethod
+    def from_json(cls, content: bytes) -> "BoostingModel":
+        return cls(xgboost.Booster({"nthread": 1}, model_file=bytearray(content)))
+
     def predict_proba(self, features: Any) -> Floats:
         output = np.asarray(self.booster.inplace_predict(features), float)
         return np.column_stack([1 - output, output]) if output.ndim == 1 else output

@@ -14,6 +14,7 @@ from cohortlens.learners.base import Learner, Sample, Subsets
 from cohortlens.learners.encoding import Encoder
 from cohortlens.seeds import Seed
 from cohortlens.stats.performance import Outcomes
+from cohortlens.stats.survival import Censoring
 
 Transform = Callable[[pd.DataFrame], Any]
 
@@ -27,6 +28,7 @@ class Dataset:
     subjects: Ints
     weights: Floats
     classes: tuple[str, ...]
+    censoring: Censoring | None = None  # the follow-up behind the weights
 
     @cached_property
     def n_subjects(self) -> int:
@@ -65,9 +67,19 @@ class Dataset:
         """Return the subjects marked in `chosen`, renumbered in the same order."""
         rows = self.rows_of(chosen)
         subjects = (np.cumsum(chosen) - 1)[self.subjects[rows]]
+        censoring = self.censoring.take(rows) if self.censoring else None
         return Dataset(
-            self.features.take(rows), self.labels[rows], subjects, self.weights[rows], self.classes
+            self.features.take(rows),
+            self.labels[rows],
+            subjects,
+            self.weights[rows],
+            self.classes,
+            censoring,
         )
+
+    def reweighted(self) -> "Dataset":
+        """Weight these subjects on their own, so that no held-out outcome enters a fit."""
+        return replace(self, weights=self.censoring.weights()) if self.censoring else self
 
     def with_columns(self, names: list[str]) -> "Dataset":
         return replace(self, features=self.features[names])

@@ -26,6 +26,15 @@ class EstimatorModel:
         return np.eye(len(self.estimator.classes_))[self.estimator.predict(features)]
 
 
+def unseeded(estimator: Any) -> list[str]:
+    """Return the estimator's `random_state` parameters that are None."""
+    return [
+        name
+        for name, value in estimator.get_params().items()
+        if name.endswith("random_state") and value is None
+    ]
+
+
 class Estimator(ForeignLearner):
     """Fits clones of the user's estimator. A `random_state` left at None is drawn from the seed."""
 
@@ -46,11 +55,7 @@ class Estimator(ForeignLearner):
         self.takes_raw_table = isinstance(estimator, Pipeline)
         self.gives_probabilities = hasattr(estimator, "predict_proba")
         parameters = self.estimator.get_params()
-        self._unseeded = [
-            name
-            for name, value in parameters.items()
-            if name.endswith("random_state") and value is None
-        ]
+        self._unseeded = unseeded(self.estimator)
         self.is_random = bool(self._unseeded)
         # Fits already run side by side, and threaded sums would not repeat to the bit.
         self.estimator.set_params(

@@ -9,7 +9,7 @@ from cohortlens.arrays import Floats, Ints
 from cohortlens.kernels.coalitions import sort_subsets
 from cohortlens.kernels.cuts import RankedTable, cut_space
 from cohortlens.kernels.forest import Batch, Recipe, blank_trees, grow_forests
-from cohortlens.kernels.trees import Trees, predict_trees
+from cohortlens.kernels.trees import LEAF, Trees, predict_trees
 from cohortlens.learners.base import Learner, Refitter, Sample, Subsets
 
 
@@ -21,6 +21,18 @@ class ForestModel:
 
     def predict_proba(self, features: Any) -> Floats:
         return predict_trees(self.trees, np.ascontiguousarray(features, np.float32))
+
+    def importances(self, n_features: int) -> Floats:
+        """Return each feature's share of the decrease in impurity, averaged over the trees."""
+        cuts = np.flatnonzero(self.trees.feature != LEAF)
+        tree, gain = (
+            np.searchsorted(self.trees.roots, cuts, "right") - 1,
+            self.trees.value[cuts, 0].clip(1e-12),
+        )
+        shares = np.bincount(
+            self.trees.feature[cuts], gain / np.bincount(tree, gain)[tree], n_features
+        )
+        return np.asarray(shares / max(shares.sum(), 1))
 
 
 @dataclass(frozen=True)

@@ -5,70 +5,112 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cohortlens.arrays import Floats
+from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.execution import Executor
 from cohortlens.learners.dataset import Dataset
 from cohortlens.seeds import Seed
 from cohortlens.selection.procedure import Procedure, Selected, select
-from cohortlens.selection.removal import keep_all_but, random_like, refit_without
+from cohortlens.selection.removal import random_like, refit_without, without_share
 from cohortlens.stats.intervals import percentile_interval, resample_subjects
-from cohortlens.stats.metrics import Metric
-from cohortlens.stats.performance import Outcomes, Predictions
+from cohortlens.stats.performance import Predictions
 
 N_OUTER_FOLDS = 5
 CURVE_SHARES = (0.0, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
-CURVE_REPEATS = 5
+_SECONDS_FOR_REPEATS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
-    """Every row's predictions from the fold that held its subject out."""
+class Fold:
+    """A run of the procedure, and the subjects that it never saw."""
 
-    selected: Predictions
-    everyone: Predictions
-    curves: Floats  # (by value or at random, share, repeat, row, class)
-    folds: list[Selected]
-
-
-def cross_validate(data: Dataset, procedure: Procedure, seed: Seed, executor: Executor) -> HeldOut:
-    shape = (len(data.labels), len(data.classes))
-    selected, everyone = (Predictions(np.empty(shape), np.empty(shape)) for _ in range(2))
-    curves, folds = np.empty((2, len(CURVE_SHARES), CURVE_REPEATS, *shape)), []
-    for fold, held in executor.steps(data.folds(N_OUTER_FOLDS, seed / "folds")):
-        train, test, rows = data.of_subjects(~held), data.of_subjects(held), data.rows_of(held)
-        with executor.part(0, 0.9):
-            folds.append(result := select(train, procedure, seed / fold, executor))
-        for pooled, predictor in ((selected, result.predictor), (everyone, result.everyone)):
-            predictions = predictor(test.features)
-            pooled.probabilities[rows], pooled.risks[rows] = (
-                predictions.probabilities,
-                predictions.risks,
-            )
-        by_value = [keep_all_but(share, result.ranking, train.strata) for share in CURVE_SHARES]
-        masks = [mask for mask in by_value for _ in range(CURVE_REPEATS)]
-        for step, mask in enumerate(by_value):
-            masks += random_like(mask, train.strata, seed / fold / "random" / step, CURVE_REPEATS)
-        with executor.part(0.9, 1):
-            refitted = refit_without(
-                train, test, procedure.learner, masks, seed / fold / "curve", executor
-            )
-        curves[..., rows, :] = refitted.reshape(*curves.shape[:3], *refitted.shape[1:])
-    return HeldOut(selected, everyone, curves, folds)
+    selected: Selected
+    test: Dataset
+    rows: Ints
 
 
-def removal_curve(curves: Floats, metric: Metric, outcomes: Outcomes, seed: Seed) -> pd.DataFrame:
-    """Score each share removed, with the paired change from removing nobody."""
-    flat = curves.reshape(-1, *curves.shape[-2:])
+def cross_validate(
+    data: Dataset, masks: list[Bools], procedure: Procedure, seed: Seed, executor: Executor
+) -> list[Fold]:
+    return [
+        Fold(
+            select(data.of_subjects(~held), procedure, seed / fold, executor),
+            data.of_subjects(held),
+            data.rows_of(held),
+        )
+        for fold, held in executor.steps(masks)
+    ]
+
+
+def pooled(folds: list[Fold], parts: list[Floats], axis: int = 0) -> Floats:
+    """Put the folds' results back into the order of the rows."""
+    order = np.argsort(np.concatenate([fold.rows for fold in folds]))
+    return np.concatenate(parts, axis).take(order, axis)
+
+
+def held_out_predictions(folds: list[Fold]) -> dict[str, Predictions]:
+    """Return each model's predictions for every row, from the fold that held its subject out."""
+    predictions = {}
+    for name in folds[0].selected.predictors:
+        parts = [fold.selected.predictors[name](fold.test.features) for fold in folds]
+        predictions[name] = Predictions(
+            pooled(folds, [part.probabilities for part in parts]),
+            pooled(folds, [part.risks for part in parts]),
+        )
+    return predictions
+
+
+def _affordable(
+    procedure: Procedure, folds: list[Fold], fits_each: int, least: int, most: int
+) -> int:
+    """Return how many repeats a slow model can have."""
+    seconds = procedure.learner.seconds(*folds[0].selected.train.features.shape, len(folds[0].rows))
+    return int(np.clip(_SECONDS_FOR_REPEATS / (seconds * fits_each * len(folds)), least, most))
+
+
+def _refitted(
+    folds: list[Fold],
+    masks: list[list[Bools]],
+    procedure: Procedure,
+    seed: Seed,
+    executor: Executor,
+) -> list[Floats]:
+    return [
+        refit_without(
+            fold.selected.train,
+            fold.test,
+            procedure.learner,
+            masks[number],
+            seed / number,
+            executor,
+        )
+        for number, fold in executor.steps(folds)
+    ]
+
+
+def removal_curve(
+    data: Dataset, folds: list[Fold], procedure: Procedure, seed: Seed, executor: Executor
+) -> pd.DataFrame:
+    """Score each share removed, lowest first and at random, with its paired change from none."""
+    repeats, masks = _affordable(procedure, folds, 2 * len(CURVE_SHARES), 1, 5), []
+    for number, fold in enumerate(folds):
+        strata = fold.selected.train.strata
+        ranked = [without_share(share, fold.selected.ranking, strata) for share in CURVE_SHARES]
+        chance = [
+            random_like(mask, strata, seed / "random" / number / step, repeats)
+            for step, mask in enumerate(ranked)
+        ]
+        masks.append(
+            [mask for mask in ranked for _ in range(repeats)]
+            + [mask for group in chance for mask in group]
+        )
+    probabilities = pooled(folds, _refitted(folds, masks, procedure, seed, executor), axis=1)
 
     def scores(weights: Floats) -> Floats:
-        return np.asarray(
-            metric(flat, outcomes.labels, weights).T.reshape(-1, *curves.shape[:3]).mean(axis=-1)
-        )
+        each = procedure.metric(probabilities, data.labels, weights).T
+        return np.asarray(each.reshape(len(weights), 2, len(CURVE_SHARES), repeats).mean(axis=-1))
 
-    draws = resample_subjects(scores, outcomes.subjects, outcomes.weights, seed)
-    draws[:, :, 0] = draws[:, :, 0].mean(
-        axis=1, keepdims=True
-    )  # both curves start from the same models
+    draws = resample_subjects(scores, data.subjects, data.weights, seed, 400)
+    draws[:, :, 0] = draws[:, :, 0].mean(axis=1, keepdims=True)  # both curves start from everyone
     rows = [
         (
             order,
@@ -80,3 +122,36 @@ def removal_curve(curves: Floats, metric: Metric, outcomes: Outcomes, seed: Seed
         for step, share in enumerate(CURVE_SHARES)
     ]
     return pd.DataFrame(rows, columns=["order", "share_removed", "score", "change", "low", "high"])
+
+
+def random_removals(
+    data: Dataset,
+    folds: list[Fold],
+    procedure: Procedure,
+    most: int,
+    seed: Seed,
+    executor: Executor,
+) -> Floats:
+    """Return the held-out scores after removing as many as each fold did, but at random."""
+    count = _affordable(procedure, folds, 1, min(20, most), most)
+    masks = [
+        random_like(fold.selected.kept, fold.selected.train.strata, seed / "masks" / number, count)
+        for number, fold in enumerate(folds)
+    ]
+    parts = _refitted(folds, masks, procedure, seed, executor)
+    if procedure.metric.is_loss:  # random removal leaves a model about as confident as before
+        parts = [
+            fold.selected.predictors["everyone"].calibrator(part)
+            for fold, part in zip(folds, parts, strict=True)
+        ]
+    return procedure.metric(pooled(folds, parts, axis=1), data.labels, data.weights[None])[:, 0]
+
+
+def site_folds(sites: Ints) -> list[Bools]:
+    """Deal whole sites, the largest first, into the fold with the fewest subjects so far."""
+    sizes = np.bincount(sites)
+    load, fold_of = np.zeros(min(N_OUTER_FOLDS, sizes.size)), np.empty(sizes.size, np.int64)
+    for site in np.argsort(-sizes, kind="stable"):
+        fold_of[site] = load.argmin()
+        load[fold_of[site]] += sizes[site]
+    return [fold_of[sites] == fold for fold in range(load.size)]

@@ -1,4 +1,4 @@
-"""Value, decide who to remove, refit and calibrate, on training rows only."""
+"""Choose features, value, decide who to remove, refit and calibrate, on training rows only."""
 
 from dataclasses import dataclass
 
@@ -8,83 +8,124 @@ from cohortlens.arrays import Bools, Floats
 from cohortlens.execution import Executor
 from cohortlens.learners.base import Learner
 from cohortlens.learners.dataset import Dataset
-from cohortlens.learners.forest import Forest
-from cohortlens.learners.predictor import Predictor
+from cohortlens.learners.logistic import Logistic
+from cohortlens.learners.predictor import Predictor, background_of
 from cohortlens.seeds import Seed
-from cohortlens.selection.removal import keep_all_but, refit_without
+from cohortlens.selection.features import VolumeFilter
+from cohortlens.selection.removal import as_many_by, refit_without
+from cohortlens.selection.screen import Opinion, Screen
 from cohortlens.stats.calibration import Calibrator
 from cohortlens.stats.metrics import Metric
-from cohortlens.stats.performance import Predictions, paired_difference
 from cohortlens.valuation.estimate import Estimate
 from cohortlens.valuation.game import Problem
-from cohortlens.valuation.methods import METHODS, Method
+from cohortlens.valuation.methods import Method
 
-SHARES = (0.0, 0.05, 0.1, 0.2)
 N_INNER_FOLDS = 5
 MOST_NOISE_TO_DECIDE = 0.5
+SCREEN = "screen"
 
 
 @dataclass(frozen=True)
 class Procedure:
-    """The choices that define a selection."""
+    """The choices that define a selection. With a `method`, its values choose who is removed."""
 
     learner: Learner
-    method: Method
     metric: Metric
-    budget: int | None
+    volume_filter: VolumeFilter
+    method: Method | None = None
+    budget: int | None = None
+
+    def problem(self, data: Dataset, seed: Seed) -> Problem:
+        return Problem(
+            data, None, self.learner, self.metric, seed / "values", self.volume_filter or None
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Selected:
     """One run of the procedure."""
 
-    values: Estimate
-    ranking: Floats  # what decided `kept`
+    train: Dataset  # with the chosen features only
+    opinion: Opinion
+    values: Estimate | None
+    ranking: Floats  # what chose the removed: lowest first
     decided_by: str
     kept: Bools
-    predictor: Predictor
-    everyone: Predictor  # the same model without removal
+    predictors: dict[str, Predictor]  # "selected", "everyone" and "clinical"
 
 
-def _cheap_values(data: Dataset, metric: Metric, seed: Seed, executor: Executor) -> Floats:
-    return METHODS["oob"](Problem(data, None, Forest(), metric, seed), None, executor).values
+def fit_predictor(
+    data: Dataset, learner: Learner, kept: Bools, calibrator: Calibrator, seed: Seed
+) -> Predictor:
+    sample, transform = data.prepare(learner)
+    model = learner.fit(sample.take(data.rows_of(kept)), seed.state())
+    return Predictor(
+        list(data.features),
+        transform,
+        model,
+        calibrator,
+        background_of(sample, seed / "background"),
+    )
+
+
+def clinical_predictor(data: Dataset, volume_filter: VolumeFilter, seed: Seed) -> Predictor:
+    """Fit the yardstick: logistic regression on everyone, without the brain volumes."""
+    clinical, everyone = (
+        data.with_columns(volume_filter.clinical(data)),
+        np.ones(data.n_subjects, bool),
+    )
+    held_out = np.empty((len(data.labels), len(data.classes)))
+    for held in data.folds(N_INNER_FOLDS, seed):
+        sample, transform = clinical.of_subjects(~held).prepare(Logistic())
+        rows = data.rows_of(held)
+        held_out[rows] = (
+            Logistic().fit(sample, 0).predict_proba(transform(clinical.features.take(rows)))
+        )
+    return fit_predictor(
+        clinical, Logistic(), everyone, Calibrator.fit(held_out, data.labels, data.weights), seed
+    )
+
+
+def _calibrators(
+    data: Dataset, procedure: Procedure, removing: bool, seed: Seed, executor: Executor
+) -> list[Calibrator]:
+    """Calibrate without and with removal, on held-out predictions for everyone, removed or not."""
+    held_out = np.empty((1 + removing, len(data.labels), len(data.classes)))
+    for fold, held in executor.steps(data.folds(N_INNER_FOLDS, seed)):
+        train = data.of_subjects(~held)
+        train = train.with_columns(procedure.volume_filter(train, seed / fold / "features"))
+        masks = [np.ones(train.n_subjects, bool)]
+        with executor.part(0, 0.9):
+            masks += [Screen(train)(seed / fold / SCREEN, executor).kept] if removing else []
+        with executor.part(0.9, 1):
+            held_out[:, data.rows_of(held)] = refit_without(
+                train, data.of_subjects(held), procedure.learner, masks, seed / fold, executor
+            )
+    return [Calibrator.fit(probabilities, data.labels, data.weights) for probabilities in held_out]
 
 
 def select(data: Dataset, procedure: Procedure, seed: Seed, executor: Executor) -> Selected:
-    learner, metric = procedure.learner, procedure.metric
-    with executor.part(0, 0.9):
-        values = procedure.method(
-            Problem(data, None, learner, metric, seed / "values"), procedure.budget, executor
-        )
-    ranking, decided_by = values.values, procedure.method.name
-    with executor.part(0.9, 1):
-        if values.noise_share > MOST_NOISE_TO_DECIDE:
-            ranking, decided_by = _cheap_values(data, metric, seed / "cheap", executor), "oob"
-        held_out = np.empty((len(SHARES), len(data.labels), len(data.classes)))
-        for fold, held in enumerate(data.folds(N_INNER_FOLDS, seed / "inner")):
-            train = data.of_subjects(~held)
-            scores = _cheap_values(train, metric, seed / "inner" / fold, executor)
-            masks = [keep_all_but(share, scores, train.strata) for share in SHARES]
-            held_out[:, data.rows_of(held)] = refit_without(
-                train, data.of_subjects(held), learner, masks, seed / "refit" / fold, executor
-            )
-    calibrators = [
-        Calibrator.fit(probabilities, data.labels, data.weights) for probabilities in held_out
-    ]
-    candidates = [
-        Predictions(own, calibrate(own))
-        for own, calibrate in zip(held_out, calibrators, strict=True)
-    ]
-    gains = [
-        paired_difference(metric, candidate, candidates[0], data.outcomes, seed / "gain")
-        for candidate in candidates
-    ]
-    choice = int(np.argmax([gain.estimate - (gain.high - gain.low) / 4 for gain in gains]))
-    kept = keep_all_but(SHARES[choice], ranking, data.strata)
-    sample, transform = data.prepare(learner)
-    state = int((seed / "final").states(1)[0])
-    everyone = Predictor(transform, learner.fit(sample, state), calibrators[0])
-    predictor = Predictor(
-        transform, learner.fit(sample.take(data.rows_of(kept)), state), calibrators[choice]
+    data = data.reweighted()
+    train = data.with_columns(procedure.volume_filter(data, seed / "features"))
+    with executor.part(0, 0.05):
+        opinion = Screen(train)(seed / SCREEN, executor)
+    values, ranking, decided_by, kept = None, opinion.margin, SCREEN, opinion.kept
+    if procedure.method:
+        with executor.part(0.05, 0.9):
+            values = procedure.method(procedure.problem(data, seed), procedure.budget, executor)
+        if values.noise_share <= MOST_NOISE_TO_DECIDE:
+            ranking, decided_by = values.values, procedure.method.name
+            kept = as_many_by(ranking, kept, data.strata)
+    with executor.part(0.9 if procedure.method else 0.05, 1):
+        calibrators = _calibrators(data, procedure, not kept.all(), seed / "calibration", executor)
+    everyone = fit_predictor(
+        train, procedure.learner, np.ones_like(kept), calibrators[0], seed / "model"
     )
-    return Selected(values, ranking, decided_by, kept, predictor, everyone)
+    predictors = {
+        "selected": everyone
+        if kept.all()
+        else fit_predictor(train, procedure.learner, kept, calibrators[1], seed / "model"),
+        "everyone": everyone,
+        "clinical": clinical_predictor(data, procedure.volume_filter, seed / "clinical"),
+    }
+    return Selected(train, opinion, values, ranking, decided_by, kept, predictors)

@@ -1,4 +1,4 @@
-"""Who is removed at a given share, and models refitted without them."""
+"""Masks of the subjects that are kept, and models refitted on them."""
 
 import numpy as np
 
@@ -8,31 +8,34 @@ from cohortlens.learners.base import Learner, Refitter, Subsets
 from cohortlens.learners.dataset import Dataset
 from cohortlens.seeds import Seed
 
-LEAST_KEPT_PER_CLASS = 2
+MOST_REMOVED_OF_A_CLASS = 0.5
 
 
-def place_in_class(scores: Floats, strata: Ints) -> Ints:
-    """Return each subject's rank within their class, from 0 for the lowest score."""
+def without_lowest(quota: Floats, scores: Floats, strata: Ints) -> Bools:
+    """Keep all but each class's `quota` of lowest scores. No class loses more than half."""
     order = np.lexsort((scores, strata))
-    places = np.empty(scores.size, np.int64)
-    places[order] = np.arange(scores.size) - np.searchsorted(strata[order], strata[order])
-    return places
+    place_in_class = np.empty(scores.size, np.int64)
+    place_in_class[order] = np.arange(scores.size) - np.searchsorted(strata[order], strata[order])
+    most = np.floor(MOST_REMOVED_OF_A_CLASS * np.bincount(strata))
+    return np.asarray(place_in_class >= np.minimum(np.round(quota), most)[strata])
 
 
-def keep_all_but(share: float, scores: Floats, strata: Ints) -> Bools:
-    """Remove the lowest-scoring `share` of each class.
+def without_share(share: float, scores: Floats, strata: Ints) -> Bools:
+    """Remove the same share of each class.
 
     One cutoff for all would fall mostly on the rarer class, and raise accuracy by ignoring it.
     """
-    sizes = np.bincount(strata)
-    quota = np.minimum(np.round(share * sizes), sizes - LEAST_KEPT_PER_CLASS)
-    return np.asarray(place_in_class(scores, strata) >= quota[strata])
+    return without_lowest(share * np.bincount(strata), scores, strata)
+
+
+def as_many_by(scores: Floats, kept: Bools, strata: Ints) -> Bools:
+    """Remove as many from each class as `kept` does, but choose them by `scores`."""
+    return without_lowest(np.bincount(strata, ~kept), scores, strata)
 
 
 def random_like(kept: Bools, strata: Ints, seed: Seed, count: int) -> list[Bools]:
-    """Return `count` random removals of as many subjects from each class."""
-    generator, quota = seed.generator(), np.bincount(strata, ~kept)[strata]
-    return [place_in_class(generator.random(kept.size), strata) >= quota for _ in range(count)]
+    generator = seed.generator()
+    return [as_many_by(generator.random(kept.size), kept, strata) for _ in range(count)]
 
 
 def _refit_block(shared: tuple[Refitter, Ints], seed: Seed, kept: Bools, states: Ints) -> Result:
@@ -51,14 +54,20 @@ def refit_without(
     masks: list[Bools],
     seed: Seed,
     executor: Executor,
+    states: Ints | None = None,
 ) -> Floats:
     """Fit on each mask's subjects and return probabilities (n_masks, n_test_rows, n_classes)."""
     sample, transform = train.prepare(learner)
-    shared = (learner.refitter(sample, transform(test.features)), train.subjects)
-    sizes = block_sizes(len(masks), learner.seconds(*sample.features.shape, len(test.labels)))
+    shared = (
+        learner.refitter(sample, transform(test.features[list(train.features)])),
+        train.subjects,
+    )
+    sizes = block_sizes(len(masks), learner.seconds(*sample.features.shape, len(test.features)))
     cuts = np.cumsum(sizes)[:-1]
     parts = zip(
-        np.split(np.array(masks), cuts), np.split(seed.states(len(masks)), cuts), strict=True
+        np.split(np.array(masks), cuts),
+        np.split(seed.states(len(masks)) if states is None else states, cuts),
+        strict=True,
     )
     blocks = [Block(_refit_block, shared, seed / index, part) for index, part in enumerate(parts)]
     return np.concatenate(

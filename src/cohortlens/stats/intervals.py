@@ -22,9 +22,13 @@ class Interval(NamedTuple):
 
 
 def resample_subjects(
-    statistic: Callable[[Floats], Floats], subjects: Ints, weights: Floats, seed: Seed
+    statistic: Callable[[Floats], Floats],
+    subjects: Ints,
+    weights: Floats,
+    seed: Seed,
+    count: int = N_RESAMPLES,
 ) -> Floats:
-    """Return `statistic` for the rows as they are, then for each of `N_RESAMPLES` resamples.
+    """Return `statistic` for the rows as they are, then for each of `count` resamples.
 
     It maps row weights (n_weightings, n_rows) to an array whose first axis is the weighting.
     This is the Bayesian bootstrap: subjects get exponential weights, so no class can vanish.
@@ -32,8 +36,8 @@ def resample_subjects(
     generator, n_subjects = seed.generator(), int(subjects.max()) + 1
     step = max(1, _CELLS_AT_ONCE // subjects.size)
     results = [statistic(weights[None])]
-    for start in range(0, N_RESAMPLES, step):
-        draws = generator.standard_exponential((min(step, N_RESAMPLES - start), n_subjects))
+    for start in range(0, count, step):
+        draws = generator.standard_exponential((min(step, count - start), n_subjects))
         results.append(statistic(draws.take(subjects, axis=1) * weights))
     return np.concatenate(results)
 

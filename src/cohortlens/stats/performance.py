@@ -112,3 +112,35 @@ def calibration_curves(predictions: Predictions, outcomes: Outcomes) -> pd.DataF
         for output, scores in (("risk", predictions.risks), ("model", predictions.probabilities))
     ]
     return pd.concat(tables, ignore_index=True)
+
+
+def roc_curves(predictions: Predictions, outcomes: Outcomes) -> pd.DataFrame:
+    """Return up to 200 points of each reported class's curve against the rest."""
+    tables = []
+    for label in outcomes.reported_labels:
+        level = np.unique(-predictions.probabilities[:, label], return_inverse=True)[1]
+        found, mistaken = (
+            np.bincount(level + 1, outcomes.weights * side).cumsum()
+            for side in (outcomes.labels == label, outcomes.labels != label)
+        )
+        points = np.unique(np.linspace(0, len(found) - 1, 200).round().astype(int))
+        rates = {
+            "false_positive_rate": mistaken[points] / mistaken[-1],
+            "sensitivity": found[points] / found[-1],
+        }
+        tables.append(pd.DataFrame({"class": outcomes.classes[label]} | rates))
+    return pd.concat(tables, ignore_index=True)
+
+
+def predictions_table(
+    keys: pd.DataFrame, predictions: Predictions, classes: tuple[str, ...], labels: Ints
+) -> pd.DataFrame:
+    """Return the rows of `predictions.csv`. A label of -1 is unknown."""
+    names = pd.array([*classes, None], "str")
+    columns = {"label": names[labels], "predicted": names[predictions.probabilities.argmax(axis=1)]}
+    for label, name in enumerate(classes):
+        columns |= {
+            f"p_{name}": predictions.probabilities[:, label],
+            f"risk_{name}": predictions.risks[:, label],
+        }
+    return pd.concat([keys, pd.DataFrame(columns)], axis=1)

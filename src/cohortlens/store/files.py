@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cohortlens.errors import CohortError, listing
+from cohortlens.errors import CohortError, Resumable, listing
 
 PARTIAL = ".partial"
 
@@ -16,24 +16,32 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise CohortError(
+        raise Resumable(
             f"Cannot write {str(path)!r}: {error.strerror or error}. Finished results are intact; "
             "put this right and run the same command again."
         ) from error
 
 
+def write_files(folder: Path, files: dict[str, bytes]) -> None:
+    """Write all under passing names, then rename them in order: a full disk replaces nothing."""
+    passing = {
+        folder / name: (folder / name).with_name(f".{Path(name).name}{PARTIAL}") for name in files
+    }
+    try:
+        for (path, partial), content in zip(passing.items(), files.values(), strict=True):
+            with writing(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                partial.write_bytes(content)
+        for path, partial in passing.items():
+            with writing(path):
+                partial.replace(path)
+    finally:
+        for partial in filter(os.path.exists, passing.values()):
+            partial.unlink()
+
+
 def write_file(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}{PARTIAL}")
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+    write_files(path.parent, {path.name: content})
 
 
 def refuse_other_files(folder: Path, own: tuple[str, ...] = ()) -> None:
@@ -69,5 +77,4 @@ def write_new_files(folder: Path, files: dict[str, bytes]) -> None:
     refuse_other_files(folder, tuple(name.split("/")[0] for name in files))
     for name, content in files.items():
         _refuse_to_replace(folder / name, content)
-    for name, content in files.items():
-        write_file(folder / name, content)
+    write_files(folder, files)

@@ -1,6 +1,6 @@
 """CSV files whose text stays text in a spreadsheet, and comes back unchanged."""
 
-from pathlib import Path
+import io
 
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
@@ -33,11 +33,13 @@ def to_csv(table: pd.DataFrame) -> bytes:
     return safe.to_csv(index=False, header=header, lineterminator="\n").encode()
 
 
-def read_csv(path: Path, types: dict[str, str]) -> pd.DataFrame:
-    header = pd.read_csv(path, header=None, nrows=1, dtype="str", keep_default_na=False).iloc[0]
+def read_csv(content: bytes, types: dict[str, str]) -> pd.DataFrame:
+    header = pd.read_csv(
+        io.BytesIO(content), header=None, nrows=1, dtype="str", keep_default_na=False
+    ).iloc[0]
     names = header.str.removeprefix("'").tolist()
     table = pd.read_csv(
-        path,
+        io.BytesIO(content),
         header=0,
         names=names,
         dtype={name: types.get(name, "float64") for name in names},

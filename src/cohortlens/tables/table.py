@@ -23,13 +23,18 @@ def fold(name: str) -> str:
     return re.sub(r"[\s._-]+", "_", name.strip().casefold())
 
 
+def bare(name: str) -> str:
+    """Return what "MidTemp", "mid_temp" and "Mid Temp" share."""
+    return fold(name).replace("_", "")
+
+
 def match_name(name: str, names: Iterable[str], what: str, source: str) -> str:
     """Find `name`, in any letter case, or say what there is."""
     names = list(names)
     if name in names:
         return name
     found = [other for other in names if other.casefold() == name.strip().casefold()]
-    found = found or [other for other in names if fold(other) == fold(name)]
+    found = found or [other for other in names if bare(other) == bare(name)]
     if len(found) == 1:
         return found[0]
     if found:
@@ -64,13 +69,13 @@ class Table:
             for name in columns.column_names
             if not (re.fullmatch(r"column_\d+", name) and cells.is_blank(columns[name]).all())
         ]
-        self._folded = {fold(name) for name in self.names}
+        self._folded = set(map(bare, self.names))
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def __contains__(self, name: str) -> bool:
-        return fold(name) in self._folded
+        return bare(name) in self._folded
 
     def find(self, name: str) -> str:
         """Return the file's own spelling of a column's name."""

@@ -38,6 +38,22 @@ class Estimate:
         return self.noise_share <= TARGET_NOISE_SHARE
 
 
+def _least_favourable(parts: list[Estimate]) -> StoppedBy:
+    return "cap" if any(part.stopped_by == "cap" for part in parts) else parts[0].stopped_by
+
+
+def merged(values: Floats, variance: Floats, parts: list[Estimate]) -> Estimate:
+    """Return values combined from `parts`, with their total work."""
+    return Estimate(
+        values, variance, sum(part.evaluations for part in parts), _least_favourable(parts)
+    )
+
+
+def mean_of_runs(runs: list[Estimate]) -> Estimate:
+    variance = np.mean([run.variance for run in runs], axis=0) / len(runs)
+    return merged(np.mean([run.values for run in runs], axis=0), variance, runs)
+
+
 def fit_cap(seconds_each: float) -> int:
     """Return the most fits that a run without a budget may use."""
     return int(np.clip(CAP_SECONDS / seconds_each, _LEAST_CAP, CAP_FITS))

@@ -1,5 +1,6 @@
 """The cooperative game: subjects are players, and a coalition is worth its model's score."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -85,6 +86,7 @@ class Problem:
     learner: Learner
     metric: Metric
     seed: Seed
+    choose_features: Callable[[Dataset, Seed], list[str]] | None = None  # applied within each fold
 
     def __post_init__(self) -> None:
         if not (self.metric.winner_only or self.learner.gives_probabilities):
@@ -102,10 +104,16 @@ class Problem:
         # Every fold must hold two classes, or it could not tell models apart.
         sizes = np.sort(np.bincount(train.strata))
         n_folds = N_FOLDS if (sizes > 0).sum() < 2 else int(np.clip(sizes[-2], 2, N_FOLDS))
-        return [
-            Split(train.of_subjects(~held), train.of_subjects(held), np.flatnonzero(~held))
-            for held in train.folds(n_folds, self.seed / "folds")
-        ]
+        splits = []
+        for fold, held in enumerate(train.folds(n_folds, self.seed / "folds")):
+            players = train.of_subjects(~held).reweighted()
+            if self.choose_features:
+                players = players.with_columns(
+                    self.choose_features(players, self.seed / "features" / fold)
+                )
+            valid = train.of_subjects(held).with_columns(list(players.features))
+            splits.append(Split(players, valid, np.flatnonzero(~held)))
+        return splits
 
     @cached_property
     def games(self) -> list[Game]:

@@ -24,7 +24,7 @@ def leave_one_out(problem: Problem, budget: int | None, executor: Executor) -> E
     """Fit each subset once. A random learner uses one seed throughout, as the paper's code does."""
     n_fits = sum(game.n_players + 1 for game in problem.games)
     require_budget(budget, n_fits, "leave-one-out")
-    model_state, per_game = int((problem.seed / "model").states(1)[0]), []
+    model_state, per_game = (problem.seed / "model").state(), []
     for index, game in executor.steps(problem.games):
         n = game.n_players
         most = min(game.most_per_block, _ROWS_AT_ONCE // n)

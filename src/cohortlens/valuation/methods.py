@@ -21,9 +21,6 @@ from cohortlens.valuation.semivalues import (
 )
 from cohortlens.valuation.truncated import truncated_monte_carlo
 
-# What precise Shapley values took on the public tables in the benchmarks.
-_FITS_PER_SUBJECT = 300
-
 
 @dataclass(frozen=True)
 class Method:
@@ -32,6 +29,13 @@ class Method:
     name: str
     title: str
     compute: Callable[[Problem, int | None, Executor], Estimate]
+    # For estimates of time: the fits that precision tends to take, and their share of the rows.
+    fits_per_subject: int = 0
+    typical_share: float = 0.0
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.name not in ("loo", "knn", "random")
 
     def __call__(self, problem: Problem, budget: int | None, executor: Executor) -> Estimate:
         return self.compute(problem, budget, executor)
@@ -45,11 +49,11 @@ def _random(problem: Problem, budget: int | None, executor: Executor) -> Estimat
 METHODS = {
     method.name: method
     for method in (
-        Method("shapley", "Shapley", partial(semivalues, shapley_weights)),
-        Method("tmc", "truncated Monte Carlo Shapley", truncated_monte_carlo),
-        Method("banzhaf", "Banzhaf", partial(semivalues, banzhaf_weights)),
-        Method("beta", "Beta Shapley", partial(semivalues, beta_weights)),
-        Method("loo", "leave-one-out", leave_one_out),
+        Method("shapley", "Shapley", partial(semivalues, shapley_weights), 300, 0.15),
+        Method("tmc", "truncated Monte Carlo Shapley", truncated_monte_carlo, 2500, 0.25),
+        Method("banzhaf", "Banzhaf", partial(semivalues, banzhaf_weights), 300, 0.4),
+        Method("beta", "Beta Shapley", partial(semivalues, beta_weights), 80, 0.03),
+        Method("loo", "leave-one-out", leave_one_out, 4, 0.8),
         Method("knn", "KNN-Shapley", nearest_neighbours),
         Method("oob", "out-of-bag", out_of_bag),
         Method("random", "random", _random),
@@ -63,14 +67,21 @@ def method_named(name: str) -> Method:
     return METHODS[name]
 
 
-def shapley_seconds(problem: Problem) -> float:
-    """Return the rough time, on one core, of precise cross-fitted Shapley values."""
-    n_rows, n_features = problem.train.features.shape
-    each = problem.learner.seconds(n_rows / 6, n_features, n_rows // 5)
-    return float(_FITS_PER_SUBJECT * problem.train.n_subjects * each)
+def rough_seconds(method: Method, problem: Problem, budget: int | None) -> float:
+    """Return the rough time of a valuation on one core, if no cap ended it."""
+    train, learner = problem.train, problem.learner
+    n_rows, n_features = train.features.shape
+    if problem.choose_features:
+        n_features //= 2
+    if method.name == "oob":
+        return float((budget or 500) * learner.bag_member().seconds(n_rows, n_features, n_rows))
+    each = learner.seconds(n_rows * method.typical_share, n_features, n_rows // 5)
+    return float(min(budget or np.inf, method.fits_per_subject * train.n_subjects) * each)
 
 
 def default_method(problem: Problem, budget: int | None) -> Method:
     """Choose Shapley values, unless they would reach the cap long before they were precise."""
-    affordable = budget is not None or shapley_seconds(problem) <= CAP_SECONDS
+    affordable = (
+        budget is not None or rough_seconds(METHODS["shapley"], problem, None) <= CAP_SECONDS
+    )
     return METHODS["shapley" if affordable else "oob"]

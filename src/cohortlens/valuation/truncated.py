@@ -10,7 +10,7 @@ from cohortlens.arrays import Floats
 from cohortlens.execution import Block, Executor, Result, block_sizes
 from cohortlens.learners.base import Subsets
 from cohortlens.seeds import Seed
-from cohortlens.valuation.estimate import Estimate, StoppedBy, fit_cap, require_budget
+from cohortlens.valuation.estimate import Estimate, StoppedBy, fit_cap, merged, require_budget
 from cohortlens.valuation.game import Game, Problem
 
 TOLERANCE = 0.01
@@ -53,13 +53,17 @@ def settled(recent_means: Floats) -> bool:
 
 
 def _play(game: Game, seed: Seed, limit: int, until_settled: bool, executor: Executor) -> Estimate:
-    model_state, holds_gil = int((seed / "model").states(1)[0]), game.learner.holds_gil
+    model_state, holds_gil = (seed / "model").state(), game.learner.holds_gil
     (first,) = executor.run([Block(_target, game, seed / "target", (model_state,))], holds_gil)
     # Orders advance in step, which spreads the cost of a call; a block may take about a second.
     seconds = game.n_players * game.seconds(game.n_players / 2) / 20
-    n_orders = block_sizes(CHECK_EVERY, seconds, game.most_per_block)[0]
-    arguments = (n_orders, float(first["target"]), model_state)
-    blocks = (Block(permutation_block, game, seed / index, arguments) for index in count())
+    most, target = block_sizes(CHECK_EVERY, seconds, game.most_per_block)[0], float(first["target"])
+    blocks = (  # the first are small, so that a small budget wastes little
+        Block(
+            permutation_block, game, seed / index, (min(most, 1 + index // 4), target, model_state)
+        )
+        for index in count()
+    )
 
     total, squares, n_done, used = np.zeros(game.n_players), np.zeros(game.n_players), 0, 1
     recent: deque[Floats] = deque(maxlen=CHECK_EVERY)
@@ -94,10 +98,5 @@ def truncated_monte_carlo(problem: Problem, budget: int | None, executor: Execut
         _play(game, problem.seed / index, limit, budget is None, executor)
         for index, game in executor.steps(games)
     ]
-    reasons = {part.stopped_by for part in parts}
-    return Estimate(
-        values=problem.combine([part.values for part in parts]),
-        variance=problem.combine([part.variance for part in parts], power=2),
-        evaluations=sum(part.evaluations for part in parts),
-        stopped_by="cap" if "cap" in reasons else reasons.pop(),
-    )
+    variance = problem.combine([part.variance for part in parts], power=2)
+    return merged(problem.combine([part.values for part in parts]), variance, parts)

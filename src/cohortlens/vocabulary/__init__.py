@@ -3,6 +3,8 @@
 from cohortlens.vocabulary.regions import region_title, worse_volume
 from cohortlens.vocabulary.scores import score_named
 
+__all__ = ["expected_direction", "region_title", "title"]
+
 
 def title(feature: str) -> str:
     """Return a feature's readable name, or the name itself if it is not a known one."""

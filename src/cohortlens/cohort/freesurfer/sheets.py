@@ -16,16 +16,21 @@ _CORNER = re.compile(
 )
 
 
+def _corner(header: list[str]) -> re.Match[str] | None:
+    """Find the cell that heads the scans' names and says what the table measures."""
+    return next(filter(None, map(_CORNER.fullmatch, header)), None)
+
+
 def is_volume_table(header: list[str]) -> bool:
     """Return whether a file is one of these tools' own tables, whatever it measures."""
-    return bool(_CORNER.fullmatch(header[0])) or {"left hippocampus", "brain-stem"} <= {
+    return bool(_corner(header)) or {"left hippocampus", "brain-stem"} <= {
         name.lower() for name in header
     }
 
 
 def other_measure(header: list[str]) -> str | None:
     """Return what a table holds if that is not volumes in a known atlas."""
-    if corner := _CORNER.fullmatch(header[0]):
+    if corner := _corner(header):
         measure = (corner["aseg"] or corner["aparc"]).lower()
         if measure != "volume":
             return measure
@@ -50,8 +55,14 @@ def read_sheet(path: Path) -> Scans:
             f"{path.name} holds {measure}, not the volumes needed. Export it with --meas volume "
             "from aseg or aparc."
         )
-    is_synthseg = "left hippocampus" in map(str.lower, table.names)
-    table = _upright(table) if _CORNER.fullmatch(table.names[0]) else table
+    corner = _corner(table.names)
+    key = (
+        corner[0]
+        if corner
+        else next((name for name in table.names if not volume_name(name)), table.names[0])
+    )
+    is_synthseg = not corner and "left hippocampus" in map(str.lower, table.names)
+    table = _upright(table) if corner else table
     volumes = volumes_in(table)
     if is_synthseg:
         volumes = volumes.drop(
@@ -61,8 +72,12 @@ def read_sheet(path: Path) -> Scans:
         raise CohortError(f"{path.name} holds none of the known FreeSurfer volumes.")
     require_cubic_millimetres(volumes, path.name)
 
-    names = table.text(table.names[0])
-    if volume_name(table.names[0]) or names.isna().any():
+    names = table.text(key)
+    if (
+        not (corner or key == table.names[0] or "subject" in fold(key))
+        or volume_name(key)
+        or names.isna().any()
+    ):
         raise CohortError(f"The first column of {path.name} must name every scan.")
     if len(names) > 1 and names.tolist() == [str(number) for number in range(len(names))]:
         raise CohortError(
@@ -74,9 +89,7 @@ def read_sheet(path: Path) -> Scans:
         name for name in volumes if name.endswith("_volume") and volumes[name].notna().any()
     ]:
         poles = [name for name in regions if "bankssts" in name]
-        atlas = (
-            DKT if "dkt" in fold(table.names[0]) or (not poles and len(regions) > 30) else DESIKAN
-        )
+        atlas = DKT if "dkt" in fold(key) or (not poles and len(regions) > 30) else DESIKAN
     about = pd.DataFrame(
         {"name": names, "failed": False, "version": "SynthSeg" if is_synthseg else "unknown"}
     )

@@ -17,7 +17,7 @@ from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError
 from cohortlens.tables.cells import each_distinct, spelling_key
 from cohortlens.tables.files import read_table
-from cohortlens.tables.table import Table, fold
+from cohortlens.tables.table import Table, bare, fold
 from cohortlens.vocabulary.scores import SCORES
 
 Headers = dict[Path, list[str]]
@@ -26,7 +26,7 @@ _TEXT = ("site", "phase")
 
 
 def has(header: Iterable[str], *names: str) -> bool:
-    return set(map(fold, names)) <= set(map(fold, header))
+    return set(map(bare, names)) <= set(map(bare, header))
 
 
 @dataclass
@@ -65,12 +65,12 @@ class Mapping:
 
     def tables(self, headers: Headers, items: Iterable[str] = ()) -> Iterator[tuple[Path, Table]]:
         """Read the files that hold a measurement, and of each only the columns in use."""
-        useful = {*self.aliases, *map(fold, [*items, *self.extra])}
-        wanted = useful | set(map(fold, [*self.keys, SIMULATED]))
+        useful = set(map(bare, [*self.aliases, *items, *self.extra]))
+        wanted = useful | set(map(bare, [*self.keys, SIMULATED]))
         for path, header in headers.items():
-            if useful & set(map(fold, header)):
+            if useful & set(map(bare, header)):
                 self.simulated |= has(header, SIMULATED)
-                yield path, read_table(path, lambda name: fold(name) in wanted)
+                yield path, read_table(path, lambda name: bare(name) in wanted)
 
     def numbers(self, table: Table, column: str) -> pd.Series:
         """Return a column without the cohort's codes for "missing"."""

@@ -86,7 +86,7 @@ def _subjects(table: Table, settings: Settings) -> pd.Series:
                     "else."
                 )
         return pd.Series(np.arange(1, len(table) + 1), table.lines).astype("str")
-    subjects = table.text(settings.id)
+    subjects = table.text(settings.id).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     if subjects.isna().any():
         raise CohortError(
             f"Column {table.find(settings.id)!r} names no subject in {subjects.isna().sum()} rows "

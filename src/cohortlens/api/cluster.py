@@ -1,0 +1,120 @@
+"""Send blocks to a Dask cluster."""
+
+import warnings
+from collections import OrderedDict
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache, partial
+from itertools import islice
+from typing import Any
+
+from cohortlens import __version__
+from cohortlens.errors import CohortError, Resumable
+from cohortlens.execution import Block, Progress, Result, in_order, one_blas_thread
+
+_CONNECT_SECONDS = 5
+_MOST_BLOCKS_PER_TASK = 8
+_MOST_INPUTS_HELD = 16
+
+
+@cache
+def _prepare_worker(version: str) -> None:
+    if version != __version__:
+        raise CohortError(
+            f"A worker has cohortlens {__version__} but this machine has {version}. Install the "
+            "same on both."
+        )
+    one_blas_thread()
+
+
+def _run_task(version: str, calls: list[tuple[Any, ...]], *inputs: Any) -> list[Result]:
+    _prepare_worker(version)
+    return [
+        work(shared, seed, *arguments)
+        for (work, seed, arguments), shared in zip(calls, inputs, strict=True)
+    ]
+
+
+class DaskCluster:
+    """Runs the same blocks as the local executor, several to a task."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self._sent: OrderedDict[int, tuple[Any, Any]] = OrderedDict()
+        self.n_workers = sum(client.nthreads().values())
+
+    def run(self, blocks: Iterable[Block]) -> Generator[Result, None, None]:
+        from distributed import CancelledError, KilledWorker
+
+        self.n_workers = sum(self._client.nthreads().values())
+        try:
+            with closing(
+                in_order(
+                    self._tasks(iter(blocks)), self._submit, lambda: 3 * max(2, self.n_workers)
+                )
+            ) as tasks:
+                for results in tasks:
+                    yield from results
+        except (CancelledError, KilledWorker, OSError, ImportError) as error:
+            raise Resumable(
+                f"The cluster could not finish the work ({type(error).__name__}: {error}). Check "
+                "that it is up and that "
+                "every worker has cohortlens, then run the same command again to continue."
+            ) from error
+
+    def _tasks(self, blocks: Iterator[Block]) -> Iterator[list[Block]]:
+        """Start with single blocks, so that a short list still reaches every worker."""
+        count = 0
+        while task := list(
+            islice(blocks, min(_MOST_BLOCKS_PER_TASK, 1 + count // max(1, self.n_workers)))
+        ):
+            count += 1
+            yield task
+
+    def _submit(self, task: list[Block]) -> Any:
+        calls = [(block.work, block.seed, block.arguments) for block in task]
+        inputs = [self._on_cluster(block.shared) for block in task]
+        return self._client.submit(partial(_run_task, __version__, calls), *inputs, pure=False)
+
+    def _on_cluster(self, shared: Any) -> Any:
+        """Send an input once. As a task, and not scattered, it survives the loss of any worker."""
+        import cloudpickle
+
+        if id(shared) not in self._sent:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                self._sent[id(shared)] = (
+                    shared,
+                    self._client.submit(cloudpickle.loads, cloudpickle.dumps(shared), pure=False),
+                )
+            if len(self._sent) > _MOST_INPUTS_HELD:
+                self._sent.popitem(last=False)
+        self._sent.move_to_end(id(shared))
+        return self._sent[id(shared)][1]
+
+
+@contextmanager
+def connected(scheduler: Any, progress: Progress | None = None) -> Iterator[DaskCluster | None]:
+    """Yield the cluster behind an address or a Dask client, or None without either."""
+    if scheduler is None:
+        yield None
+        return
+    with ExitStack() as stack:
+        if isinstance(scheduler, str):
+            try:
+                from distributed import Client
+
+                scheduler = stack.enter_context(
+                    Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+                )
+            except ImportError as error:
+                raise CohortError(
+                    "--scheduler needs Dask. Install cohortlens with its extra: pip install "
+                    "'.[dask]'."
+                ) from error
+            except (OSError, ValueError, RuntimeError, TypeError) as error:
+                raise CohortError(f"No Dask scheduler answers at {scheduler!r}: {error}") from error
+        cluster = DaskCluster(scheduler)
+        if progress and not cluster.n_workers:
+            progress.tell("The scheduler has no workers yet. The run will wait for one.")
+        yield cluster

@@ -1,0 +1,115 @@
+"""Apply a stored model to new subjects."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cohortlens.api.cohorts import Data, data_of, settings_for
+from cohortlens.api.runs import Run
+from cohortlens.api.studies import Computed, Place, conduct, fingerprint
+from cohortlens.cohort import comparison
+from cohortlens.cohort.newcomers import new_subjects
+from cohortlens.errors import CohortError
+from cohortlens.execution import Executor, Progress
+from cohortlens.explaining.attribution import explain_predictor, shap_table
+from cohortlens.seeds import Seed
+from cohortlens.settings import Settings
+from cohortlens.stats.performance import predictions_table
+from cohortlens.store.models import read_model
+from cohortlens.tables.files import read_header
+from cohortlens.tables.table import fold
+
+
+def _with_the_runs_keys(
+    data: Path | pd.DataFrame, settings: Settings, trained: Settings
+) -> Settings:
+    """Unless told otherwise, take the subject and time from the same columns as in training."""
+    names = (
+        map(str, data)
+        if isinstance(data, pd.DataFrame)
+        else ()
+        if data.is_dir()
+        else read_header(data)
+    )
+    present = set(map(fold, names))
+    keys = {
+        name: column
+        for name in ("id", "time")
+        if (column := getattr(trained, name))
+        and fold(column) in present
+        and not getattr(settings, name)
+    }
+    return settings.model_copy(update=keys)
+
+
+def predict(
+    run: Run | str | Path,
+    data: Data,
+    out: str | Path | None = None,
+    *,
+    n_jobs: int = -1,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Run:
+    """Give unlabelled subjects a risk and an explanation, as `cohortlens predict` does.
+
+    Args:
+        run: A stored `select` or `markers` run, or its folder.
+        data: A file, a download's folder or a DataFrame. Columns are matched by name.
+        out: The folder to write. With None, nothing is written.
+        n_jobs: Workers; -1 uses all cores.
+        progress: Receives progress.
+        **options: `id`, `time`, `volumes`, `join` and `where`, as on the command line.
+
+    Raises:
+        CohortError: If a feature is missing, or the run holds no model.
+    """
+    if isinstance(run, Run) and run.folder is None:
+        raise CohortError("This run was not stored, so it has no model. Run it with out=...")
+    folder = Path(run.folder or "") if isinstance(run, Run) else Path(run)
+    stored, trained = read_model(folder), Settings.of({}, folder / "config.toml")
+    about, predictor = stored.about, stored.predictor
+    settings = settings_for(data, options | {"quick": trained.quick})
+    table = data_of(data, settings)
+    cohort = new_subjects(
+        table,
+        settings := _with_the_runs_keys(table, settings, trained),
+        about["classes"],
+        about["profile"],
+        about,
+    )
+
+    def compute(executor: Executor) -> Computed:
+        features, keys = cohort.features, cohort.keys()
+        with executor.stage("Explaining"):
+            attribution = explain_predictor(predictor, features, Seed(0), executor)
+
+        def marked(cells: pd.DataFrame) -> list[str | None]:
+            return ["; ".join(cells.columns[row]) or None for row in cells.to_numpy()]
+
+        flags = {
+            "outside_training_range": marked(comparison.outside(features, about["profile"])),
+            "imputed": marked(features.isna()),
+        }
+        tables = {
+            "predictions": predictions_table(
+                keys, predictor(features), cohort.classes, cohort.labels
+            )
+            .assign(**flags)
+            .astype(dict.fromkeys(flags, "str")),
+            "shap": shap_table(attribution, keys, cohort.classes, list(features)),
+            "measurements": pd.concat([keys, features], axis=1),
+            "feature_check": comparison.differences(features, about["profile"]),
+        }
+        summary = {name: about[name] for name in ("horizon", "conversion") if name in about}
+        return (
+            summary | {"shap_units": attribution.units, "shap_exact": attribution.exact},
+            tables,
+            None,
+        )
+
+    data_hash = fingerprint(cohort, extra=(folder / "model/arrays.npz").read_bytes())
+    return conduct(
+        "predict", settings, cohort, data_hash, Place(out, n_jobs, None, progress), compute
+    )

@@ -1,0 +1,111 @@
+"""A finished run: in memory, in a notebook, or read from its folder."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from cohortlens.errors import CohortError, listing
+from cohortlens.results import Results
+from cohortlens.store.files import write_files
+from cohortlens.store.folder import locked, read_results
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from cohortlens.report.document import Document
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run(Results):
+    """A study's results, with its findings and figures.
+
+    Attributes:
+        folder: Where it is stored, if anywhere.
+    """
+
+    folder: Path | None = None
+
+    @classmethod
+    def of(cls, results: Results, folder: Path | None) -> "Run":
+        return cls(results.kind, results.settings, results.summary, results.tables, folder)
+
+    @property
+    def values(self) -> pd.DataFrame:
+        """The rows of `values.csv`."""
+        return self._table("values")
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """The rows of `predictions.csv`."""
+        return self._table("predictions")
+
+    @property
+    def shap(self) -> pd.DataFrame:
+        """The rows of `shap.csv`."""
+        return self._table("shap")
+
+    @property
+    def findings(self) -> list[str]:
+        """The report's opening sentences. The first is the verdict."""
+        return self._document.findings
+
+    @property
+    def banners(self) -> list[str]:
+        """What every reader must be told first, such as that the data is simulated."""
+        return self._document.banners
+
+    @property
+    def figures(self) -> list[str]:
+        """The names that `plot` takes."""
+        return [plot.name for plot in self._document.plots]
+
+    def plot(self, name: str) -> "Figure":
+        """Draw one of the report's figures."""
+        from cohortlens.report.figures.style import styled
+
+        for plot in self._document.plots:
+            if plot.name == name:
+                with styled():
+                    return plot.draw()
+        raise CohortError(f"This run has no figure {name!r}. It has {listing(self.figures, 40)}.")
+
+    @cached_property
+    def _document(self) -> "Document":
+        from cohortlens.report.pages import document_of
+
+        return document_of(self)
+
+    def _table(self, name: str) -> pd.DataFrame:
+        if name not in self.tables:
+            raise AttributeError(f"A {self.kind} run has no {name}.")
+        return self.tables[name]
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.banners, *self.findings])
+
+    def _repr_html_(self) -> str:
+        from cohortlens.report.pages import TEMPLATES
+
+        return TEMPLATES.get_template("notebook.html").render(document=self._document)
+
+
+def load_run(folder: str | Path) -> Run:
+    """Read a finished run. Nothing in the folder is executed.
+
+    Raises:
+        CohortError: If the folder is unfinished, damaged, or of a later format.
+    """
+    return Run.of(read_results(Path(folder)), Path(folder))
+
+
+def render_report(folder: str | Path) -> Run:
+    """Write a run's pages and figures again from its stored results, without fitting."""
+    from cohortlens.report.pages import render
+
+    run = load_run(folder)
+    with locked(Path(folder)):
+        write_files(Path(folder), render(run))
+    return run

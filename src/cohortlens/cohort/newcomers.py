@@ -1,0 +1,162 @@
+"""Cohorts that meet a model trained elsewhere: an external check, or subjects to predict."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.cohort.assemble import build, eligible, gather, require_scans, restrict
+from cohortlens.cohort.comparison import Profile, conformed
+from cohortlens.cohort.conditions import Condition
+from cohortlens.cohort.conversion import baseline_rows
+from cohortlens.cohort.labels import find_class
+from cohortlens.cohort.model import Cohort
+from cohortlens.cohort.source import Source
+from cohortlens.errors import CohortError, listing
+from cohortlens.settings import Settings
+from cohortlens.vocabulary import region_title
+
+_NO_ROLES: dict[str, Any] = {"site": None, "covariates": (), "follow_up": None, "drop": ()}
+
+
+def _has(source: Source, name: str) -> bool:
+    try:
+        source.find(name)
+    except CohortError:
+        return False
+    return True
+
+
+def _gather(
+    data: Path | pd.DataFrame,
+    settings: Settings,
+    known: Profile,
+    volumes: list[str],
+    facts: dict[str, Any],
+) -> tuple[Source, pd.DataFrame | None, list[str]]:
+    """Read the data, and give its columns the training features' names. Also return absent ones."""
+    names = {name: name.removesuffix("_feature") for name in known}
+    source, scans = gather(
+        data,
+        settings.model_copy(update={"features": tuple(names.values())}),
+        with_scans=bool(volumes),
+    )
+    if scans is not None and source.scans:
+        for what, own in (("atlas", source.scans.atlas), ("tool", source.scans.tool)):
+            if own and facts.get(what) not in (None, own):
+                raise CohortError(
+                    f"The model was trained on {facts[what]} volumes, but these follow {own}. The "
+                    "two are not interchangeable."
+                )
+    found = {
+        name: source.find(name if _has(source, name) else plain)
+        for name, plain in names.items()
+        if _has(source, name) or _has(source, plain)
+    }
+    columns = pd.DataFrame(
+        {name: source.columns[found[name]] if name in found else np.nan for name in known},
+        source.columns.index,
+    )
+    source.columns = source.columns.drop(columns=list(known), errors="ignore").join(
+        conformed(columns, known)
+    )
+    return source, scans, [name for name in known if name not in found]
+
+
+def external_cohort(
+    data: Path | pd.DataFrame, settings: Settings, main: Cohort, known: Profile
+) -> Cohort:
+    """Apply the main cohort's rules to another. Features that it lacks are left missing."""
+    own = settings.model_copy(
+        update=_NO_ROLES
+        | {"volumes": settings.external_volumes, "join": (), "features": tuple(known)}
+    )
+    source, scans, absent = _gather(data, own, known, list(main.volumes), main.facts)
+    if 2 * len(absent) > len(known):
+        hint = " Add its FreeSurfer output with --external-volumes." * any(
+            map(region_title, absent)
+        )
+        raise CohortError(
+            f"The external cohort lacks {len(absent)} of the {len(known)} features: "
+            f"{listing(absent, 5)}.{hint}"
+        )
+    usable = tuple(
+        text
+        for text in own.where
+        if all(_has(source, name) for name in Condition.parse(text).columns)
+    )
+    if len(usable) < len(own.where):
+        source.flow.notes.append(
+            "A condition of --where could not be applied, since this cohort lacks its column."
+        )
+    own = own.model_copy(
+        update={"where": usable, "features": ("volumes",) * bool(main.volumes) or own.features}
+    )
+    rows, classes, censoring, facts = eligible(source, scans, own, "select")
+    renamed = {
+        name: find_class(name, list(main.classes), "the training cohort") for name in classes
+    }
+    rows["label"] = rows["label"].map(renamed)
+    if rows["label"].nunique() < 2:
+        raise CohortError(
+            f"Every eligible subject of the external cohort is {rows['label'].iloc[0]!r}, so "
+            "nothing can be told apart."
+        )
+    return build(
+        source,
+        rows,
+        own,
+        list(main.classes),
+        list(known),
+        list(main.volumes),
+        censoring,
+        None,
+        facts,
+    )
+
+
+def new_subjects(
+    data: Path | pd.DataFrame,
+    settings: Settings,
+    classes: list[str],
+    known: Profile,
+    facts: dict[str, Any],
+) -> Cohort:
+    """Return the rows to predict: baselines for a model of conversion, and otherwise every row."""
+    volumes = [name for name in known if name in facts["volumes"]]
+    source, scans, absent = _gather(data, settings, known, volumes, facts)
+    if absent:
+        hint = " Add the FreeSurfer output with --volumes." * any(
+            name in volumes for name in absent
+        )
+        raise CohortError(f"The model needs {listing(absent)}, which the data lacks.{hint}")
+    flow, rows = source.flow, restrict(source.visits, source, settings)
+    if "conversion" in facts:
+        rows = flow.keep(rows, baseline_rows(rows), "Not a baseline visit")
+        if source.name:
+            start, diagnosis = (
+                facts["conversion"][0],
+                source.columns.loc[rows.index].get("diagnosis", pd.Series(np.nan, rows.index)),
+            )
+            rows = flow.keep(
+                rows, diagnosis.isna() | (diagnosis == start), f"Not {start} at baseline"
+            )
+        rows = rows.drop(columns=["time", "months"], errors="ignore")
+    if scans is not None:
+        rows = require_scans(rows, scans, flow, "scan")
+    if source.name or len(rows) > 1:
+        rows = flow.keep(
+            rows,
+            source.columns.loc[rows.index, list(known)].notna().any(axis=1),
+            "Every feature is missing",
+        )
+    facts = {
+        "simulated": source.simulated or facts["simulated"],
+        "time_in_months": source.time_in_months,
+    }
+    cohort = build(
+        source, rows.assign(label=None), settings, classes, list(known), volumes, None, None, facts
+    )
+    return replace(cohort, context=cohort.context[[]])

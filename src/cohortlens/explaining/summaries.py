@@ -1,0 +1,83 @@
+"""Small tables that sum explanations up: for summary plots, force plots and plausibility."""
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.arrays import Floats
+from cohortlens.vocabulary import expected_direction
+
+N_FEATURES_SHOWN = 12
+MOST_POINTS = 600
+_CLEAR_DIRECTION = 0.2
+
+
+def _ranks(column: pd.Series) -> pd.Series:
+    """Return each value's place from 0 to 1. Text has one only if it takes two values."""
+    ranks = (
+        column.rank()
+        if column.dtype.kind in "fiub" or column.nunique() == 2
+        else pd.Series(np.nan, column.index)
+    )
+    return (ranks - ranks.min()) / (ranks.max() - ranks.min())
+
+
+def summary_points(panel: str, shap: Floats, features: pd.DataFrame) -> pd.DataFrame:
+    """Return `panel, feature, shap, rank` for the leading features of (n_rows, n_features)."""
+    rows = np.arange(len(shap))[:: -(-len(shap) // MOST_POINTS)]
+    leading = np.argsort(-np.abs(shap).mean(axis=0), kind="stable")[:N_FEATURES_SHOWN]
+    parts = [
+        # Sorted, so that the features of one subject cannot be put together again.
+        pd.DataFrame(
+            {
+                "panel": panel,
+                "feature": features.columns[place],
+                "shap": shap[rows, place],
+                "rank": _ranks(features.iloc[:, place]).to_numpy()[rows],
+            }
+        ).sort_values("shap", kind="stable")
+        for place in leading
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+def directions(panel: str, shap: Floats, features: pd.DataFrame) -> pd.DataFrame:
+    """Compare each feature's learned direction, toward the worst class, with the expected one."""
+    ranks = features.apply(_ranks).reset_index(drop=True)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        correlation = ranks.corrwith(pd.DataFrame(shap, columns=features.columns).rank()).to_numpy()
+    expected = np.array([expected_direction(name) for name in features])
+    agreement = np.nan_to_num(correlation) * expected
+    table = pd.DataFrame(
+        {
+            "panel": panel,
+            "feature": list(features),
+            "mean_abs_shap": np.abs(shap).mean(axis=0),
+            "correlation": correlation,
+            "expected": expected,
+            "verdict": np.select(
+                [expected == 0, agreement > _CLEAR_DIRECTION, agreement < -_CLEAR_DIRECTION],
+                ["no expectation", "as expected", "opposite"],
+                "unclear",
+            ),
+        }
+    )
+    return table[table["mean_abs_shap"] > 0].sort_values(
+        "mean_abs_shap", ascending=False, kind="stable"
+    )
+
+
+def force(panel: str, shap: Floats, base: float, row: pd.Series) -> pd.DataFrame:
+    """Return one subject's `panel, feature, value, shap, base_value`."""
+    shown = [
+        "missing" if pd.isna(value) else f"{value:.3g}" if isinstance(value, float) else str(value)
+        for value in row
+    ]
+    return pd.DataFrame(
+        {
+            "panel": panel,
+            "feature": list(row.index),
+            "value": shown,
+            "shap": shap,
+            "base_value": base,
+        }
+    ).query("shap != 0")

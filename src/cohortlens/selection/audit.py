@@ -1,0 +1,132 @@
+"""Who was removed, and whether any group is worse off for it."""
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.arrays import Bools, Floats
+from cohortlens.learners.dataset import Dataset
+from cohortlens.seeds import Seed
+from cohortlens.stats import metrics
+from cohortlens.stats.characteristics import compare_groups, is_categorical
+from cohortlens.stats.intervals import wilson_interval
+from cohortlens.stats.performance import Outcomes, Predictions, paired_difference
+
+LEAST_GROUP = 20
+_MOST_GROUPS = 12
+
+
+def groupings(context: pd.DataFrame) -> dict[str, pd.Series]:
+    """Cut each variable into a few named groups: its commonest values, or thirds."""
+    found = {}
+    for name, column in context.drop(columns="event_months", errors="ignore").items():
+        if is_categorical(column):
+            words = (
+                column.map("{:g}".format, na_action="ignore")
+                if column.dtype.kind == "f"
+                else column
+            )
+            sizes = words.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+            small = sizes.index[(sizes < LEAST_GROUP) | (np.arange(len(sizes)) >= _MOST_GROUPS)]
+            groups = words.mask(words.isin(small), "smaller groups") if len(small) > 1 else words
+            groups = groups.astype("category")
+        elif column.nunique() > 1:
+            groups = pd.qcut(column, 3, duplicates="drop")
+            spans = column.groupby(groups, observed=False).agg(["min", "max"])
+            names = [f"{low:.4g} to {high:.4g}" for low, high in spans.to_numpy()]
+            groups = (
+                groups.cat.rename_categories(names)
+                if len(set(names)) == len(names)
+                else groups.cat.rename_categories(str)
+            )
+        else:
+            continue
+        if groups.nunique() > 1:
+            found[str(name)] = groups
+    return found
+
+
+def removed_by_group(groups: dict[str, pd.Series], kept: Bools, values: Floats) -> pd.DataFrame:
+    """Return each group's share removed and mean value. Groups have one entry per subject."""
+    rows = []
+    for variable, column in groups.items():
+        p = compare_groups(column.astype("str"), kept.astype(int))[1]
+        for group in column.cat.categories:
+            if (members := (column == group).to_numpy()).any():
+                share = wilson_interval(float(np.mean(~kept[members])), members.sum())
+                rows.append(
+                    (
+                        variable,
+                        str(group),
+                        members.sum(),
+                        np.sum(~kept[members]),
+                        *share,
+                        values[members].mean(),
+                        p,
+                    )
+                )
+    return pd.DataFrame(
+        rows,
+        columns=[
+            "variable",
+            "group",
+            "subjects",
+            "removed",
+            "share",
+            "low",
+            "high",
+            "mean_value",
+            "p",
+        ],
+    )
+
+
+def subgroup_performance(
+    groups: dict[str, pd.Series],
+    predictions: dict[str, Predictions],
+    outcomes: Outcomes,
+    metric: metrics.Metric,
+    seed: Seed,
+) -> pd.DataFrame:
+    """Score each group's held-out rows before and after removal."""
+    rows = []
+    for variable, column in groups.items():
+        for group in column.cat.categories:
+            members = np.flatnonzero(column == group)
+            part = outcomes.take(members)
+            if part.n_subjects() < LEAST_GROUP or np.ptp(part.labels) == 0:
+                continue
+            before, after = (
+                predictions["everyone"].take(members),
+                predictions["selected"].take(members),
+            )
+            row = [variable, str(group), part.n_subjects()]
+            for name in ("auc", "brier"):
+                both = np.stack([each.scored_by(metrics.METRICS[name]) for each in (before, after)])
+                row += (
+                    metrics.METRICS[name]
+                    .statistic(both, part.labels, part.weights[None])[:, 0]
+                    .tolist()
+                )
+            last = part.labels == len(part.classes) - 1
+            row += [
+                np.average(each.risks[:, -1] - last, weights=part.weights)
+                for each in (before, after)
+            ]
+            rows.append((*row, *paired_difference(metric, after, before, part, seed)))
+    measures = [
+        f"{name}_{when}"
+        for name in ("auc", "brier", "mean_risk_error")
+        for when in ("before", "after")
+    ]
+    return pd.DataFrame(
+        rows, columns=["variable", "group", "subjects", *measures, "gain", "low", "high"]
+    )
+
+
+def audit_removal(
+    data: Dataset, context: pd.DataFrame, kept: Bools, values: Floats
+) -> pd.DataFrame:
+    """Audit by class and by each subject's first row of `context`."""
+    first_rows = data.rows_by_subject.members[data.rows_by_subject.offsets[:-1]]
+    classes = pd.Series(pd.Categorical.from_codes(data.strata, list(data.classes)))
+    return removed_by_group({"class": classes} | groupings(context.take(first_rows)), kept, values)

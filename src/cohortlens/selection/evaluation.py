@@ -1,0 +1,100 @@
+"""Score the three models on subjects that they never saw, and reach a verdict."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.arrays import Ints
+from cohortlens.seeds import Seed
+from cohortlens.stats.intervals import Z_95, Interval
+from cohortlens.stats.metrics import METRICS, Metric
+from cohortlens.stats.performance import Outcomes, Predictions, paired_difference, performance
+
+
+def score_models(
+    predictions: dict[str, Predictions], outcomes: Outcomes, metric: Metric, cohort: str, seed: Seed
+) -> dict[str, pd.DataFrame]:
+    """Return `performance` per model, and the selected model's paired `comparisons`."""
+    tables = [
+        performance(each, outcomes, seed).assign(cohort=cohort, model=name)
+        for name, each in predictions.items()
+    ]
+    rows = [
+        (
+            cohort,
+            name,
+            measure.name,
+            *paired_difference(measure, predictions["selected"], other, outcomes, seed),
+        )
+        for name, other in predictions.items()
+        if name != "selected"
+        for measure in dict.fromkeys((metric, METRICS["auc"], METRICS["brier"]))
+    ]
+    return {
+        "performance": pd.concat(tables, ignore_index=True)[
+            ["cohort", "model", "metric", "class", "estimate", "low", "high"]
+        ],
+        "comparisons": pd.DataFrame(
+            rows, columns=["cohort", "against", "metric", "estimate", "low", "high"]
+        ),
+    }
+
+
+def procedure_gain(
+    predictions: dict[str, Predictions],
+    outcomes: Outcomes,
+    metric: Metric,
+    test_rows: list[Ints],
+    seed: Seed,
+) -> Interval:
+    """Return the gain over keeping everyone, with an interval for the procedure.
+
+    Resampling subjects holds the fitted models fixed. Where the folds' gains differ by more than
+    that explains, the interval takes their spread instead.
+    """
+    gain = paired_difference(
+        metric, predictions["selected"], predictions["everyone"], outcomes, seed
+    )
+    both = np.stack([predictions[name].scored_by(metric) for name in ("selected", "everyone")])
+    by_fold = [
+        -np.diff(metric(both[:, rows], outcomes.labels[rows], outcomes.weights[None, rows])[:, 0])[
+            0
+        ]
+        for rows in test_rows
+    ]
+    if len(by_fold) < 2 or np.isnan(by_fold).any():
+        return gain
+    # Nadeau and Bengio's correction, since the folds' training sets overlap.
+    half = Z_95 * float(
+        np.std(by_fold, ddof=1) * np.sqrt(1 / len(by_fold) + 1 / (len(by_fold) - 1))
+    )
+    return Interval(
+        gain.estimate, min(gain.low, gain.estimate - half), max(gain.high, gain.estimate + half)
+    )
+
+
+def headline(
+    tables: dict[str, pd.DataFrame], gain: Interval, anyone_removed: bool
+) -> dict[str, Any]:
+    """Return the summary's figures, and the verdict that the gain's interval supports."""
+    scores = (
+        tables["performance"]
+        .query("cohort == 'held_out' and model == 'selected'")
+        .set_index("metric")
+    )
+    auc = scores.loc[["auc"], ["estimate", "low", "high"]].to_numpy()[0].tolist()
+    verdict = "no detectable difference" if anyone_removed else "nobody removed"
+    # A model that knows nothing can still gain accuracy, by naming the commoner class more often.
+    if gain.low > 0 and auc[1] > 0.5:
+        verdict = "helped"
+    elif gain.high < 0:
+        verdict = "harmed"
+    return {
+        "auc": auc[0],
+        "auc_interval": auc[1:],
+        "gain": gain.estimate + 0.0,
+        "gain_interval": [gain.low + 0.0, gain.high + 0.0],
+        "smallest_detectable_gain": gain.estimate - gain.low,
+        "verdict": verdict,
+    }

@@ -1,0 +1,138 @@
+"""What a selection study starts from and ends with, whichever protocol it follows."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.arrays import Array, Bools, Floats, Ints
+from cohortlens.cohort.model import Cohort
+from cohortlens.explaining.attribution import Attribution, shap_table
+from cohortlens.learners.dataset import Dataset
+from cohortlens.learners.predictor import Predictor
+from cohortlens.seeds import Seed
+from cohortlens.selection.audit import audit_removal, groupings, subgroup_performance
+from cohortlens.selection.evaluation import headline, procedure_gain, score_models
+from cohortlens.selection.review import review
+from cohortlens.stats.metrics import Metric
+from cohortlens.stats.performance import (
+    Predictions,
+    calibration_curves,
+    predictions_table,
+    roc_curves,
+)
+from cohortlens.valuation.result import SubjectValues
+
+
+def dataset_of(cohort: Cohort) -> tuple[Dataset, Array]:
+    """Return the cohort's rows, and its subjects' names in the order of their numbers."""
+    subjects, names = pd.factorize(cohort.subjects)
+    return Dataset(
+        cohort.features, cohort.labels, subjects, cohort.weights, cohort.classes, cohort.censoring
+    ), names
+
+
+def values_tables(values: SubjectValues, data: Dataset) -> dict[str, pd.DataFrame]:
+    labels = pd.DataFrame(
+        {"subject": values.subjects, "label": np.array(data.classes)[data.strata]}
+    )
+    return {"values": values.to_frame(), "subjects": labels}
+
+
+@dataclass
+class Outputs:
+    """A study's results as they are gathered."""
+
+    cohort: Cohort
+    metric: Metric
+    seed: Seed
+    summary: dict[str, Any] = field(default_factory=dict)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    def extend(self, tables: dict[str, pd.DataFrame]) -> None:
+        """Add tables, below any of the same name."""
+        for name, table in tables.items():
+            self.tables[name] = (
+                pd.concat([self.tables[name], table], ignore_index=True)
+                if name in self.tables
+                else table
+            )
+
+    def add_held_out(
+        self,
+        data: Dataset,
+        rows: Ints,
+        folds: list[Ints],
+        predictions: dict[str, Predictions],
+        anyone_removed: bool,
+    ) -> None:
+        """Score predictions for `rows` of the cohort. `folds` index those predictions."""
+        outcomes, chosen = data.outcomes.take(rows), predictions["selected"]
+        self.extend(score_models(predictions, outcomes, self.metric, "held_out", self.seed))
+        gain = procedure_gain(predictions, outcomes, self.metric, folds, self.seed)
+        comparisons = self.tables["comparisons"]
+        comparisons.loc[
+            (comparisons["against"] == "everyone") & (comparisons["metric"] == self.metric.name),
+            ["low", "high"],
+        ] = gain[1:]
+        self.summary |= headline(self.tables, gain, anyone_removed)
+        keys = self.cohort.keys().take(rows).reset_index(drop=True)
+        groups = groupings(self.cohort.context.take(rows))
+        self.tables |= {
+            "predictions": predictions_table(keys, chosen, data.classes, outcomes.labels),
+            "measurements": pd.concat(
+                [keys, data.features.take(rows).reset_index(drop=True)], axis=1
+            ),
+            "calibration": calibration_curves(chosen, outcomes),
+            "roc": pd.concat(
+                [
+                    roc_curves(each, outcomes).assign(model=name)
+                    for name, each in predictions.items()
+                ],
+                ignore_index=True,
+            ),
+            "subgroups": subgroup_performance(
+                groups, predictions, outcomes, self.metric, self.seed
+            ),
+        }
+
+    def add_shap(self, attribution: Attribution, rows: Ints) -> None:
+        keys = self.cohort.keys().take(rows).reset_index(drop=True)
+        self.tables["shap"] = shap_table(
+            attribution, keys, self.cohort.classes, list(self.cohort.features)
+        )
+        self.summary |= {"shap_units": attribution.units, "shap_exact": attribution.exact}
+
+    def add_decision(
+        self, train: Dataset, rows: Ints, values: SubjectValues, kept: Bools, agreement: Floats
+    ) -> None:
+        """Record who is kept among the training subjects, who are `rows` of the cohort."""
+        context, tables = self.cohort.context.take(rows), values_tables(values, train)
+        listed = review(
+            train, self.cohort.features.take(rows), context, values.values, kept, agreement
+        )
+        subjects = tables["subjects"].assign(agreement=agreement)
+        self.tables |= {
+            "values": tables["values"].assign(kept=kept),
+            "subjects": subjects,
+            "review": subjects[["subject", "label"]]
+            .assign(value=values.values, kept=kept)
+            .loc[listed.index]
+            .join(listed)
+            .reset_index(drop=True),
+            "audit": audit_removal(train, context, kept, values.values),
+        }
+        self.summary |= {
+            "valuation": values.summary(),
+            "n_removed": int(np.sum(~kept)),
+            "features_used": list(train.features),
+        }
+
+    def add_external(self, external: Cohort, predictors: dict[str, Predictor]) -> None:
+        outcomes = dataset_of(external)[0].outcomes
+        predictions = {name: predict(external.features) for name, predict in predictors.items()}
+        self.extend(score_models(predictions, outcomes, self.metric, "external", self.seed))
+        self.tables["external_predictions"] = predictions_table(
+            external.keys(), predictions["selected"], outcomes.classes, outcomes.labels
+        )

@@ -1,0 +1,95 @@
+"""Reasons, in plain words, to look again at a subject."""
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import cdist
+
+from cohortlens.arrays import Bools, Floats, Ints
+from cohortlens.cohort.model import FOLLOW_UP
+from cohortlens.learners.dataset import Dataset
+from cohortlens.learners.encoding import Encoder
+from cohortlens.vocabulary import title
+
+N_LOWEST = 25
+N_SIMILAR = 10
+_IMPLAUSIBLE = 4.0  # standard deviations
+_MOST_COMPARED = 2000
+REASONS = ("label_disagrees", "implausible_measurement", "short_follow_up")
+
+
+def _dissenting_neighbours(data: Dataset, rows: Ints) -> Ints:
+    """Count, for each row, the most similar rows of other subjects that have another label."""
+    points = Encoder.fit(data.features, scale=True)(data.features)
+    # Similar means similar in what tells the classes apart.
+    means = np.stack(
+        [points[data.labels == label].mean(axis=0) for label in np.unique(data.labels)]
+    )
+    points = points * means.std(axis=0)
+    pool = np.arange(len(points))[:: -(-len(points) // _MOST_COMPARED)]
+    distances = cdist(points[rows], points[pool])
+    distances[data.subjects[rows, None] == data.subjects[pool]] = np.inf
+    nearest = pool[np.argsort(distances, axis=1, kind="stable")[:, :N_SIMILAR]]
+    return np.asarray((data.labels[nearest] != data.labels[rows, None]).sum(axis=1))
+
+
+def _departures(features: pd.DataFrame) -> pd.DataFrame:
+    """Return each measurement's distance from the median, in outlier-proof standard deviations."""
+    numbers = features.select_dtypes("number")
+    numbers = numbers.loc[:, numbers.nunique() > 5]
+    low, middle, high = (numbers.quantile(level) for level in (0.05, 0.5, 0.95))
+    offset = numbers - middle
+    # Each side has its own spread, since scores and ventricles are skewed.
+    above, below = (
+        offset / (high - middle).where(high > middle),
+        offset / (middle - low).where(middle > low),
+    )
+    return 1.645 * above.where(offset > 0, below).fillna(0)
+
+
+def review(
+    data: Dataset,
+    all_features: pd.DataFrame,
+    context: pd.DataFrame,
+    values: Floats,
+    kept: Bools,
+    agreement: Floats,
+) -> pd.DataFrame:
+    """Return the removed and the lowest-valued subjects, lowest first, indexed by their number."""
+    order = np.argsort(values, kind="stable")
+    listed = order[(np.arange(order.size) < N_LOWEST) | ~kept[order]]
+    rows = data.rows_by_subject.members[data.rows_by_subject.offsets[listed]].astype(np.int64)
+    dissent, departures = _dissenting_neighbours(data, rows), _departures(all_features)
+    follow_up = (
+        context[FOLLOW_UP].to_numpy() if FOLLOW_UP in context else np.full(len(data.labels), np.nan)
+    )
+    short = pd.Series(follow_up[data.labels == 0]).quantile(0.25)
+
+    entries = []
+    for subject, row, against, sizes in zip(
+        listed, rows, dissent, departures.to_numpy()[rows], strict=True
+    ):
+        words = dict.fromkeys(REASONS, "")
+        if 2 * against > N_SIMILAR or agreement[subject] < 0.8 / len(data.classes):
+            words["label_disagrees"] = (
+                f"The label disagrees with similar subjects: {against} of the {N_SIMILAR} most "
+                "similar have another, "
+                "and models fitted without this subject give it a probability of "
+                f"{agreement[subject]:.0%}."
+            )
+        if sizes.size and abs(sizes[worst := np.abs(sizes).argmax()]) > _IMPLAUSIBLE:
+            words["implausible_measurement"] = (
+                f"{title(departures.columns[worst])} is implausibly "
+                f"{'high' if sizes[worst] > 0 else 'low'}, "
+                f"{abs(sizes[worst]):.0f} standard deviations from the median."
+            )
+        if data.labels[row] == 0 and follow_up[row] < short:
+            words["short_follow_up"] = (
+                f"Follow-up was short ({follow_up[row]:.3g}, in the shortest quarter), so a later "
+                "change may have been missed."
+            )
+        reason = (
+            " ".join(filter(None, words.values()))
+            or "No single cause stands out; the case lies near the boundary between classes."
+        )
+        entries.append((*map(bool, words.values()), reason))
+    return pd.DataFrame(entries, listed, [*REASONS, "reason"])

@@ -1,0 +1,81 @@
+"""Turn a run's settings into one valuation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cohortlens.arrays import Array
+from cohortlens.execution import Executor
+from cohortlens.selection.removal import refit_without
+from cohortlens.settings import Settings
+from cohortlens.stats.intervals import Interval, percentile_interval, resample_subjects
+from cohortlens.stats.metrics import auc
+from cohortlens.valuation.estimate import CAP_SECONDS, Estimate
+from cohortlens.valuation.game import N_FOLDS, Problem
+from cohortlens.valuation.methods import Method, default_method, method_named, rough_seconds
+from cohortlens.valuation.result import SubjectValues
+
+_QUICK_SECONDS = 4
+
+
+def quick_budget(method: Method, problem: Problem) -> int | None:
+    """Return a few seconds' worth of fits, or the least that the method can work with."""
+    if not method.is_sampled:
+        return None
+    least = N_FOLDS * (2 * problem.train.n_subjects + 1) if method.name == "tmc" else 100
+    return max(least, min(20_000, int(_QUICK_SECONDS * 100 / rough_seconds(method, problem, 100))))
+
+
+@dataclass(frozen=True, eq=False)
+class Valuation:
+    """A problem, with the method and budget that the settings imply."""
+
+    problem: Problem
+    method: Method
+    budget: int | None
+    fell_back: bool  # to out-of-bag values, since Shapley values would be mostly noise
+
+    @classmethod
+    def plan(cls, problem: Problem, settings: Settings) -> "Valuation":
+        method = (
+            method_named(settings.method)
+            if settings.method
+            else default_method(problem, settings.budget)
+        )
+        budget = settings.budget or (quick_budget(method, problem) if settings.quick else None)
+        return cls(problem, method, budget, method.name == "oob" and not settings.method)
+
+    @property
+    def seconds(self) -> float:
+        seconds = rough_seconds(self.method, self.problem, self.budget)
+        return min(seconds, CAP_SECONDS) if self.method.is_sampled and not self.budget else seconds
+
+    def labelled(self, estimate: Estimate, subjects: Array) -> SubjectValues:
+        return SubjectValues.of(estimate, subjects, self.method.name, self.problem.metric.name)
+
+    def held_out_auc(self, executor: Executor) -> Interval:
+        """Return the AUC of the model on everyone, over the folds that the values use."""
+        problem, data = self.problem, self.problem.train
+        probabilities = np.empty((1, len(data.labels), len(data.classes)))
+        for fold, split in enumerate(problem.splits):
+            rows = data.rows_of(~np.isin(np.arange(data.n_subjects), split.players))
+            everyone = [np.ones(split.train.n_subjects, bool)]
+            probabilities[:, rows] = refit_without(
+                split.train,
+                split.valid,
+                problem.learner,
+                everyone,
+                problem.seed / "auc" / fold,
+                executor,
+            )
+        draws = resample_subjects(
+            lambda weights: auc(probabilities, data.labels, weights)[0],
+            data.subjects,
+            data.weights,
+            problem.seed,
+        )
+        return percentile_interval(draws)
+
+    def run(self, subjects: Array, executor: Executor) -> SubjectValues:
+        with executor.stage(f"Computing {self.method.title} values"):
+            return self.labelled(self.method(self.problem, self.budget, executor), subjects)
