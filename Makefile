@@ -18,7 +18,7 @@ lint: .venv/with-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/with-test
+benchmark: .venv/with-benchmark
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 .venv/with-core: pyproject.toml

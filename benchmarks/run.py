@@ -3,7 +3,19 @@
 import sys
 from importlib import import_module
 
-BENCHMARKS = ("valuation", "reading")
+BENCHMARKS = (
+    "valuation",
+    "explanation",
+    "reading",
+    "markers",
+    "scaling",
+    "commands",
+    "quality",
+    "verdicts",
+    "null_tests",
+    "kills",
+    "fuzz",
+)
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or BENCHMARKS:

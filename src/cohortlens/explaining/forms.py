@@ -61,22 +61,3 @@ class LinearForm:
 
 
 Form = TreeForm | LinearForm
-
-
-def joined(parts: list[tuple[Any, ...]]) -> Trees:
-    """Join trees given as the per-node arrays of `Trees`, with a negative `left` at leaves."""
-    sizes = [len(part[0]) for part in parts]
-    roots = np.cumsum([0, *sizes[:-1]])
-    feature, threshold, left, right, missing_left, value = map(
-        np.concatenate, zip(*parts, strict=True)
-    )
-    shift = np.repeat(roots, sizes)
-    return Trees(
-        roots.astype(np.int32),
-        np.where(left < 0, LEAF, feature).astype(np.int32),
-        threshold.astype(np.float32),
-        (left + shift).astype(np.int32),
-        (right + shift).astype(np.int32),
-        missing_left.astype(bool),
-        value.astype(float),
-    )

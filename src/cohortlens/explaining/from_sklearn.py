@@ -17,8 +17,8 @@ from cohortlens.explaining.forms import (
     Form,
     LinearForm,
     TreeForm,
-    joined,
 )
+from cohortlens.kernels.trees import joined
 
 _TREES = (tree.DecisionTreeClassifier, tree.DecisionTreeRegressor)
 _FORESTS = (

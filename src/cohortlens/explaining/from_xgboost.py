@@ -8,7 +8,8 @@ import numpy as np
 import xgboost
 
 from cohortlens.arrays import Floats
-from cohortlens.explaining.forms import LOG_ODDS, PREDICTION, SCORE, TreeForm, joined
+from cohortlens.explaining.forms import LOG_ODDS, PREDICTION, SCORE, TreeForm
+from cohortlens.kernels.trees import joined
 
 _IDENTITY_LINKS = (
     "reg:squarederror",

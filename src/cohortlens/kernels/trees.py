@@ -1,6 +1,6 @@
 """The flat tree format that serves prediction, explanation and storage."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,3 +42,22 @@ def predict_trees(trees: Trees, rows: Floats) -> Floats:
             for column in range(output.shape[1]):
                 output[row, column] += trees.value[node, column]
     return output
+
+
+def joined(parts: list[tuple[Any, ...]]) -> Trees:
+    """Join trees given as the per-node arrays of `Trees`, with a negative `left` at leaves."""
+    sizes = [len(part[0]) for part in parts]
+    roots = np.cumsum([0, *sizes[:-1]])
+    feature, threshold, left, right, missing_left, value = map(
+        np.concatenate, zip(*parts, strict=True)
+    )
+    shift = np.repeat(roots, sizes)
+    return Trees(
+        roots.astype(np.int32),
+        np.where(left < 0, LEAF, feature).astype(np.int32),
+        threshold.astype(np.float32),
+        (left + shift).astype(np.int32),
+        (right + shift).astype(np.int32),
+        missing_left.astype(bool),
+        value.astype(float),
+    )

@@ -63,15 +63,24 @@ def procedure_gain(
         ]
         for rows in test_rows
     ]
-    if len(by_fold) < 2 or np.isnan(by_fold).any():
-        return gain
-    # Nadeau and Bengio's correction, since the folds' training sets overlap.
-    half = Z_95 * float(
-        np.std(by_fold, ddof=1) * np.sqrt(1 / len(by_fold) + 1 / (len(by_fold) - 1))
-    )
+    # Seeing no prediction change among n subjects does not show that none ever would.
+    half = 2 / outcomes.n_subjects() * (1 if metric.winner_only else 0.25)
+    if len(by_fold) > 1 and not np.isnan(by_fold).any():
+        # Nadeau and Bengio's correction, since the folds' training sets overlap.
+        spread = np.std(by_fold, ddof=1) * np.sqrt(1 / len(by_fold) + 1 / (len(by_fold) - 1))
+        half = max(half, Z_95 * float(spread))
     return Interval(
         gain.estimate, min(gain.low, gain.estimate - half), max(gain.high, gain.estimate + half)
     )
+
+
+def verdict_of(gain: Interval, lowest_auc: float, anyone_removed: bool) -> str:
+    # A model that knows nothing can still gain accuracy, by naming the commoner class more often.
+    if gain.low > 0 and lowest_auc > 0.5:
+        return "helped"
+    if gain.high < 0:
+        return "harmed"
+    return "no detectable difference" if anyone_removed else "nobody removed"
 
 
 def headline(
@@ -84,17 +93,11 @@ def headline(
         .set_index("metric")
     )
     auc = scores.loc[["auc"], ["estimate", "low", "high"]].to_numpy()[0].tolist()
-    verdict = "no detectable difference" if anyone_removed else "nobody removed"
-    # A model that knows nothing can still gain accuracy, by naming the commoner class more often.
-    if gain.low > 0 and auc[1] > 0.5:
-        verdict = "helped"
-    elif gain.high < 0:
-        verdict = "harmed"
     return {
         "auc": auc[0],
         "auc_interval": auc[1:],
         "gain": gain.estimate + 0.0,
         "gain_interval": [gain.low + 0.0, gain.high + 0.0],
         "smallest_detectable_gain": gain.estimate - gain.low,
-        "verdict": verdict,
+        "verdict": verdict_of(gain, auc[1], anyone_removed),
     }

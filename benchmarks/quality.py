@@ -1,0 +1,242 @@
+"""What each removal rule does to a 50-tree forest's test accuracy, with and without faults.
+
+The default rule's settings were chosen on the development sets, and the docs report the others.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import PUBLIC_DATA, show, simulated_table
+from joblib import Parallel, delayed
+from sklearn import datasets
+from sklearn.metrics import roc_auc_score
+
+import cohortlens as cl
+from cohortlens.execution import Executor
+from cohortlens.learners.dataset import Dataset
+from cohortlens.learners.forest import Forest
+from cohortlens.seeds import Seed
+from cohortlens.selection import cutoffs, paper, removal
+from cohortlens.selection.screen import Screen
+from cohortlens.stats.metrics import METRICS
+from cohortlens.valuation.game import Problem
+from cohortlens.valuation.methods import METHODS
+
+N_TRAIN, MOST_TEST, N_FOREST_SEEDS, FAULTY = 575, 1500, 6, 0.15
+CONDITIONS = ("clean", "flipped", "one way", "corrupted")
+# Method, base model's metric, and fits. Each removes as many as the default rule does.
+RANKINGS = [
+    ("shapley", "accuracy", 8000),
+    ("shapley", "brier", 4000),
+    ("beta", "accuracy", 8000),
+    ("banzhaf", "accuracy", 1000),
+    ("loo", "accuracy", None),
+    ("knn", "accuracy", None),
+    ("oob", "accuracy", None),
+]
+
+
+def public(path, label, **options):
+    cohort = cl.load_cohort(PUBLIC_DATA / path, label=label, **options)
+    return cohort.features, cohort.labels
+
+
+def development_sets():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(5000, 20))
+    rules = (
+        ((z[:, 0] > 0.2) & (z[:, 1] < 0.5))
+        | (z[:, 2] > 0.8)
+        | ((z[:, 3] < -0.3) & (z[:, 4] > -0.1))
+    )
+    digits = datasets.load_digits()
+    return {
+        "paquid": public("paquid/baseline.csv", "outcome", id="ID"),
+        "phoneme": public("phoneme/phoneme.csv", "column_6"),
+        "breast cancer": datasets.load_breast_cancer(return_X_y=True),
+        "digits": (digits.data, 1 * (digits.target > 4)),
+        "simulated severity": simulated_table(5000, 39, separation=1.6),
+        "simulated rules": (z, 1 * rules),
+    }
+
+
+def reported_sets():
+    with tempfile.TemporaryDirectory() as folder:
+        cohort = cl.load_cohort(cl.simulate(folder, subjects=6000, seed=7) / "adni")
+        truth = pd.read_csv(Path(folder) / "truth.csv", index_col="subject")
+    return {
+        "ad_csf": public("ad_csf/ad_data.csv", "Class"),
+        "wu_neuropsych": public("wu_neuropsych/AL.csv", "group"),
+        "wind": public("wind/wind.csv", "binaryClass"),
+        "pol": public("pol/pol.csv", "binaryClass"),
+        "simulated ADNI": (
+            cohort.features,
+            1 * (truth.loc[cohort.subjects, "true_label"] == "pMCI").to_numpy(),
+        ),
+    }
+
+
+def dataset(features, labels, n_classes):
+    return Dataset(
+        features,
+        labels,
+        np.arange(len(labels)),
+        np.ones(len(labels)),
+        tuple(map(str, range(n_classes))),
+    )
+
+
+def draw(features, labels, condition, seed):
+    """Return a training set with planted faults, a clean test set, and the faulty rows."""
+    rng, k = np.random.default_rng(seed), labels.max() + 1
+    features, order = pd.DataFrame(features).rename(columns=str), rng.permutation(len(labels))
+    n = min(N_TRAIN, int(0.7 * len(labels)))
+    train, test = order[:n], order[n : n + MOST_TEST]
+    X, y, faulty = features.take(train).copy(), labels[train].copy(), np.zeros(n, bool)
+    if condition == "one way":  # late converters: 30% of the last class pass for the one before
+        members = np.flatnonzero(y == k - 1)
+        faulty[rng.permutation(members)[: round(2 * FAULTY * members.size)]] = True
+        y[faulty] -= 1
+    elif condition != "clean":
+        faulty[rng.permutation(n)[: round(FAULTY * n)]] = True
+    if condition == "flipped":
+        y[faulty] = (y[faulty] + rng.integers(1, k, faulty.sum())) % k
+    if condition == "corrupted":
+        numbers = X.select_dtypes("number").astype(float)
+        X[list(numbers)] = (
+            numbers
+            + 2 * numbers.std().to_numpy() * rng.normal(size=numbers.shape) * faulty[:, None]
+        )
+    return dataset(X, y, k), dataset(features.take(test), labels[test], k), faulty
+
+
+def papers_rules(train, seed, executor):
+    """Value four fifths on the other fifth, and cut at zero or at the best validation score."""
+    valid = paper.split(train, seed)["test"]
+    part, scored = train.of_subjects(~valid), {"validation": train.of_subjects(valid)}
+    values = METHODS["shapley"](
+        Problem(part, scored["validation"], Forest(), METRICS["accuracy"], seed), 8000, executor
+    ).values
+    curve = cutoffs.removal_curve(
+        part, values, scored, Forest(), (max(1, part.n_subjects // 47), 3), seed, executor
+    )
+    for name, count in (
+        ("paper: zero", curve.zero_count),
+        ("paper: max valid", curve.best_count("validation", scored["validation"])),
+    ):
+        kept, scores = ~valid, np.full(train.n_subjects, np.nan)
+        kept[~valid], scores[~valid] = curve.kept(count), values
+        yield name, kept, scores
+
+
+def cleanlab_rule(train, seed, executor):
+    from cleanlab.filter import find_label_issues
+
+    held_out = np.empty((train.n_subjects, len(train.classes)))
+    for fold, held in enumerate(train.folds(5, seed)):
+        everyone = [np.ones((~held).sum(), bool)]
+        held_out[held] = removal.refit_without(
+            train.of_subjects(~held),
+            train.of_subjects(held),
+            Forest(100),
+            everyone,
+            seed / fold,
+            executor,
+        )[0]
+    return (
+        "cleanlab",
+        ~find_label_issues(train.labels, held_out, n_jobs=1),
+        held_out[np.arange(len(held_out)), train.labels],
+    )
+
+
+def trial(name, features, labels, condition, number, with_values):
+    (train, test, faulty), seed = draw(features, labels, condition, number), Seed(number)
+    with Executor(1) as executor:
+        opinion = Screen(train)(seed, executor)
+        rules = [
+            ("everyone", np.ones_like(faulty), None),
+            ("oracle", ~faulty, None),
+            ("default", opinion.kept, opinion.agreement),
+            ("random", removal.random_like(opinion.kept, train.strata, seed, 1)[0], None),
+            cleanlab_rule(train, seed, executor),
+        ]
+        if with_values:
+            rules += papers_rules(train, seed, executor)
+            for method, metric, budget in RANKINGS:
+                values = METHODS[method](
+                    Problem(train, None, Forest(), METRICS[metric], seed), budget, executor
+                ).values
+                rules.append(
+                    (
+                        f"{method} ({metric})",
+                        removal.as_many_by(values, opinion.kept, train.strata),
+                        values,
+                    )
+                )
+        masks = [kept for _, kept, _ in rules for _ in range(N_FOREST_SEEDS)]
+        predicted = removal.refit_without(
+            train,
+            test,
+            Forest(),
+            masks,
+            seed,
+            executor,
+            np.tile(seed.states(N_FOREST_SEEDS), len(rules)),
+        ).argmax(axis=2)
+    accuracy = 100 * (predicted == test.labels).reshape(len(rules), -1).mean(axis=1)
+    return [
+        {
+            "set": name,
+            "condition": condition,
+            "draw": number,
+            "rule": rule,
+            "points": own - accuracy[0],
+            "removed": 100 * np.mean(~kept),
+        }
+        | {
+            "auc": np.nan
+            if scores is None or not faulty.any()
+            else roc_auc_score(faulty[~np.isnan(scores)], -scores[~np.isnan(scores)])
+        }
+        for (rule, kept, scores), own in zip(rules, accuracy, strict=True)
+    ]
+
+
+def tabulate(results, rows):
+    points = results.pivot_table("points", rows, "condition", sort=False)[list(CONDITIONS)]
+    return (
+        points.join(results[results["condition"] == "flipped"].groupby(rows)["auc"].mean())
+        .round(3)
+        .reset_index()
+    )
+
+
+def main(sets=reported_sets, n_draws=12, n_valued_draws=2):
+    trials = Parallel(-1)(
+        delayed(trial)(name, *data, condition, number, number < n_valued_draws)
+        for name, data in sets().items()
+        for condition in CONDITIONS
+        for number in range(n_draws)
+    )
+    results = pd.DataFrame([row for rows in trials for row in rows]).query("rule != 'everyone'")
+    cheap = results[results["rule"].isin(["default", "oracle", "random", "cleanlab"])]
+    show("quality_all_draws", tabulate(cheap, ["rule"]))
+    show("quality_by_set", tabulate(cheap.query("rule != 'random'"), ["rule", "set"]))
+    errors = (
+        cheap.query("rule == 'default'")
+        .groupby(["condition", "draw"])["points"]
+        .mean()
+        .groupby("condition")
+        .sem()
+    )
+    show("quality_standard_errors", errors.reset_index())
+    if n_valued_draws:
+        show("quality_valued_draws", tabulate(results[results["draw"] < n_valued_draws], ["rule"]))
+
+
+if __name__ == "__main__":
+    main(development_sets if "development" in sys.argv else reported_sets, n_valued_draws=0)

@@ -1,0 +1,1 @@
+"""The second paper: classify each visit, explain it, and test what the explanations track."""

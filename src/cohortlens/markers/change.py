@@ -1,0 +1,167 @@
+"""How each subject's explanation changes from their first visit to their last."""
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.arrays import Floats
+from cohortlens.learners.encoding import Encoder
+from cohortlens.markers.groups import LEAST_SUBJECTS, Explained, quantiles
+from cohortlens.seeds import Seed
+from cohortlens.stats import contrasts
+from cohortlens.stats.cosine import cosine_distance
+
+LEAST_VISITS = 3
+LEAST_FOR_SIGN_FLIPS = 8
+REVERTED = "reverted"
+
+
+def courses(explained: Explained, months: Floats) -> pd.DataFrame:
+    """Return each subject's `first` and `last` row, stages, course and distances, by number."""
+    visits = (
+        pd.DataFrame({"subject": explained.subjects, "stage": explained.labels, "months": months})
+        .rename_axis("row")
+        .reset_index()
+        .sort_values("months", kind="stable")
+    )
+    visits["reverted"] = visits["stage"] < visits.groupby("subject")["stage"].cummax()
+    table = visits.groupby("subject").agg(
+        first=("row", "first"),
+        last=("row", "last"),
+        start=("stage", "first"),
+        end=("stage", "last"),
+        visits=("row", "size"),
+        reverted=("reverted", "any"),
+    )
+    table = table[table["visits"] >= LEAST_VISITS]
+    first, last, names = table["first"].to_numpy(), table["last"].to_numpy(), explained.classes
+    # The paper looks at the two ends alone.
+    reverted = table["end"] < table["start"] if explained.as_published else table["reverted"]
+    course = [
+        REVERTED
+        if back
+        else f"stable {names[start]}"
+        if start == end
+        else f"{names[start]} to {names[end]}"
+        for start, end, back in zip(table["start"], table["end"], reverted, strict=True)
+    ]
+    return table.assign(
+        course=pd.array(course, "str"),
+        reverted=reverted,
+        elapsed=months[last] - months[first],
+        distance=cosine_distance(explained.vectors[first], explained.vectors[last]),
+        raw_score_distance=cosine_distance(
+            explained.standardised[first], explained.standardised[last]
+        ),
+        noise_floor=(explained.noise[first] + explained.noise[last]) / 2,
+    )
+
+
+def ancova(
+    distance: Floats, group: pd.Series, covariates: pd.DataFrame, robust: bool
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Return tests between the groups, and their means at the covariates' means."""
+    from statsmodels.regression.linear_model import OLS
+
+    codes, names = pd.factorize(group)
+    design = np.eye(len(names))[codes]
+    if covariates.shape[1]:
+        for column in Encoder.fit(covariates, scale=True)(covariates).T:
+            # A level that one or two subjects hold would fit them exactly, and so would a copy.
+            if (
+                np.sum(column != np.median(column)) > 2
+                and np.linalg.matrix_rank(wider := np.column_stack([design, column]))
+                > design.shape[1]
+            ):
+                design = wider
+    fit = OLS(distance, design).fit(cov_type="HC3" if robust else "nonrobust")
+    means, covariance = fit.params[: len(names)], fit.cov_params()[: len(names), : len(names)]
+    freedom = (
+        np.minimum(np.bincount(codes) - 1.0, fit.df_resid)
+        if robust
+        else np.full(len(names), fit.df_resid)
+    )
+    return contrasts.with_holm(
+        contrasts.wald_tests(list(names), means, covariance, freedom)
+    ), pd.Series(means, names)
+
+
+def _score_changes(
+    explained: Explained, groups: dict[str, pd.DataFrame], seed: Seed
+) -> pd.DataFrame:
+    """Test each score's change in SHAP value, toward the class in which the subject ends."""
+    ends = []
+    for members in groups.values():
+        rows = members[["first", "last"]].to_numpy().T
+        ends.append(
+            explained.shap[
+                rows,
+                :,
+                explained.predicted[rows] if explained.as_published else members["end"].iloc[0],
+            ]
+        )
+    tests = contrasts.sign_flip_tests([last - first for first, last in ends], seed)
+    tables = [
+        pd.DataFrame(
+            {
+                "course": name,
+                "converts": members["end"].iloc[0] > members["start"].iloc[0],
+                "feature": list(explained.features),
+                "first": first.mean(axis=0),
+                "last": last.mean(axis=0),
+                "change": (last - first).mean(axis=0),
+                "stderr": (last - first).std(axis=0, ddof=1) / np.sqrt(len(first)),
+                "p": plain,
+                "p_adjusted": plain if explained.as_published else corrected,
+            }
+        )
+        for (name, members), (first, last), (plain, corrected) in zip(
+            groups.items(), ends, tests, strict=True
+        )
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def change_over_time(
+    explained: Explained, table: pd.DataFrame, covariates: pd.DataFrame, seed: Seed
+) -> dict[str, pd.DataFrame]:
+    """Return `courses`, and where groups are large enough `course_tests` and `score_changes`."""
+    table = table.assign(converts=table["end"] > table["start"]).sort_values(
+        ["reverted", "converts", "start", "end"], kind="stable"
+    )
+    groups = {str(name): members for name, members in table.groupby("course", sort=False)}
+    tested = [
+        name
+        for name, members in groups.items()
+        if name != REVERTED and len(members) >= LEAST_SUBJECTS
+    ]
+    summary = pd.DataFrame(
+        [
+            {
+                "course": name,
+                "subjects": len(members),
+                "tested": name in tested,
+                "mean": members["distance"].mean(),
+                "sd": members["distance"].std(),
+            }
+            | quantiles(members["distance"].to_numpy())
+            | members[["elapsed", "raw_score_distance", "noise_floor"]].mean().to_dict()
+            for name, members in groups.items()
+        ]
+    )
+    tables = {"courses": summary}
+    if len(tested) > 1:
+        part = table[table["course"].isin(tested)]
+        adjust = covariates.take(part["first"].to_numpy()).reset_index(drop=True)
+        if not explained.as_published:  # a longer follow-up leaves more time to drift
+            adjust = adjust.assign(**{"elapsed time": part["elapsed"].to_numpy()})
+        tables["course_tests"], means = ancova(
+            part["distance"].to_numpy(), part["course"], adjust, not explained.as_published
+        )
+        summary["adjusted_mean"] = summary["course"].map(means)
+    if large := {
+        name: members
+        for name, members in groups.items()
+        if name != REVERTED and len(members) >= LEAST_FOR_SIGN_FLIPS
+    }:
+        tables["score_changes"] = _score_changes(explained, large, seed)
+    return tables

@@ -1,0 +1,107 @@
+"""How well visits are classified, and how steadily."""
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.arrays import Floats
+from cohortlens.learners.dataset import Dataset
+from cohortlens.markers.ensemble import Averages
+from cohortlens.seeds import Seed
+from cohortlens.stats import metrics
+from cohortlens.stats.calibration import Calibrator
+from cohortlens.stats.intervals import percentile_interval, resample_subjects, share_interval
+from cohortlens.stats.performance import Outcomes, Predictions
+
+SYSTEMATIC = 0.9  # the share of refits that must be wrong
+_MEASURES = ("accuracy", "sensitivity", "specificity", "precision", "auc")
+
+
+def with_risks(probabilities: Floats, data: Dataset, seed: Seed) -> Predictions:
+    """Undo the balanced training's skew. Each subject's risks are calibrated on other subjects."""
+    risks = np.empty_like(probabilities)
+    for held in data.folds(10, seed):
+        rows, others = data.rows_of(held), data.rows_of(~held)
+        risks[rows] = Calibrator.fit(
+            probabilities[others], data.labels[others], data.weights[others]
+        )(probabilities[rows])
+    return Predictions(probabilities, risks)
+
+
+def per_class(probabilities: Floats, outcomes: Outcomes, seed: Seed) -> pd.DataFrame:
+    """Return `class, metric, estimate, low, high` for each class against the rest."""
+    labels, n_classes = outcomes.labels, len(outcomes.classes)
+
+    def measures(weights: Floats) -> Floats:
+        table = metrics.counts(probabilities[None], labels, weights)[0]
+        hits, actual, called, total = (
+            np.einsum("wcc->wc", table),
+            table.sum(axis=2),
+            table.sum(axis=1),
+            weights.sum(axis=1, keepdims=True),
+        )
+        rejections = total - actual - called + hits
+        areas = [
+            metrics.class_auc(probabilities[None, :, label], labels == label, weights)[0]
+            for label in range(n_classes)
+        ]
+        return np.stack(
+            [
+                (hits + rejections) / total,
+                hits / actual,
+                rejections / (total - actual),
+                metrics.ratio(hits.copy(), called),
+                np.column_stack(areas),
+            ],
+            axis=2,
+        )
+
+    draws, rows = resample_subjects(measures, outcomes.subjects, outcomes.weights, seed), []
+    for label, name in enumerate(outcomes.classes):
+        denominators = (
+            labels >= 0,
+            labels == label,
+            labels != label,
+            probabilities.argmax(axis=1) == label,
+        )
+        intervals = [
+            share_interval(draws[:, label, place], np.unique(outcomes.subjects[among]).size)
+            for place, among in enumerate(denominators)
+        ]
+        intervals.append(percentile_interval(draws[:, label, -1]))
+        rows += [
+            (name, measure, *interval)
+            for measure, interval in zip(_MEASURES, intervals, strict=True)
+        ]
+    return pd.DataFrame(rows, columns=["class", "metric", "estimate", "low", "high"])
+
+
+def confusion(probabilities: Floats, outcomes: Outcomes) -> pd.DataFrame:
+    table, classes = (
+        metrics.counts(probabilities[None], outcomes.labels, outcomes.weights[None])[0, 0],
+        outcomes.classes,
+    )
+    return pd.DataFrame(
+        {
+            "label": np.repeat(classes, len(classes)),
+            "predicted": np.tile(classes, len(classes)),
+            "visits": table.ravel().astype(int),
+        }
+    )
+
+
+def reliability(
+    averages: Averages, noise: Floats, outcomes: Outcomes
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return how each visit's label and vector vary between refits, and the means per class."""
+    votes, rows = averages.vote_shares, np.arange(len(noise))
+    visits = pd.DataFrame(
+        {
+            "label_agreement": votes[rows, averages.probabilities.argmax(axis=1)],
+            "refit_distance": averages.refit_distance,
+            "noise_floor": noise,
+            "systematically_misclassified": votes[rows, outcomes.labels] <= 1 - SYSTEMATIC + 1e-9,
+        }
+    )
+    by_class = visits.groupby(outcomes.labels).mean()
+    by_class.insert(0, "class", [outcomes.classes[label] for label in by_class.index])
+    return visits, by_class.reset_index(drop=True)

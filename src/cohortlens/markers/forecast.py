@@ -1,0 +1,191 @@
+"""Do SHAP vectors, or their early change, predict later conversion better than the raw scores?
+
+Subjects unconverted at a landmark are followed to a horizon. The forests are refitted inside each
+outer fold, so no explanation of a test subject draws on that subject's later visits.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.arrays import Floats, Ints
+from cohortlens.execution import Block, Executor
+from cohortlens.learners.base import Sample
+from cohortlens.learners.dataset import Dataset
+from cohortlens.learners.logistic import Logistic
+from cohortlens.markers.ensemble import Averages
+from cohortlens.markers.forests import Visits, explain_block
+from cohortlens.seeds import Seed
+from cohortlens.stats.intervals import percentile_interval, resample_subjects
+from cohortlens.stats.metrics import auc
+from cohortlens.stats.survival import Censoring
+
+N_OUTER_FOLDS, N_INNER_FOLDS = 5, 3
+LEAST_PER_OUTCOME = 15
+BASELINE = "scores and probabilities"
+MODELS = {
+    BASELINE: ("scores",),
+    "SHAP vector": ("shap",),
+    "early change in SHAP": ("change",),
+    "all of these": ("scores", "shap", "change"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class AtRisk:
+    """Subjects with two visits by the landmark, still in their first class, and a known outcome."""
+
+    landmark: float
+    subjects: Ints
+    first: Ints  # their first row
+    latest: Ints  # and their last one by the landmark
+    censoring: Censoring
+
+
+def at_risk(
+    data: Dataset, months: Floats, landmark: float | None, horizon: float | None
+) -> AtRisk | str:
+    """Return who can be followed from the landmark, or why there are too few.
+
+    The defaults come from the visits' times alone: most second visits, and the median time left.
+    """
+    visits = (
+        pd.DataFrame({"subject": data.subjects, "stage": data.labels, "months": months})
+        .rename_axis("row")
+        .reset_index()
+        .sort_values("months", kind="stable")
+    )
+    by_subject = visits.groupby("subject")
+    visits["months"] -= by_subject["months"].transform("first")
+    visits["rise"] = visits["stage"] - by_subject["stage"].transform("first")
+    second = visits["months"][by_subject.cumcount() == 1]
+    if second.empty:
+        return "no subject has a second visit"
+    landmark = landmark or float(np.ceil(second.quantile(0.8)))
+    early = (
+        visits[visits["months"] <= landmark]
+        .assign(moved=lambda rows: rows["rise"] != 0)
+        .groupby("subject")
+    )
+    table = early.agg(
+        first=("row", "first"),
+        latest=("row", "last"),
+        stage=("stage", "first"),
+        moved=("moved", "any"),
+    )
+    later = visits[visits["months"] > landmark]
+    table["followed"] = later.groupby("subject")["months"].max() - landmark
+    table["event"] = later[later["rise"] > 0].groupby("subject")["months"].min() - landmark
+    table = table[
+        (table["first"] != table["latest"])
+        & ~table["moved"]
+        & (table["stage"] < len(data.classes) - 1)
+        & table["followed"].notna()
+    ]
+    if table.empty:
+        return "no one is unconverted at the landmark and seen again after it"
+    horizon = horizon or float(max(np.floor(table["followed"].median()), table["followed"].min()))
+    time, converted = (
+        table["event"].fillna(table["followed"]).to_numpy(),
+        (table["event"] <= horizon).to_numpy(),
+    )
+    known = converted | (time >= horizon)
+    if min(converted.sum(), (known & ~converted).sum()) < LEAST_PER_OUTCOME:
+        return (
+            f"{converted.sum()} subjects convert within the horizon and "
+            f"{(known & ~converted).sum()} do not, and {LEAST_PER_OUTCOME} of each are needed"
+        )
+    table = table[known]
+    return AtRisk(
+        landmark,
+        table.index.to_numpy(),
+        table["first"].to_numpy(),
+        table["latest"].to_numpy(),
+        Censoring(horizon, time[known], converted[known], time[~known]),
+    )
+
+
+def _predictors(
+    visits: Visits,
+    data: Dataset,
+    people: AtRisk,
+    tested: np.ndarray,
+    n_repeats: int,
+    seed: Seed,
+    executor: Executor,
+) -> dict[str, Floats]:
+    """Explain each subject's early visits with forests that saw neither them nor the `tested`."""
+    rows, shared = np.concatenate([people.first, people.latest]), (visits, visits.sample.features)
+    averages, plans = Averages(len(rows), int(visits.player_of.max()) + 1, len(data.classes)), []
+    for repeat in range(n_repeats):
+        for fold, held in enumerate(data.folds(N_INNER_FOLDS, seed / repeat)):
+            unseen = np.flatnonzero((held | tested)[data.subjects[rows]])
+            plans.append(
+                (
+                    Block(
+                        explain_block,
+                        shared,
+                        seed / repeat / fold,
+                        (~(held | tested), rows[unseen]),
+                    ),
+                    unseen,
+                )
+            )
+    for (_, unseen), result in zip(
+        plans, executor.run_all([block for block, _ in plans]), strict=True
+    ):
+        averages.add(unseen, 0, result)
+    scores, scores_now = np.split(
+        np.hstack([visits.sample.features[rows], averages.probabilities]), 2
+    )
+    shap, shap_now = np.split(averages.shap.reshape(len(rows), -1), 2)
+    return {
+        "scores": np.hstack([scores_now, scores_now - scores]),
+        "shap": shap_now,
+        "change": shap_now - shap,
+    }
+
+
+def _fit_and_predict(
+    stage: Floats, measures: Floats, events: Ints, weights: Floats, train: Ints
+) -> Floats:
+    """Ridge logistic regression, whose penalty grows with the number of measures."""
+    spread = np.maximum(measures[train].std(axis=0), 1e-9) * np.sqrt(measures.shape[1])
+    design = np.hstack([3 * stage, (measures - measures[train].mean(axis=0)) / spread])
+    return Logistic().fit(Sample(design[train], events[train], weights, 2), 0).predict_proba(design)
+
+
+def forecast(
+    visits: Visits, data: Dataset, people: AtRisk, n_repeats: int, seed: Seed, executor: Executor
+) -> pd.DataFrame:
+    """Return each model's held-out AUC, and its paired difference from the raw scores'."""
+    events, n = people.censoring.events.astype(np.int64), len(people.subjects)
+    outcome = Dataset(
+        pd.DataFrame(), events, np.arange(n), people.censoring.weights(), ("stable", "converted")
+    )
+    stage, predictions = (
+        np.eye(len(data.classes))[data.labels[people.first]],
+        np.empty((len(MODELS), n, 2)),
+    )
+    for fold, held in executor.steps(outcome.folds(N_OUTER_FOLDS, seed / "folds")):
+        tested, train = (
+            np.isin(np.arange(data.n_subjects), people.subjects[held]),
+            np.flatnonzero(~held),
+        )
+        measures = _predictors(visits, data, people, tested, n_repeats, seed / fold, executor)
+        for place, parts in enumerate(MODELS.values()):
+            design = np.hstack([measures[part] for part in parts])
+            predictions[place, held] = _fit_and_predict(
+                stage, design, events, people.censoring.take(train).weights(), train
+            )[held]
+    draws = resample_subjects(
+        lambda weights: auc(predictions, events, weights).T, outcome.subjects, outcome.weights, seed
+    )
+    rows = [
+        (name, *percentile_interval(column), *percentile_interval(column - draws[:, 0]))
+        for name, column in zip(MODELS, draws.T, strict=True)
+    ]
+    return pd.DataFrame(
+        rows, columns=["model", "auc", "auc_low", "auc_high", "gain", "low", "high"]
+    )

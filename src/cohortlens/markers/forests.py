@@ -1,0 +1,109 @@
+"""One tuned forest on a class-balanced under-sample, and its explanations of held-out rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cohortlens.arrays import Bools, Floats, Ints
+from cohortlens.execution import Result
+from cohortlens.explaining.forms import PROBABILITY, TreeForm
+from cohortlens.learners.base import Sample, Subsets
+from cohortlens.learners.forest import Forest, ForestModel, Grower
+from cohortlens.seeds import Seed
+
+ROWS_PER_CLASS = 500
+TREE_COUNTS = (25, 50, 100)
+N_TUNING_FOLDS = 3
+_WIDE = 20  # features; beyond this, paths are long and each background row costs more
+
+
+@dataclass(frozen=True, eq=False)
+class Visits:
+    """Encoded visits, shared by all forests."""
+
+    sample: Sample
+    subjects: Ints
+    player_of: Ints  # the feature behind each encoded column
+
+    @property
+    def mtry_grid(self) -> list[int]:
+        n_columns = self.player_of.size
+        return sorted(
+            {int(np.clip(round(factor * n_columns**0.5), 1, n_columns)) for factor in (0.6, 1, 1.6)}
+        )
+
+    @property
+    def background_per_class(self) -> int:
+        return 100 if self.player_of.size <= _WIDE else 25
+
+    def seconds(self, n_explained: float) -> float:
+        """Return the rough time to tune, grow and explain one forest."""
+        n_rows = self.sample.n_classes * min(ROWS_PER_CLASS, np.bincount(self.sample.labels).min())
+        growing = sum(
+            Forest(TREE_COUNTS[-1], mtry).seconds(n_rows, self.player_of.size, 0)
+            for mtry in self.mtry_grid
+        )
+        return float(
+            1.5 * growing
+            + n_rows * (n_explained + 150) * (5e-8 if self.player_of.size <= _WIDE else 5e-7)
+        )
+
+
+def under_sample(visits: Visits, allowed: Bools, generator: np.random.Generator) -> Ints:
+    """Return equally many of the `allowed` subjects' rows per class: (n_classes, rows)."""
+    pools = [
+        np.flatnonzero(allowed[visits.subjects] & (visits.sample.labels == label))
+        for label in range(visits.sample.n_classes)
+    ]
+    size = min(ROWS_PER_CLASS, *map(len, pools))
+    return np.stack([generator.choice(pool, size, replace=False) for pool in pools])
+
+
+def tune(
+    grower: Grower, sample: Sample, subjects: Ints, mtry_grid: list[int], seed: Seed
+) -> Forest:
+    """Choose the tree count and `mtry` by accuracy over folds of whole subjects."""
+    distinct, numbers = np.unique(subjects, return_inverse=True)
+    fold_of = (seed.generator().permutation(distinct.size) % N_TUNING_FOLDS)[numbers]
+    step, correct = TREE_COUNTS[0], np.zeros((len(TREE_COUNTS), len(mtry_grid)))
+    n_steps = TREE_COUNTS[-1] // step
+    for fold in np.unique(fold_of):
+        held, train = (
+            np.flatnonzero(fold_of == fold),
+            Subsets.of([np.flatnonzero(fold_of != fold)] * n_steps),
+        )
+        queries = np.array(sample.features[held].T, np.float32, order="C")
+        for place, mtry in enumerate(mtry_grid):
+            # A smaller forest is the first trees of the largest, so only that one is grown.
+            votes = grower.vote(
+                Forest(step, mtry), train, (seed / int(fold) / mtry).states(n_steps), queries, False
+            )
+            predicted = votes.cumsum(axis=0)[np.array(TREE_COUNTS) // step - 1].argmax(axis=2)
+            correct[:, place] += (predicted == sample.labels[held]).sum(axis=1)
+    count, place = np.unravel_index(correct.argmax(), correct.shape)
+    return Forest(TREE_COUNTS[count], mtry_grid[place])
+
+
+def tuned_forest(visits: Visits, allowed: Bools, seed: Seed) -> tuple[ForestModel, Forest, Floats]:
+    """Return a forest that saw only `allowed` subjects, its settings, and its background."""
+    chosen = under_sample(visits, allowed, (seed / "rows").generator())
+    sample = visits.sample.take(chosen.ravel())
+    grower = Grower(sample)
+    forest = tune(grower, sample, visits.subjects[chosen.ravel()], visits.mtry_grid, seed / "tune")
+    background = visits.sample.features[chosen[:, : visits.background_per_class].ravel()]
+    return grower.grow(forest, np.arange(chosen.size), seed.state()), forest, background
+
+
+def explain_block(shared: tuple[Visits, Floats], seed: Seed, allowed: Bools, rows: Ints) -> Result:
+    """Fit on the `allowed` subjects, and predict and explain `rows` of the shared table."""
+    visits, table = shared
+    model, forest, background = tuned_forest(visits, allowed, seed)
+    shap = TreeForm(model.trees, PROBABILITY, model.predict_proba).shap(
+        table[rows], background, visits.player_of
+    )
+    return {
+        "probabilities": model.predict_proba(table[rows]),
+        "base": model.predict_proba(background).mean(axis=0),
+        "shap": shap.astype(np.float32),
+        "settings": np.array([forest.n_trees, forest.max_features]),
+    }

@@ -1,0 +1,297 @@
+"""The whole second paper, from a cohort of visits to its tables."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.arrays import Floats, Ints
+from cohortlens.cohort.model import Cohort
+from cohortlens.errors import CohortError
+from cohortlens.execution import Executor
+from cohortlens.explaining.attribution import Attribution, shap_table
+from cohortlens.explaining.forms import PROBABILITY
+from cohortlens.explaining.summaries import directions, summary_points
+from cohortlens.learners.base import Sample
+from cohortlens.learners.dataset import Dataset
+from cohortlens.learners.encoding import Encoder
+from cohortlens.learners.predictor import Predictor
+from cohortlens.markers import (
+    change,
+    classification,
+    ensemble,
+    forecast,
+    modalities,
+    reference,
+    subgroups,
+)
+from cohortlens.markers.forests import ROWS_PER_CLASS, Visits
+from cohortlens.markers.groups import Explained, compare_groups, vectors_of
+from cohortlens.seeds import Seed
+from cohortlens.settings import Settings
+from cohortlens.stats.calibration import Calibrator
+from cohortlens.stats.cosine import cosine_distance
+from cohortlens.stats.performance import (
+    calibration_curves,
+    performance,
+    predictions_table,
+    roc_curves,
+)
+
+N_REPEATS, N_QUICK_REPEATS = 100, 4
+LEAST_PER_CLASS = 10
+_MOST_TWINNED_PER_CLASS = 400
+
+
+class Study:
+    """Each step adds its tables, or says in `skipped` why it could not run."""
+
+    def __init__(self, cohort: Cohort, settings: Settings, executor: Executor) -> None:
+        self.cohort, self.settings, self.executor, self.seed = (
+            cohort,
+            settings,
+            executor,
+            Seed(settings.seed),
+        )
+        subjects, self.names = pd.factorize(cohort.subjects)
+        self.data = Dataset(
+            cohort.features, cohort.labels, subjects, cohort.weights, cohort.classes
+        )
+        self.data.require_per_class(LEAST_PER_CLASS, "markers")
+        # Complete cases need no imputing and trees no scaling, so nothing is learned here.
+        self.encoder = Encoder.fit(cohort.features, scale=False)
+        sample = Sample(
+            self.encoder(cohort.features), cohort.labels, cohort.weights, len(cohort.classes)
+        )
+        self.visits = Visits(sample, subjects, self.encoder.column_of_output)
+        self.as_published = settings.protocol == "paper"
+        self.tables: dict[str, pd.DataFrame] = {}
+        self.skipped: dict[str, str] = {}
+        self.summary: dict[str, Any] = {
+            "skipped": self.skipped,
+            "shap_units": PROBABILITY,
+            "shap_exact": True,
+        }
+
+    def _first_rows(self, by: Ints) -> Ints:
+        """Return the earliest row of each value of `by`."""
+        order = (
+            np.arange(len(by))
+            if self.cohort.months is None
+            else np.argsort(self.cohort.months, kind="stable")
+        )
+        return order[np.unique(by[order], return_index=True)[1]]
+
+    def _scheme(self) -> ensemble.Scheme:
+        n_folds, budget = (
+            ensemble.Scheme(self.data, 1, self.as_published).n_folds,
+            self.settings.budget,
+        )
+        if budget is not None and budget < 2 * n_folds:
+            raise CohortError(
+                f"A budget of {budget} forests is too small: two rounds of {n_folds} folds need "
+                f"{2 * n_folds}."
+            )
+        quick = 2 if self.as_published else N_QUICK_REPEATS
+        return ensemble.Scheme(
+            self.data,
+            budget // n_folds if budget else quick if self.settings.quick else N_REPEATS,
+            self.as_published,
+        )
+
+    def classify(self) -> tuple[Explained, Ints, tuple[Floats, Ints, Ints] | None]:
+        """Run the forests. Return the visits, those to cluster, and the sets that test clusters."""
+        data, scheme, features = self.data, self._scheme(), self.visits.sample.features
+        candidates, twinned = np.arange(len(data.labels)), np.empty(0, np.int64)
+        sets = np.empty((0, 0, features.shape[1]))
+        if not self.as_published:  # one visit per subject and class, so that rows are independent
+            candidates = self._first_rows(data.subjects * len(data.classes) + data.labels)
+            shuffled = (self.seed / "twinned").generator().permutation(candidates)
+            twinned = np.concatenate(
+                [
+                    shuffled[data.labels[shuffled] == label][:_MOST_TWINNED_PER_CLASS]
+                    for label in range(len(data.classes))
+                ]
+            )
+            sets = np.concatenate(
+                [
+                    features[None, twinned],
+                    reference.twins(features[twinned], data.labels[twinned], self.seed / "twins"),
+                ]
+            )
+        n_forests = scheme.n_repeats * scheme.n_folds
+        self.executor.announce(
+            (n_forests + 80) * self.visits.seconds(len(data.labels) / scheme.n_folds), serial=15
+        )
+        with self.executor.stage("Classifying and explaining"):
+            averages, others, tuned = ensemble.run_forests(
+                self.visits,
+                scheme,
+                sets.reshape(-1, features.shape[1]),
+                np.tile(data.subjects[twinned], len(sets)),
+                self.seed / "forests",
+                self.executor,
+            )
+        probabilities = averages.probabilities
+        only_class = probabilities.argmax(axis=1) if self.as_published else None
+        noise = ensemble.noise_floor(*(vectors_of(half, only_class) for half in averages.halves()))
+        standardised = Encoder.fit(data.features, scale=True)(data.features)
+        explained = Explained(
+            data.subjects,
+            data.labels,
+            data.classes,
+            data.features,
+            standardised,
+            probabilities,
+            averages.shap,
+            noise,
+            self.as_published,
+        )
+        self._score(explained, averages)
+        self.tables["tuning"] = pd.DataFrame(
+            [(*key, count) for key, count in sorted(tuned.items())],
+            columns=["trees", "mtry", "forests"],
+        )
+        self.summary |= {
+            "n_repeats": scheme.n_repeats,
+            "n_forests": n_forests,
+            "mtry_grid": self.visits.mtry_grid,
+            "background_per_class": self.visits.background_per_class,
+            "rows_per_class": int(
+                min(ROWS_PER_CLASS, np.bincount(data.labels).min() * (1 - 1 / scheme.n_folds))
+            ),
+        }
+        if self.as_published:
+            return explained, candidates, None
+        return (
+            explained,
+            candidates,
+            (
+                others.shap.reshape(*sets.shape[:2], -1),
+                data.labels[twinned],
+                others.probabilities.argmax(axis=1).reshape(sets.shape[:2]),
+            ),
+        )
+
+    def _score(self, explained: Explained, averages: ensemble.Averages) -> None:
+        data, keys, seed = self.data, self.cohort.keys(), self.seed / "intervals"
+        predictions = classification.with_risks(explained.probabilities, data, self.seed / "risks")
+        per_visit, per_class = classification.reliability(averages, explained.noise, data.outcomes)
+        attribution = Attribution(explained.shap, averages.base_values, PROBABILITY, exact=True)
+        self.tables |= {
+            "predictions": predictions_table(keys, predictions, data.classes, data.labels),
+            "shap": shap_table(attribution, keys, data.classes, list(data.features)),
+            "measurements": pd.concat([keys, data.features], axis=1),
+            "visits": pd.concat([keys, per_visit], axis=1),
+            "reliability": per_class,
+            "performance": performance(predictions, data.outcomes, seed).assign(model="forest"),
+            "per_class": classification.per_class(explained.probabilities, data.outcomes, seed),
+            "confusion": classification.confusion(explained.probabilities, data.outcomes),
+            "roc": roc_curves(predictions, data.outcomes).assign(model="forest"),
+            "calibration": calibration_curves(predictions, data.outcomes),
+            "shap_summaries": summary_points("forest", explained.shap[..., -1], data.features),
+            "plausibility": directions("forest", explained.shap[..., -1], data.features),
+        }
+        auc = self.tables["performance"].iloc[0]
+        self.summary |= {
+            "auc": auc["estimate"],
+            "auc_interval": [auc["low"], auc["high"]],
+            "noise_floor": explained.noise.mean(),
+        }
+
+    def compare(
+        self, explained: Explained, candidates: Ints, sets: tuple[Floats, Ints, Ints] | None
+    ) -> None:
+        self.tables |= compare_groups(explained, self.seed / "pairs")
+        if "group_tests" not in self.tables:
+            self.skipped["Tests between groups"] = (
+                "too few subjects are misclassified to compare with"
+            )
+        with self.executor.stage("Looking for subgroups"):
+            tables, membership = subgroups.find_subgroups(
+                explained,
+                candidates,
+                sets,
+                20 if self.settings.quick else 100,
+                self.seed / "subgroups",
+                self.executor,
+            )
+        self.tables |= tables
+        self.tables["visits"]["subgroup"] = membership
+        if not tables:
+            self.skipped["Subgroups"] = f"no group has {subgroups.LEAST_ROWS} subjects"
+        if 0 < len(self.cohort.volumes) < self.data.features.shape[1]:
+            self.tables["modalities"] = modalities.correlate(
+                explained, self.cohort.volumes, self._first_rows(self.data.subjects)
+            )
+
+    def follow(self, explained: Explained, months: Floats) -> None:
+        first = self._first_rows(self.data.subjects)
+        self.tables["visits"]["distance_from_first"] = cosine_distance(
+            explained.vectors, explained.vectors[first[self.data.subjects]]
+        )
+        table = change.courses(explained, months)
+        if table.empty:
+            self.skipped["Change over time"] = f"no subject has {change.LEAST_VISITS} visits"
+            return
+        self.tables |= change.change_over_time(
+            explained, table, self.cohort.context[list(self.cohort.covariates)], self.seed / "signs"
+        )
+        shown = table[
+            ["course", "visits", "elapsed", "distance", "raw_score_distance", "noise_floor"]
+        ]
+        self.tables["subjects"] = shown.reset_index().assign(subject=self.names[table.index])
+        self.summary["covariates"] = list(self.cohort.covariates)
+        if "course_tests" not in self.tables:
+            self.skipped["Tests between courses"] = (
+                f"fewer than two courses have {change.LEAST_SUBJECTS} subjects"
+            )
+
+    def look_ahead(self, months: Floats) -> None:
+        settings = self.settings
+        people = forecast.at_risk(self.data, months, settings.landmark, settings.horizon)
+        if isinstance(people, str):
+            self.skipped["Forecast of conversion"] = people
+            return
+        n_repeats = 1 if settings.quick or (settings.budget or np.inf) < 200 else 3
+        with self.executor.stage("Forecasting conversion"):
+            self.tables["forecast"] = forecast.forecast(
+                self.visits, self.data, people, n_repeats, self.seed / "forecast", self.executor
+            )
+        known = people.censoring
+        self.summary["forecast"] = {
+            "landmark": people.landmark,
+            "horizon": known.horizon,
+            "subjects": len(people.subjects),
+            "converted": known.events.sum(),
+            "censored": len(known.left_at),
+        }
+
+    def predictor(self, explained: Explained) -> Predictor:
+        with self.executor.stage("Fitting the model for new visits"):
+            model, background = ensemble.final_model(
+                self.visits, self.seed / "final", self.executor
+            )
+        calibrator = Calibrator.fit(explained.probabilities, self.data.labels, self.data.weights)
+        return Predictor(list(self.data.features), self.encoder, model, calibrator, background)
+
+
+def run(
+    cohort: Cohort, settings: Settings, executor: Executor
+) -> tuple[dict[str, Any], dict[str, pd.DataFrame], Predictor]:
+    study = Study(cohort, settings, executor)
+    if cohort.months is None:
+        study.skipped |= dict.fromkeys(
+            ("Change over time", "Forecast of conversion"), "no --time was given"
+        )
+    elif (settings.landmark or settings.horizon) and not cohort.facts["time_in_months"]:
+        raise CohortError(
+            "--landmark and --horizon are in months, but the unit of time is not known. Give it "
+            "with --time-unit."
+        )
+    explained, candidates, sets = study.classify()
+    study.compare(explained, candidates, sets)
+    if cohort.months is not None:
+        study.follow(explained, cohort.months)
+        study.look_ahead(cohort.months)
+    return study.summary, study.tables, study.predictor(explained)
