@@ -1,8 +1,10 @@
 """What a study hands to the run folder and to the report: plain figures and tables."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from cohortlens.settings import Settings
@@ -25,3 +27,13 @@ class Results:
     settings: Settings
     summary: dict[str, Any]
     tables: dict[str, pd.DataFrame]
+
+
+def plain(value: Any) -> Any:
+    """Return JSON's own types. It has no NaN, so that becomes null."""
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

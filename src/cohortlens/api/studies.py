@@ -23,7 +23,7 @@ from cohortlens.execution import Executor, Progress
 from cohortlens.learners.base import Learner
 from cohortlens.learners.predictor import Predictor
 from cohortlens.learners.registry import learner_for
-from cohortlens.results import Kind, Results
+from cohortlens.results import Kind, Results, plain
 from cohortlens.seeds import Seed
 from cohortlens.settings import Settings
 from cohortlens.stats.metrics import metric_named
@@ -87,7 +87,7 @@ def conduct(
                 working.enter_context(Executor(place.n_jobs, place.progress, checkpoint, cluster))
             )
         about, described = describe(cohort)
-        results = Results(kind, settings, about | summary, described | tables)
+        results = Results(kind, settings, plain(about | summary), described | tables)
         if folder is None:
             return Run.of(results, None)
 

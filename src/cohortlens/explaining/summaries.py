@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.arrays import Floats
-from cohortlens.vocabulary import expected_direction
+from cohortlens.vocabulary import expected_direction, value_text
 
 N_FEATURES_SHOWN = 12
 MOST_POINTS = 600
@@ -68,10 +68,7 @@ def directions(panel: str, shap: Floats, features: pd.DataFrame) -> pd.DataFrame
 
 def force(panel: str, shap: Floats, base: float, row: pd.Series) -> pd.DataFrame:
     """Return one subject's `panel, feature, value, shap, base_value`."""
-    shown = [
-        "missing" if pd.isna(value) else f"{value:.3g}" if isinstance(value, float) else str(value)
-        for value in row
-    ]
+    shown = [value_text(str(name), value) for name, value in row.items()]
     return pd.DataFrame(
         {
             "panel": panel,

@@ -12,6 +12,9 @@ from cohortlens.stats import contrasts, cosine
 LEAST_SUBJECTS = 15
 _QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 _PAIRS_DRAWN = 5000
+# Each subject also trains the forests that judge the others. The jackknife sees one direction of
+# that influence and not the other, so the true variance can be up to twice its estimate.
+_RECIPROCITY = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +100,11 @@ def compare_groups(explained: Explained, seed: Seed) -> dict[str, pd.DataFrame]:
                     "noise_floor": explained.noise[rows].mean(),
                 }
             mean, without_each = estimates[group]
-            margin = 1.96 * np.linalg.norm(without_each - mean) if group in tested else np.nan
+            margin = (
+                1.96 * np.sqrt(_RECIPROCITY) * np.linalg.norm(without_each - mean)
+                if group in tested
+                else np.nan
+            )
             described.append(
                 {
                     "measure": measure,
@@ -147,7 +154,7 @@ def _tests_within_predictions(
                 np.array([estimates[group][part] for group in family]) for part in range(2)
             )
             freedom = np.array([sizes[group] - 1.0 for group in family])
-            covariance = contrasts.jackknife_covariance(means, without_each)
+            covariance = _RECIPROCITY * contrasts.jackknife_covariance(means, without_each)
             tests.append(
                 contrasts.wald_tests(
                     list(map(explained.name_of, family)), means, covariance, freedom

@@ -96,3 +96,24 @@ def performance_cells(table: pd.DataFrame, models: dict[str, str]) -> pd.DataFra
     return pd.DataFrame(
         {"": names} | {heading: limits(rows) for heading, rows in present.items() if len(rows)}
     )
+
+
+def tests_cells(tests: pd.DataFrame) -> pd.DataFrame:
+    """Write an omnibus test and its pairs. The omnibus row has no names."""
+    rows = []
+    for test in tests.to_dict("records"):
+        within = test.get("within", "all")
+        overall = "All groups" if within == "all" else f"All predicted as {within}"
+        gap = (
+            number(test["difference"], 3, sign=True)
+            if pd.isna(test["low"])
+            else with_limits((test["difference"], test["low"], test["high"]), 3, sign=True)
+        )
+        rows.append(
+            (
+                overall if pd.isna(test["first"]) else f"{test['first']} \u2212 {test['second']}",
+                gap,
+                p_value(test["p_adjusted"]),
+            )
+        )
+    return pd.DataFrame(rows, columns=["Comparison", "Difference", "Adjusted p"])

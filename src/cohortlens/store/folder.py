@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 import platform
 import re
 from collections.abc import Iterator
@@ -12,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import numpy as np
 
 from cohortlens import __version__
 from cohortlens.errors import CohortError, Resumable
-from cohortlens.results import Results
+from cohortlens.results import Results, plain
 from cohortlens.settings import Settings
 from cohortlens.store.checkpoint import BlockFile
 from cohortlens.store.files import refuse_other_files, write_file, write_files, writing
@@ -49,18 +47,8 @@ def library_versions() -> dict[str, str]:
     return versions
 
 
-def _plain(value: Any) -> Any:
-    """Return JSON's own types. It has no NaN, so that becomes null."""
-    if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
 def _json(value: dict[str, Any]) -> bytes:
-    return json.dumps(_plain(value), indent=1).encode() + b"\n"
+    return json.dumps(plain(value), indent=1).encode() + b"\n"
 
 
 def _read_json(path: Path) -> dict[str, Any]:
@@ -130,7 +118,7 @@ class RunFolder:
     """A folder that belongs to one run. Use `claimed` to get one."""
 
     def __init__(self, path: Path, identity: dict[str, Any]) -> None:
-        self.path, self._identity = path, _plain(identity)
+        self.path, self._identity = path, plain(identity)
         earlier = _read_json(path / _IDENTITY) if (path / _IDENTITY).exists() else self._identity
         summary = _read_json(path / "summary.json") if (path / "summary.json").exists() else None
         if differences := _differences(earlier, self._identity, summary is not None):

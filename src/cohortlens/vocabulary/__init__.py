@@ -1,9 +1,11 @@
 """What is known about clinical scores and brain regions: names, ranges and directions."""
 
+import math
+
 from cohortlens.vocabulary.regions import region_title, worse_volume
 from cohortlens.vocabulary.scores import score_named
 
-__all__ = ["expected_direction", "region_title", "title"]
+__all__ = ["expected_direction", "region_title", "title", "value_text"]
 
 
 def title(feature: str) -> str:
@@ -16,3 +18,14 @@ def expected_direction(feature: str) -> int:
     """Return 1 if higher values go with worse disease, -1 if lower ones do, and 0 if unknown."""
     score = score_named(feature)
     return score.worse if score else worse_volume(feature)
+
+
+def value_text(feature: str, value: object) -> str:
+    """Write a measurement in its own units. Volumes are kept as shares of the head's."""
+    if not isinstance(value, float):
+        return "missing" if value is None else str(value)
+    if math.isnan(value):
+        return "missing"
+    if region_title(feature) and 0 < value < 1:
+        return f"{100 * value:.3g}% of eTIV"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"

@@ -1,9 +1,22 @@
 """How well a model predicts."""
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cohortlens.report.figures.style import BLUE, GREY, legend_below, panels, wrapped
+from cohortlens.report.figures.style import (
+    BLUE,
+    COLUMN,
+    GREY,
+    LINES,
+    PAGE,
+    canvas,
+    colour,
+    label_rows,
+    legend_below,
+    panels,
+    wrapped,
+)
 
 
 def calibration(curves: pd.DataFrame) -> Figure:
@@ -37,4 +50,50 @@ def calibration(curves: pd.DataFrame) -> Figure:
             ylim=(-0.02, 1.02),
         )
     legend_below(figure, all_axes[0])
+    return figure
+
+
+def roc(curves: dict[str, pd.DataFrame]) -> Figure:
+    figure, (axes,) = canvas(COLUMN, 3.1 + 0.16 * len(curves))
+    axes.plot([0, 1], [0, 1], color="black", lw=0.6)
+    for place, (name, curve) in enumerate(curves.items()):
+        axes.plot(
+            curve["false_positive_rate"],
+            curve["sensitivity"],
+            LINES[place % len(LINES)],
+            color=colour(place),
+            label=wrapped(name, 48, 1),
+        )
+    axes.set(
+        xlabel="1 \u2212 specificity", ylabel="Sensitivity", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02)
+    )
+    legend_below(figure, axes, 1)
+    return figure
+
+
+def confusion(table: pd.DataFrame, classes: list[str]) -> Figure:
+    counts = table["visits"].to_numpy().reshape(len(classes), -1)
+    shares, edges = counts / counts.sum(axis=1, keepdims=True), np.arange(len(classes) + 1) - 0.5
+    figure, (axes,) = canvas(
+        min(PAGE, 1.9 + 0.55 * len(classes)), min(PAGE, 1.5 + 0.45 * len(classes))
+    )
+    axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1)
+    for (row, column), share in np.ndenumerate(shares if len(classes) <= 10 else np.empty((0, 0))):
+        axes.text(
+            column,
+            row,
+            f"{counts[row, column]:,}\n{share:.0%}",
+            ha="center",
+            va="center",
+            color="white" if share > 0.55 else "black",
+        )
+    label_rows(axes, classes, 16)
+    axes.set_xticks(
+        range(len(classes)),
+        [wrapped(name, 22, 1) for name in classes],
+        rotation=30,
+        ha="right",
+        rotation_mode="anchor",
+    )
+    axes.set(xlabel="Predicted", ylabel="Recorded")
     return figure

@@ -3,7 +3,7 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -49,7 +49,8 @@ def wrapped(text: object, width: int = 28, lines: int = 2) -> str:
     """Fit the user's text into a label."""
     parts = textwrap.wrap(str(text), width) or [""]
     if len(parts) > lines:  # long names often differ only at their end
-        parts = [*parts[: lines - 1], "\u2026" + str(text)[1 - width :]]
+        end = "\u2026" + str(text)[1 - (width if lines > 1 else width // 2) :]
+        parts = [*parts[: lines - 1], end] if lines > 1 else [str(text)[: width // 2] + end]
     label = "\n".join(parts)
     return " " + label if label.startswith("_") else label  # legends skip a leading underscore
 
@@ -62,14 +63,24 @@ def canvas(
     return figure, figure.subplots(rows, columns, squeeze=False, **options).ravel()
 
 
-def panels(count: int, across: int, height: float, **options: Any) -> tuple[Figure, Any]:
-    """Return a figure of `count` panels, each `height` tall."""
+def panels(
+    count: int, across: int, height: float, single: float = COLUMN, **options: Any
+) -> tuple[Figure, Any]:
+    """Return a figure of `count` panels, each `height` tall. One alone is `single` wide."""
     across = min(across, count)
     down = -(-count // across)
-    figure, axes = canvas(COLUMN if across == 1 else PAGE, height * down, down, across, **options)
+    figure, axes = canvas(single if across == 1 else PAGE, height * down, down, across, **options)
     for spare in axes[count:]:
         spare.remove()
     return figure, axes[:count]
+
+
+def label_rows(axes: Any, names: Iterable[object], width: int = 24) -> None:
+    """Name the rows 0, 1, 2... from the top down. Wide labels keep to one line."""
+    labels = [wrapped(name, width, 1 if width > 40 else 2) for name in names]
+    axes.set_yticks(range(len(labels)), labels, linespacing=0.95)
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
 
 
 def legend_below(figure: Figure, axes: Any, across: int = 3) -> None:

@@ -11,6 +11,7 @@ from cohortlens.report.figures.style import (
     PAGE,
     canvas,
     colour,
+    label_rows,
     legend_below,
     wrapped,
 )
@@ -55,4 +56,75 @@ def removal_curve(curve: pd.DataFrame, metric: str) -> Figure:
     axes.axhline(0, color="black", lw=0.6)
     axes.set(xlabel="Training subjects removed (%)", ylabel=f"Gain in held-out {metric}")
     legend_below(figure, axes)
+    return figure
+
+
+def random_removals(gains: pd.Series, gain: list[float], metric: str) -> Figure:
+    figure, (axes,) = canvas(COLUMN, 2.5)
+    counts, _, _ = axes.hist(
+        gains, min(15, gains.nunique()), color="#BBBBBB", label="Random removals"
+    )
+    estimate, low, high = gain
+    axes.errorbar(
+        estimate,
+        1.15 * counts.max(),
+        xerr=[[estimate - low], [high - estimate]],
+        fmt="o",
+        color=BLUE,
+        capsize=3,
+        label="This procedure",
+    )
+    axes.axvline(0, color="black", lw=0.6)
+    axes.set(
+        xlabel=f"Gain in held-out {metric}", ylabel="Random removals", ylim=(0, 1.3 * counts.max())
+    )
+    axes.locator_params(axis="x", nbins=5)
+    legend_below(figure, axes)
+    return figure
+
+
+def removed_by_group(audit: pd.DataFrame, names: list[str], overall: float) -> Figure:
+    figure, (axes,) = canvas(5.2, 0.7 + 0.165 * len(audit))
+    share = 100 * audit["share"]
+    axes.axvline(100 * overall, color=GREY, lw=0.8, ls="--")
+    axes.errorbar(
+        share,
+        range(len(audit)),
+        xerr=[share - 100 * audit["low"], 100 * audit["high"] - share],
+        fmt="o",
+        color=BLUE,
+        elinewidth=0.8,
+    )
+    for boundary in np.flatnonzero(
+        audit["variable"].to_numpy()[1:] != audit["variable"].to_numpy()[:-1]
+    ):
+        axes.axhline(boundary + 0.5, color="#DDDDDD", lw=0.6)
+    label_rows(axes, names, 52)
+    axes.set_xlabel("Subjects removed (%)")
+    return figure
+
+
+def published_curves(curves: pd.DataFrame, names: dict[str, str]) -> Figure:
+    figure, all_axes = canvas(PAGE, 3.2, columns=2)
+    for axes, (measure, label) in zip(
+        all_axes, (("accuracy", "Accuracy (%)"), ("f1", "F1 score (%)")), strict=True
+    ):
+        for place, (values, curve) in enumerate(curves.groupby("values", sort=False)):
+            shade = colour(place - 1) if place else GREY
+            axes.plot(
+                curve["removed"],
+                100 * curve[measure],
+                "-" if "tmc" in str(values) else ":",
+                color=shade,
+                label=names[str(values)],
+            )
+        axes.set(xlabel="Training subjects removed", ylabel=label)
+    all_axes[0].axhline(
+        100 * curves["no_information_rate"].iloc[0],
+        color="black",
+        lw=0.7,
+        ls="--",
+        label="No-information rate",
+    )
+    legend_below(figure, all_axes[0])
     return figure

@@ -1,0 +1,49 @@
+"""Regional SHAP values on the outlines of a brain."""
+
+import json
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+
+from cohortlens.report.figures.style import PAGE, canvas
+
+_UNUSED = "#DDDDDD"
+
+
+def outlines() -> dict[str, dict[str, list[int]]]:
+    """Return, for the cortex and for a coronal slice, each region's flat list of x and y."""
+    return dict(
+        json.loads((files("cohortlens.report.figures") / "outlines/brain.json").read_bytes())
+    )
+
+
+def regional_shap(importance: pd.Series, units: str) -> Figure:
+    figure, all_axes = canvas(PAGE, 3.1, columns=2, width_ratios=(1.6, 1))
+    views = outlines()
+    drawn = importance[importance.index.isin([name for view in views.values() for name in view])]
+    scale = ScalarMappable(Normalize(0, drawn.max()), "YlOrBr")
+    for axes, view in zip(all_axes, views.values(), strict=True):
+        shapes = {name: np.reshape(points, (-1, 2)) for name, points in view.items()}
+        shades = [scale.to_rgba(drawn[name]) if name in drawn else _UNUSED for name in shapes]
+        axes.add_collection(
+            PolyCollection(
+                list(shapes.values()), facecolors=shades, edgecolors="#555555", linewidths=0.3
+            )
+        )
+        axes.autoscale()
+        axes.set(aspect="equal", ylim=axes.get_ylim()[::-1])
+        axes.set_axis_off()
+        top = min(shape[:, 1].min() for shape in shapes.values())
+        for side, names in (
+            ("Left", ("lateral_left", "Left-Hippocampus")),
+            ("Right", ("lateral_right", "Right-Hippocampus")),
+        ):
+            across = next(shapes[name][:, 0].mean() for name in names if name in shapes)
+            axes.annotate(side, (across, top), (0, 4), textcoords="offset points", ha="center")
+    figure.colorbar(scale, ax=all_axes[-1], shrink=0.7, label=f"Mean absolute SHAP value ({units})")
+    return figure

@@ -1,0 +1,148 @@
+"""SHAP values: summaries over subjects, and one subject's forces."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.cm import ScalarMappable
+from matplotlib.figure import Figure
+
+from cohortlens.arrays import Floats
+from cohortlens.report.figures.style import (
+    BLUE,
+    COLUMN,
+    GREY,
+    ORANGE,
+    PAGE,
+    canvas,
+    label_rows,
+    panels,
+    wrapped,
+)
+from cohortlens.vocabulary import title
+
+_SHADES = colormaps["viridis"].with_extremes(bad="#AAAAAA")
+_MOST_FORCES = 8
+
+
+def _swarm_offsets(values: Floats) -> Floats:
+    """Spread ascending values up and down, in proportion to how crowded they are."""
+    bins = np.floor((values - values[0]) / max(np.ptp(values), 1e-30) * 50)
+    place = np.arange(values.size) - np.searchsorted(bins, bins)
+    offsets = np.ceil(place / 2) * np.where(place % 2, 1, -1)
+    return np.asarray(0.38 * offsets / max(np.abs(offsets).max(), 3))
+
+
+def summaries(by_panel: dict[str, pd.DataFrame], axis: str) -> Figure:
+    n_rows = max(points["feature"].nunique() for points in by_panel.values())
+    figure, all_axes = panels(len(by_panel), 2, 0.9 + 0.25 * n_rows, single=4.8)
+    for axes, (heading, points) in zip(all_axes, by_panel.items(), strict=True):
+        features = points.groupby("feature", sort=False)["shap"]
+        heights = features.ngroup() + features.transform(
+            lambda values: _swarm_offsets(values.to_numpy())
+        )
+        axes.axvline(0, color=GREY, lw=0.6)
+        axes.scatter(
+            points["shap"],
+            heights,
+            4,
+            _SHADES(points["rank"].to_numpy()),
+            linewidths=0,
+            rasterized=True,
+        )
+        label_rows(axes, map(title, points["feature"].unique()))
+        axes.set(xlabel=axis, title=wrapped(heading, 34))
+        axes.locator_params(axis="x", nbins=4)
+        axes.ticklabel_format(axis="x", style="plain")
+        if np.ptp(points["shap"]) < 0.004:
+            axes.ticklabel_format(axis="x", style="sci", scilimits=(0, 0))
+            axes.xaxis.labelpad = 12
+    bar = figure.colorbar(
+        ScalarMappable(cmap=_SHADES),
+        ax=list(all_axes),
+        ticks=[0, 1],
+        aspect=40,
+        shrink=0.8,
+        pad=0.02,
+    )
+    bar.ax.set_yticklabels(["Low", "High"])
+    bar.set_label("Feature value", labelpad=-12)
+    return figure
+
+
+def _draw_forces(axes: Any, forces: pd.DataFrame, units: str) -> None:
+    forces = forces.sort_values("shap", key=np.abs, ascending=False)
+    names = [
+        f"{wrapped(title(name), 24, 1)} = {wrapped(value, 14, 1)}"
+        for name, value in zip(forces["feature"], forces["value"], strict=True)
+    ]
+    steps, base = forces["shap"].to_numpy(), forces["base_value"].iloc[0]
+    if len(steps) > _MOST_FORCES + 1:
+        names, steps = (
+            [*names[:_MOST_FORCES], f"{len(steps) - _MOST_FORCES} other features"],
+            np.append(steps[:_MOST_FORCES], steps[_MOST_FORCES:].sum()),
+        )
+    ends = base + steps[::-1].cumsum()[::-1]
+    axes.barh(
+        np.arange(len(steps)), steps, 0.7, ends - steps, color=np.where(steps > 0, ORANGE, BLUE)
+    )
+    axes.axvline(base, color=GREY, lw=0.8, ls=":")
+    axes.axvline(ends[0], color="black", lw=0.8)
+    label_rows(axes, names, 44)
+    axes.use_sticky_edges = False
+    axes.set_xlabel(f"{units.capitalize()}: {base:.2f} on average, {ends[0]:.2f} here")
+
+
+def forces(by_panel: dict[str, pd.DataFrame], units: str) -> Figure:
+    figure, all_axes = canvas(5.6, 2.3 * len(by_panel), rows=len(by_panel), sharex=True)
+    for axes, (heading, table) in zip(all_axes, by_panel.items(), strict=True):
+        _draw_forces(axes, table, units)
+        axes.set_title(heading)
+    return figure
+
+
+def importances(table: pd.DataFrame) -> Figure:
+    shown = table[table["selected"]].head(40)
+    figure, (axes,) = canvas(1.35 * COLUMN, 0.7 + 0.135 * len(shown))
+    axes.barh(np.arange(len(shown)), shown["importance"], color=BLUE)
+    axes.axvline(table["importance"].mean(), color="black", lw=0.8, ls="--")
+    label_rows(axes, map(title, shown["feature"]), 44)
+    axes.set_xlabel("Share of forest importance")
+    return figure
+
+
+def heat_map(values: pd.DataFrame, scale: str, limit: float, digits: int = 2) -> Figure:
+    """Draw signed numbers, with the table's own row and column labels."""
+    figure, (axes,) = canvas(min(PAGE, 3 + 0.5 * values.shape[1]), 1.5 + 0.27 * len(values))
+    mesh = axes.pcolormesh(
+        np.arange(values.shape[1] + 1) - 0.5,
+        np.arange(len(values) + 1) - 0.5,
+        values,
+        cmap="RdBu_r",
+        vmin=-limit,
+        vmax=limit,
+    )
+    for (row, column), value in np.ndenumerate(
+        values.to_numpy() if values.shape[1] <= 12 else np.empty((0, 0))
+    ):
+        text = "" if np.isnan(value) else f"{value:z.{digits}f}".replace("-", "\u2212")
+        axes.text(
+            column,
+            row,
+            text,
+            ha="center",
+            va="center",
+            fontsize=7,
+            color="white" if abs(value) > 0.6 * limit else "black",
+        )
+    label_rows(axes, values.index)
+    axes.set_xticks(
+        range(values.shape[1]),
+        [wrapped(name, 32, 1) for name in values],
+        rotation=40,
+        ha="right",
+        rotation_mode="anchor",
+    )
+    figure.colorbar(mesh, label=scale, aspect=30)
+    return figure

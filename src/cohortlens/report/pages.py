@@ -1,0 +1,180 @@
+"""Put each kind of run's sections in order, and render them as pages that need nothing else."""
+
+import base64
+import re
+
+import jinja2
+
+from cohortlens import __version__
+from cohortlens.report.document import (
+    Bullets,
+    Document,
+    Grid,
+    Section,
+    counted,
+    percent,
+    series,
+    with_limits,
+)
+from cohortlens.report.figures.style import to_svg
+from cohortlens.report.sections import (
+    change,
+    cohort,
+    explanations,
+    methods,
+    published,
+    removal,
+    values,
+    visits,
+)
+from cohortlens.report.subjects import page_data
+from cohortlens.report.tables import flow_cells
+from cohortlens.report.words import INTERVAL, model_name
+from cohortlens.results import Results
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("cohortlens.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.globals["version"] = __version__
+TEMPLATES.filters["kind"] = lambda part: type(part).__name__
+TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+
+Content = tuple[str, list[str], list[Section]]
+
+
+def _value(results: Results) -> Content:
+    summary, negative = results.summary, (results.tables["values"]["value"] < 0).mean()
+    findings = [
+        f"{counted(summary['n_subjects'], 'subject')} were valued"
+        + f", and {percent(negative)} have a value below zero" * bool(negative)
+        + f". {values.precision(summary)}",
+        f"On everyone, the {model_name(summary['model'])} has a held-out AUC of "
+        f"{with_limits([summary['auc'], *summary['auc_interval']], lead=INTERVAL)}.",
+    ]
+    return (
+        "What is each subject worth to the model?",
+        findings,
+        [
+            cohort.section(results),
+            values.section(results),
+            methods.caveats(results),
+            methods.methods(results),
+        ],
+    )
+
+
+def _select(results: Results) -> Content:
+    summary = results.summary
+    findings = [
+        removal.verdict(results),
+        removal.how_good(results, "held_out", "On held-out subjects"),
+    ]
+    if (results.tables["performance"]["cohort"] == "new_sites").any():
+        findings.append(removal.how_good(results, "new_sites", "At sites left out"))
+    sections = [cohort.section(results), removal.effect_section(results)]
+    if results.settings.protocol == "paper":
+        sections.append(published.section(results))
+    if "external" in summary:
+        findings.append(
+            removal.how_good(
+                results,
+                "external",
+                f"On {counted(summary['external']['n_subjects'], 'external subject')}",
+            )
+        )
+        sections.append(removal.external_section(results))
+    findings += [removal.decision(results), explanations.finding(results)]
+    sections += [
+        values.section(results),
+        removal.audit_section(results),
+        explanations.section(results),
+    ]
+    return (
+        "Which subjects should train the model?",
+        findings,
+        [*sections, methods.caveats(results), methods.methods(results), methods.tripod(results)],
+    )
+
+
+def _markers(results: Results) -> Content:
+    who = cohort.section(results)
+    return (
+        "Can the explanations be trusted, and what do they track?",
+        [*visits.findings(results), explanations.finding(results), *change.findings(results)],
+        [
+            Section(who.title, [*who.parts, *visits.score_meanings(results)]),
+            visits.classification_section(results),
+            explanations.section(results),
+            visits.groups_section(results),
+            visits.subgroups_section(results),
+            change.section(results),
+            methods.caveats(results),
+            methods.methods(results),
+            methods.tripod(results),
+        ],
+    )
+
+
+def _predict(results: Results) -> Content:
+    summary, rows = results.summary, results.tables["predictions"]
+    counts = series(
+        f"{(rows['predicted'] == name).sum():,} as {name}" for name in summary["classes"]
+    )
+    findings = [
+        f"{counted(len(rows), 'row')} predicted: {counts}. Flagged as outside the training range: "
+        f"{rows['outside_training_range'].count():,}.",
+        cohort.outcome(summary),
+        "Rows with a missing feature, filled with the training median: "
+        f"{rows['imputed'].count():,}. {removal.feature_problems(results.tables['feature_check'])}",
+        "Each subject's risk and waterfall are in subjects.html.",
+    ]
+    flow = Grid(
+        "Who was predicted",
+        "Each excluded subject's reason is in the table of exclusions.",
+        flow_cells(results.tables["flow"]),
+        "flow",
+    )
+    return (
+        "Predictions for new subjects",
+        findings,
+        [Section("Subjects", [flow, Bullets(summary["notes"])])],
+    )
+
+
+def document_of(results: Results) -> Document:
+    simulated = results.summary["simulated"] or results.summary.get("external", {}).get("simulated")
+    banners = ["Simulated data: nothing here is evidence about real people."] * bool(simulated)
+    banners += [
+        "Quick run: every step had a small budget, so the results are rough."
+    ] * results.settings.quick
+    return Document(
+        *{"value": _value, "select": _select, "markers": _markers, "predict": _predict}[
+            results.kind
+        ](results),
+        banners,
+    )
+
+
+def render(results: Results) -> dict[str, bytes]:
+    """Return the content of both pages and of each figure, by path within the run folder."""
+    document = document_of(results)
+    drawings = {plot.name: to_svg(plot.draw) for plot in document.plots}
+    images = {
+        name: {
+            "data": base64.b64encode(svg).decode(),
+            "points": float(re.findall(rb'width="([\d.]+)pt"', svg)[0]),
+        }
+        for name, svg in drawings.items()
+    }
+    return {f"figures/{name}.svg": svg for name, svg in drawings.items()} | {
+        "report.html": TEMPLATES.get_template("report.html")
+        .render(document=document, images=images)
+        .encode(),
+        "subjects.html": TEMPLATES.get_template("subjects.html")
+        .render(document=document, data=page_data(results))
+        .encode(),
+    }

@@ -1,0 +1,1 @@
+"""Each function turns stored results into one section of a report."""

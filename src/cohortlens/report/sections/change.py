@@ -1,0 +1,160 @@
+"""The second paper over time: how explanations change, and whether they foretell conversion."""
+
+from functools import partial
+
+import pandas as pd
+
+from cohortlens.report.document import (
+    Grid,
+    Part,
+    Plot,
+    Section,
+    capital,
+    number,
+    series,
+    with_limits,
+)
+from cohortlens.report.figures import markers
+from cohortlens.report.sections.visits import BOXES, skipped
+from cohortlens.report.tables import limits, tests_cells, variable_title
+from cohortlens.report.words import INTERVAL
+from cohortlens.results import Results
+from cohortlens.vocabulary import title
+
+
+def _trackers(results: Results) -> list[str]:
+    found = []
+    for course, rows in (
+        results.tables["score_changes"].query("converts").groupby("course", sort=False)
+    ):
+        rising = rows[(rows["p_adjusted"] < 0.05) & (rows["change"] > 0)].sort_values(
+            "change", ascending=False
+        )
+        if rising.empty:
+            found.append(f"No score's SHAP value detectably tracks the change from {course}.")
+            continue
+        top = rising.iloc[0]
+        size = with_limits(
+            [top["change"] + z * top["stderr"] for z in (0, -1.96, 1.96)], sign=True, lead=INTERVAL
+        )
+        found.append(
+            f"The change from {course} is tracked by {series(map(title, rising['feature']), 5)}; "
+            f"the first moves the probability by {size}."
+        )
+    return found
+
+
+def _forecast_finding(results: Results) -> str:
+    table = results.tables["forecast"]
+    gain = table[["gain", "low", "high"]].to_numpy()[-1]
+    effect = (
+        "improves" if gain[1] > 0 else "worsens" if gain[2] < 0 else "does not detectably improve"
+    )
+    return (
+        f"Adding SHAP vectors and their early change to the raw scores and probabilities {effect} "
+        f"the forecast of later conversion: the AUC moves from {number(table['auc'].iloc[0])} by "
+        f"{with_limits(gain, 3, sign=True, lead=INTERVAL)}."
+    )
+
+
+def findings(results: Results) -> list[str]:
+    found = _trackers(results) if "score_changes" in results.tables else []
+    return found + ([_forecast_finding(results)] if "forecast" in results.tables else [])
+
+
+def _course_parts(results: Results) -> list[Part]:
+    tables = results.tables
+    courses = tables["courses"]
+    names = [f"{capital(str(row.course))} ({row.subjects:,})" for row in courses.itertuples()]
+    untested = series(
+        name for name, tested in zip(names, courses["tested"], strict=True) if not tested
+    )
+    caption = (
+        f"{BOXES} Larger means that the model's reasons changed more. Brackets count subjects "
+        "with three visits or more."
+    )
+    parts: list[Part] = [
+        Plot(
+            "course_distance",
+            "Distance from the first visit to the last",
+            caption,
+            partial(markers.boxes, courses, names, "Cosine distance between SHAP vectors"),
+        )
+    ]
+    if untested:
+        parts.append(f"Listed but not tested, being small or having reverted: {untested}.")
+    if "course_tests" in tables:
+        adjusted = [variable_title(name).lower() for name in results.summary["covariates"]] + [
+            "elapsed time"
+        ] * (results.settings.protocol != "paper")
+        caption = (
+            f"ANCOVA adjusted for {series(adjusted) or 'nothing'}, with Holm's correction among "
+            "the pairs."
+        )
+        parts.append(
+            Grid(
+                "Tests between courses",
+                caption,
+                tests_cells(tables["course_tests"]),
+                "course_tests",
+            )
+        )
+    if "score_changes" in tables:
+        published = results.settings.protocol == "paper"
+        caption = (
+            "Mean SHAP values toward "
+            f"{'the predicted class' if published else 'the class in which the subjects end'}, on "
+            "one scale; the black ring is zero. "
+            "A star marks p < 0.05 in 1,000 paired sign flips, "
+            f"{'uncorrected' if published else 'corrected over all scores and courses'}."
+        )
+        parts.append(
+            Plot(
+                "radar",
+                "Scores at the first and last visit",
+                caption,
+                partial(markers.radars, tables["score_changes"]),
+            )
+        )
+    return parts
+
+
+def section(results: Results) -> Section:
+    parts = _course_parts(results) if "courses" in results.tables else []
+    if "forecast" in results.tables:
+        table, about = results.tables["forecast"], results.summary["forecast"]
+        unit = "months" if results.summary["time_in_months"] else "units of time"
+        parts.append(
+            f"The forecast takes the {about['subjects']:,} subjects who had two visits and no "
+            f"change of class by a landmark at {about['landmark']:g} {unit}. "
+            f"Of these, {about['converted']:,} moved to a worse class within the next "
+            f"{about['horizon']:g} {unit}; weights stand in for {about['censored']:,} more who "
+            "left earlier."
+        )
+        cells = pd.DataFrame(
+            {
+                "Predictors": list(map(capital, table["model"])),
+                "AUC": [
+                    with_limits(row) for row in table[["auc", "auc_low", "auc_high"]].to_numpy()
+                ],
+                "Against scores and probabilities": ["", *limits(table, "gain", 3, sign=True)[1:]],
+            }
+        )
+        parts.append(
+            Grid(
+                "Forecast of later conversion",
+                "Held out, with the forests refitted in each outer fold, and 95% intervals. "
+                "Every model also knows the current class.",
+                cells,
+                "forecast",
+            )
+        )
+    return Section(
+        "Over time",
+        [
+            *parts,
+            *skipped(
+                results, "Change over time", "Tests between courses", "Forecast of conversion"
+            ),
+        ],
+    )

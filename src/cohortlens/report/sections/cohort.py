@@ -1,0 +1,116 @@
+"""Who was analysed."""
+
+from functools import partial
+from typing import Any
+
+from cohortlens.report import tables
+from cohortlens.report.document import (
+    Bullets,
+    Grid,
+    Part,
+    Plot,
+    Section,
+    counted,
+    number,
+    series,
+    with_limits,
+)
+from cohortlens.report.figures.cohort import flow_chart
+from cohortlens.results import Results
+
+
+def description(summary: dict[str, Any]) -> str:
+    """Return words such as "719 subjects (400 sMCI and 319 pMCI)"."""
+    rows = f" with {counted(summary['n_rows'], 'row')}" * (
+        summary["n_rows"] != summary["n_subjects"]
+    )
+    classes = series(
+        f"{count:,} of class {name}"
+        for name, count in zip(summary["classes"], summary["class_rows"], strict=True)
+    )
+    return f"{counted(summary['n_subjects'], 'subject')}{rows} ({classes})"
+
+
+def outcome(summary: dict[str, Any]) -> str:
+    """Say what is predicted, and over what time."""
+    if "conversion" not in summary:
+        positive = f"The positive class is {summary['classes'][-1]}. " * (
+            len(summary["classes"]) == 2
+        )
+        return (
+            f"{positive}Risks are those of the label as recorded; no horizon was set, so they "
+            "cover no fixed time."
+        )
+    start, end = summary["conversion"]
+    words = f"The positive class, {summary['classes'][-1]}, is conversion from {start} to {end}"
+    if "horizon" in summary:
+        risk = (
+            " The Kaplan-Meier risk is "
+            f"{with_limits(summary['kaplan_meier_risk'], 1, 100, unit='%', lead='95% interval ')}."
+            if "kaplan_meier_risk" in summary
+            else ""
+        )
+        return (
+            f"{words} within {summary['horizon']:g} months. Fits, metrics and calibration are "
+            f"weighted for those who left earlier.{risk}"
+        )
+    span = ""
+    if summary.get("follow_up_range") and summary["time_in_months"]:
+        span = " (from {} to {} months)".format(
+            *(number(months, 0) for months in summary["follow_up_range"])
+        )
+    return (
+        f"{words} at any time in follow-up{span}, so the risks cover no fixed time, and a stable "
+        "subject may be a late converter."
+    )
+
+
+def cohort_parts(results: Results, prefix: str = "") -> list[Part]:
+    summary, flow = (
+        results.summary["external"] if prefix else results.summary,
+        results.tables[f"{prefix}flow"],
+    )
+    parts: list[Part] = []
+    if len(flow) > 1:
+        caption = (
+            "Read downwards: boxes hold who remains, and each arrow to the right gives a reason "
+            "for exclusion. Each subject's reason is in the table of exclusions."
+        )
+        parts.append(Plot(f"{prefix}flow", "Who is included", caption, partial(flow_chart, flow)))
+    if "losses" in results.tables and results.tables["losses"]["missing"].any():
+        caption = (
+            "Visits lost to each missing feature. Unequal shares mean that complete cases are a "
+            "biased sample."
+        )
+        parts.append(
+            Grid(
+                "Loss to missing features",
+                caption,
+                tables.losses_cells(results.tables["losses"], summary["classes"]),
+                "losses",
+            )
+        )
+    caption = (
+        "Mean \u00b1 SD, or share. Tests are Mann-Whitney U or Kruskal-Wallis for measurements "
+        "and chi-squared for categories, on one row per subject."
+    )
+    cells = tables.characteristics_cells(
+        results.tables[f"{prefix}characteristics"], summary["classes"], summary["class_rows"]
+    )
+    parts.append(Grid("Characteristics", caption, cells, f"{prefix}characteristics"))
+    return [*parts, Bullets(summary["notes"])] if summary["notes"] else parts
+
+
+def section(results: Results) -> Section:
+    summary = results.summary
+    opening = (
+        f"The analysis covers {description(summary)} and "
+        f"{counted(summary['n_features'], 'feature')}."
+    )
+    return Section(
+        "Cohort",
+        [
+            opening + (f" {outcome(summary)}" if results.kind == "select" else ""),
+            *cohort_parts(results),
+        ],
+    )

@@ -1,0 +1,160 @@
+"""What the models rely on, and whether that is plausible."""
+
+from functools import partial
+
+import pandas as pd
+
+from cohortlens.report.document import Grid, Part, Plot, Section, number, series
+from cohortlens.report.figures import brain, explanations
+from cohortlens.report.words import model_name
+from cohortlens.results import Results
+from cohortlens.vocabulary import title
+
+_MOMENTS = {"before": "Keeping everyone", "after": "After removal", "": ""}
+_MOST_CHECKED = 15
+
+
+def _final_panel(results: Results) -> str:
+    return f"{results.summary['model']} after" if results.kind == "select" else "forest"
+
+
+def _leading(results: Results) -> pd.DataFrame:
+    table = results.tables["plausibility"]
+    return table[table["panel"] == _final_panel(results)]
+
+
+def finding(results: Results) -> str:
+    leading = _leading(results)
+    if leading.empty:
+        return "The model's output does not depend on any feature."
+    sentence = f"The model relies most on {series(map(title, leading['feature'].head(3)))}."
+    known = leading[leading["expected"] != 0].head(_MOST_CHECKED)
+    if known.empty:
+        return sentence
+    opposite = known["feature"][known["verdict"] == "opposite"]
+    against = (
+        f"; {series(map(title, opposite))} {'runs' if len(opposite) == 1 else 'run'} the other way"
+        * bool(len(opposite))
+    )
+    return (
+        f"{sentence} Of the leading {len(known)} features with a known direction, "
+        f"{(known['verdict'] == 'as expected').sum()} follow it{against}."
+    )
+
+
+def _model_parts(results: Results, model: str, panels: dict[str, str]) -> list[Part]:
+    summary, tables = results.summary, results.tables
+    units, target = (
+        summary.get("panel_units", {}).get(next(iter(panels)), summary["shap_units"]),
+        summary["classes"][-1],
+    )
+    suffix = model if model in ("forest", "logistic", "xgboost") else "model"
+
+    def by_panel(name: str) -> dict[str, pd.DataFrame]:
+        return {
+            heading: rows
+            for panel, heading in panels.items()
+            if len(rows := tables[name][tables[name]["panel"] == panel])
+        }
+
+    caption = (
+        "Each dot is one row, coloured by the feature's value. Dots to the right push toward "
+        f"{target}. Features are ordered by their mean absolute effect."
+    )
+    parts: list[Part] = [
+        Plot(
+            f"shap_{suffix}",
+            f"SHAP summary of the {model_name(model)}",
+            caption,
+            partial(explanations.summaries, by_panel("shap_summaries"), f"SHAP value ({units})"),
+        )
+    ]
+    if "force" in tables and by_panel("force"):
+        caption = (
+            "Read upwards from the average output (dotted) to this subject's (solid). Orange "
+            f"bars push toward {target} and blue ones away."
+        )
+        parts.append(
+            Plot(
+                f"force_{suffix}",
+                f"Forces on the lowest-valued subject in the {model_name(model)}",
+                caption,
+                partial(explanations.forces, by_panel("force"), units),
+            )
+        )
+    return parts
+
+
+def _plausibility(results: Results) -> Grid | None:
+    known = _leading(results).query("expected != 0").head(_MOST_CHECKED)
+    if known.empty:
+        return None
+    shown = pd.DataFrame(
+        {
+            "Feature": list(map(title, known["feature"])),
+            "Expected to go with disease": known["expected"]
+            .map({1: "high values", -1: "low values"})
+            .to_numpy(),
+        }
+    )
+    for panel, rows in results.tables["plausibility"].groupby("panel", sort=False):
+        model, _, moment = str(panel).partition(" ")
+        found = {
+            row.feature: f"{row.verdict} ({number(row.correlation, sign=True)})"
+            for row in rows.itertuples()
+        }  # type: ignore[arg-type]
+        shown[", ".join(filter(None, [model, moment]))] = [
+            found.get(name, "unused") for name in known["feature"]
+        ]
+    caption = (
+        "Spearman correlation between each feature and its SHAP value, taking "
+        f"{results.summary['classes'][-1]} as the worst class. Within \u00b10.2 counts as unclear."
+    )
+    return Grid("Learned against expected directions", caption, shown, "plausibility")
+
+
+def section(results: Results) -> Section:
+    summary, tables = results.summary, results.tables
+    how = "exact interventional SHAP values" if summary["shap_exact"] else "Kernel SHAP estimates"
+    parts: list[Part] = [f"These are {how}. They describe the model, not causes of disease."]
+    if "importance" in tables:
+        table = tables["importance"]
+        caption = (
+            f"{table['selected'].sum()} of {len(table)} volumes reach the mean importance "
+            "(dashed) in the final training set, and are kept beside all other features."
+        )
+        parts.append(
+            Plot(
+                "importance",
+                "Selected brain volumes",
+                caption,
+                partial(explanations.importances, table),
+            )
+        )
+    models: dict[str, dict[str, str]] = {}
+    unchanged = (
+        summary.get("verdict") == "nobody removed"
+        and not summary["n_removed"]
+        and results.settings.protocol != "paper"
+    )
+    for panel in tables["shap_summaries"]["panel"].unique():
+        model, _, moment = panel.partition(" ")
+        if not (unchanged and moment == "after"):
+            models.setdefault(model, {})[panel] = _MOMENTS[moment]
+    for model, panels in models.items():
+        parts += _model_parts(results, model, panels)
+    importance = _leading(results).set_index("feature")["mean_abs_shap"]
+    if any(name in importance for view in brain.outlines().values() for name in view):
+        caption = (
+            "Darker regions matter more to the model; grey ones are not used. Outer and inner "
+            "cortex (left), and a coronal slice (right). Outlines from ggseg."
+        )
+        parts.append(
+            Plot(
+                "brain",
+                "SHAP values by brain region",
+                caption,
+                partial(brain.regional_shap, importance, summary["shap_units"]),
+            )
+        )
+    return Section("Explanations", [*parts, *filter(None, [_plausibility(results)])])

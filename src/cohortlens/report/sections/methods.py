@@ -1,0 +1,323 @@
+"""The closing sections: caveats, a methods paragraph from the real settings, and TRIPOD+AI."""
+
+import re
+
+import pandas as pd
+
+from cohortlens import __version__
+from cohortlens.report import words
+from cohortlens.report.document import Bullets, Grid, Section, series
+from cohortlens.report.sections.cohort import description
+from cohortlens.results import Results
+from cohortlens.vocabulary.scores import score_named
+
+_REFERENCES = (
+    "Bloch and Friedrich, 2021. Data analysis with Shapley values for automatic subject "
+    "selection in Alzheimer's disease data sets using interpretable machine learning. "
+    "Alzheimer's Research & Therapy.",
+    "Lombardi et al., 2022. A robust framework to investigate the reliability and stability of "
+    "explainable artificial intelligence markers of Mild Cognitive Impairment and Alzheimer's "
+    "Disease. Brain Informatics.",
+    "Ghorbani and Zou, 2019. Data Shapley: equitable valuation of data for machine learning. ICML.",
+    "Breiman, 2001. Random forests. Machine Learning.",
+    "Lundberg and Lee, 2017. A unified approach to interpreting model predictions. NeurIPS.",
+    "Hennig, 2007. Cluster-wise assessment of cluster stability. Computational Statistics & Data "
+    "Analysis.",
+)
+_LEARNERS = {
+    "forest": "a random forest of 50 Gini trees (Breiman, 2001)",
+    "logistic": "L2 logistic regression (C = 1) on standardised features",
+    "xgboost": "XGBoost (100 rounds, depth 6, learning rate 0.3, subsample 0.6)",
+}
+
+
+def caveats(results: Results) -> Section:
+    summary, items = results.summary, []
+    if any(
+        (score := score_named(name)) and score.worse and name != "APOE4"
+        for name in results.tables["features"]["feature"]
+    ):
+        items.append(
+            "Cognitive scores may also have informed the diagnosis, which makes them look more "
+            "predictive than they are."
+        )
+    if summary["cohort"] == "ADNI":
+        items.append(
+            "In ADNI, phase, scanner and FreeSurfer version go together with follow-up and "
+            "outcome. The table of characteristics shows how far they do here."
+        )
+    if (fewest := min(summary["class_rows"])) < 100:
+        items.append(
+            f"The smallest class has {fewest} rows, so the intervals are wide and calibration is "
+            "rough."
+        )
+    if results.kind == "value":
+        items.append(
+            "These values have seen every label. Removing low-valued subjects and scoring the "
+            "rest would overstate the gain; the select command tests removal on held-out folds."
+        )
+    if results.kind == "select":
+        items.append(
+            "A removed subject is not proven wrong: they may be rare, hard or a late converter. "
+            "Performance is measured against the recorded labels, errors included."
+        )
+        items += [
+            "There was no external cohort, so nothing here shows how the model fares elsewhere."
+        ] * ("external" not in summary)
+    if results.kind == "markers":
+        items.append(
+            "Only visits with every feature are analysed, also for judging conversion. Balanced "
+            "training skews the probabilities; use the calibrated risks."
+        )
+    if results.settings.protocol == "paper":
+        items.append(
+            "This run follows the published protocol, known weaknesses included. Prefer the "
+            "default protocol for new claims."
+        )
+    return Section("Caveats", [Bullets(items)])
+
+
+def _valuation(results: Results) -> str:
+    valuation = results.summary["valuation"]
+    how = {
+        "oob": "the mean probability of their own label from models fitted to bootstrap samples "
+        "without them",
+        "knn": "exact Shapley values of a five-nearest-neighbour vote, cross-fitted over subject "
+        "folds",
+        "random": "random numbers",
+    }.get(
+        valuation["method"],
+        f"{words.METHODS[valuation['method']]} values (after Ghorbani and Zou, 2019) of held-out "
+        f"{words.METRICS[valuation['metric']]}, cross-fitted over subject folds",
+    )
+    return (
+        f"Subjects were valued by {how}"
+        + f", from {valuation['evaluations']:,} model fits" * bool(valuation["evaluations"])
+        + "."
+    )
+
+
+def _shap(results: Results) -> str:
+    summary = results.summary
+    how = (
+        "exact interventional SHAP values, against up to 1,000 training rows"
+        if summary["shap_exact"]
+        else "Kernel SHAP, with 3,000 samples against 20 training rows"
+    )
+    return (
+        f"Predictions were explained in {summary['shap_units']} by {how} (Lundberg and Lee, 2017)."
+    )
+
+
+def _selection(results: Results) -> list[str]:
+    summary = results.summary
+    filtered = (
+        " Brain volumes, divided by eTIV, were kept if their forest importance reached the mean."
+        * ("importance" in results.tables)
+    )
+    prepared = (
+        "Missing values were set to the training median and categories coded as "
+        f"indicators.{filtered}"
+    )
+    if results.settings.protocol == "paper":
+        return [
+            "Following Bloch and Friedrich, 2021, subjects were split 65/15/20 within each class "
+            "into training, validation and test sets.",
+            prepared,
+            "Training subjects were valued at random, by leave-one-out, and by the mean of four "
+            "runs of truncated Monte Carlo Shapley (Ghorbani and Zou, 2019), with logistic and "
+            "forest base models and validation accuracy as the utility.",
+            f"Forests and XGBoost were refitted with {summary['n_seeds']} seeds after every "
+            f"{summary['curve_step']} removals. The final model, {_LEARNERS[summary['model']]}, "
+            "used the cutoff with the best validation accuracy and was calibrated on the "
+            "validation set.",
+        ]
+    chosen = (
+        ""
+        if summary["decided_by"] == "screen"
+        else " That fixed the number removed per class, and the lowest "
+        f"{words.METHODS[summary['decided_by']]} values chose who."
+    )
+    return [
+        "Adapting Bloch and Friedrich, 2021, we fitted "
+        f"{_LEARNERS.get(summary['model'], summary['model'])} in five outer folds, stratified and "
+        "split by subject; every fitted step was repeated inside each.",
+        prepared,
+        "A subject was removed if a blend of out-of-bag predictions from two forests and a "
+        "logistic model favoured another class by more than 0.15, both before and after "
+        "correcting for class sizes. "
+        "No one was removed unless 5% of subjects met that rule, or 1.5% by a margin of 0.7, and "
+        f"no class lost more than half.{chosen}",
+        "Risks were calibrated by Platt scaling on inner five-fold predictions for all training "
+        "subjects, removed or not.",
+        _valuation(results),
+    ]
+
+
+def _markers(results: Results) -> list[str]:
+    summary, published = results.summary, results.settings.protocol == "paper"
+    held_out = (
+        "each subject was left out in turn"
+        if published
+        else "subjects were dealt afresh into ten folds"
+    )
+    sentences = [
+        f"{'Following' if published else 'Adapting'} Lombardi et al., 2022, {held_out} in each of "
+        f"{summary['n_repeats']} repeats, giving {summary['n_forests']:,} random forests "
+        "(Breiman, 2001).",
+        f"Each was grown on about {summary['rows_per_class']} visits per class, with 25, 50 or "
+        "100 trees and an mtry of "
+        f"{series(map(str, summary['mtry_grid'])).replace(' and ', ' or ')} chosen by accuracy "
+        "over three inner folds of subjects.",
+        "Probabilities and exact interventional SHAP values (Lundberg and Lee, 2017), against up "
+        f"to {summary['background_per_class']} training visits per class, were averaged over the "
+        "forests that never saw the subject.",
+        "A visit's vector held "
+        f"{'the values of its predicted class' if published else 'the values of all classes'}.",
+        "Groups were compared by ANOVA and Tukey tests."
+        if published
+        else "True classes were compared within each predicted class by Wald tests with a "
+        "leave-one-subject-out jackknife covariance, doubled because subjects also train the "
+        "forests.",
+    ]
+    if "subgroups" in results.tables:
+        sentences.append(
+            "Subgroups were sought by k-medoids on cosine distance for k up to 20, with "
+            "bootstrap Jaccard stability (Hennig, 2007)"
+            + (
+                "."
+                if published
+                else ", and tested against 19 Gaussian-copula references that kept each subject's "
+                "severity."
+            )
+        )
+    if "courses" in results.tables:
+        sentences.append(
+            "First-to-last distances were compared by "
+            f"ANCOVA{'' if published else ' with HC3 errors'}, and changes per score by 1,000 "
+            "paired sign flips."
+        )
+    if "forecast" in results.tables:
+        sentences.append(
+            "Later conversion was forecast from a landmark by ridge logistic regression in five "
+            "outer folds, weighted for censoring."
+        )
+    return sentences
+
+
+def methods(results: Results) -> Section:
+    summary = results.summary
+    sentences = [
+        f"We analysed {'simulated data on ' * summary['simulated']}{description(summary)} with "
+        f"cohortlens {summary.get('versions', {}).get('cohortlens', __version__)} (seed "
+        f"{results.settings.seed})."
+    ]
+    if results.kind == "value":
+        sentences += [
+            f"The model was {_LEARNERS.get(summary['model'], summary['model'])}.",
+            _valuation(results),
+        ]
+    else:
+        sentences += (
+            [*_selection(results), _shap(results)]
+            if results.kind == "select"
+            else _markers(results)
+        )
+    sentences += [
+        "Subjects who left before the horizon were accounted for by inverse probability of "
+        "censoring weights."
+    ] * ("horizon" in summary)
+    sentences.append("Intervals come from 1,000 Bayesian bootstrap resamples of subjects.")
+    if "folds" in results.tables:
+        sentences.append(
+            "That of the gain was widened to the corrected spread between folds where that was "
+            "larger."
+        )
+    paragraph = " ".join(sentences)
+    return Section(
+        "Methods",
+        [
+            paragraph,
+            Bullets(
+                [entry for entry in _REFERENCES if re.split(r"(?<=\d)\.", entry)[0] in paragraph]
+            ),
+        ],
+    )
+
+
+def tripod(results: Results) -> Section:
+    summary, selecting = results.summary, results.kind == "select"
+    by_group = selecting and len(results.tables["subgroups"]) > 0
+    rows = [
+        ("1-4 Title, abstract, background, objectives", "", "All"),
+        (
+            "5-6 Data and participants",
+            "Eligibility rules (Cohort)",
+            "Source, dates, setting, treatments",
+        ),
+        (
+            "7, 11 Preparation and missing data",
+            "Cohort, Methods",
+            "Quality checks before the download",
+        ),
+        (
+            "8-9 Outcome and predictors",
+            "Their definition and selection (Cohort, Methods)",
+            "Who assessed them, and blinding",
+        ),
+        (
+            "10 Sample size",
+            "The smallest detectable gain" if selecting else "",
+            "How the size was arrived at",
+        ),
+        ("12 Analytical methods", "Methods", ""),
+        (
+            "13 Class imbalance",
+            "No resampling; risks are calibrated"
+            if selecting
+            else "Balanced under-sampling, then calibration",
+            "",
+        ),
+        (
+            "14 Fairness",
+            "Removal and performance by subgroup" if by_group else "",
+            "Groups that the data does not record" if by_group else "All",
+        ),
+        (
+            "15 Model output",
+            "Calibrated risks; the predicted class is the most probable one",
+            "Any clinical threshold",
+        ),
+        (
+            "16 Training against evaluation data",
+            "External check" if "external" in summary else "The same cohort, split by subject",
+            "",
+        ),
+        (
+            "17-19 Ethics, open science, patient involvement",
+            "Settings and versions (config.toml, summary.json)",
+            "All else",
+        ),
+        ("20-21 Participants and numbers analysed", "Flow and characteristics (Cohort)", ""),
+        (
+            "22 Model specification",
+            "The run's model folder, for the built-in models",
+            "How others can obtain it",
+        ),
+        ("23 Performance", "Discrimination and calibration, with intervals", "Clinical utility"),
+        ("24 Model updating", "None was done", ""),
+        ("25-27 Interpretation, limitations, usability", "Caveats, as a start", "All else"),
+    ]
+    cells = pd.DataFrame(rows, columns=["Items", "This run answers", "Left to the author"]).replace(
+        "", "\u2013"
+    )
+    return Section(
+        "TRIPOD+AI",
+        [
+            Grid(
+                "Reporting checklist",
+                "Items of the TRIPOD+AI statement (Collins et al., 2024, BMJ).",
+                cells,
+            )
+        ],
+    )

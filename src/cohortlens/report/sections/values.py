@@ -1,0 +1,82 @@
+"""Subjects' values, and how precise they are."""
+
+from functools import partial
+from typing import Any
+
+from cohortlens.report.document import Part, Plot, Section, capital, percent
+from cohortlens.report.figures import explanations, values
+from cohortlens.report.words import METHODS, METRICS, model_name
+from cohortlens.results import Results
+
+_MOST_CLASSES_SHOWN = 6
+
+
+def precision(summary: dict[str, Any]) -> str:
+    """Say what ended the computation, and how much noise is left."""
+    valuation = summary["valuation"]
+    name, fits = capital(METHODS[valuation["method"]]), f"{valuation['evaluations']:,} model fits"
+    if valuation["stopped_by"] == "exact":
+        return f"{name} values involve no sampling error."
+    ending = {
+        "precision": "reached the target precision after",
+        "cap": "stopped at the cap, short of the target precision, after",
+        "budget": "used their budget of",
+    }
+    return (
+        f"{name} values {ending[valuation['stopped_by']]} {fits}; sampling noise is "
+        f"{percent(valuation['noise_share'])} of their variance."
+        + " Too noisy to rank single subjects: give a larger budget."
+        * (valuation["noise_share"] > 0.5)
+        + " The table is too large for precise Shapley values, so out-of-bag values stand in."
+        * bool(summary.get("too_large_for_shapley"))
+    )
+
+
+def meaning(summary: dict[str, Any]) -> str:
+    valuation = summary["valuation"]
+    return {
+        "oob": "the probability of the subject's own label, from models fitted without them",
+        "knn": "the subject's contribution to a vote of the five nearest neighbours",
+        "random": "a random number, as a control",
+    }.get(
+        valuation["method"],
+        f"the subject's contribution to the model's {METRICS[valuation['metric']]} on other "
+        "subjects",
+    )
+
+
+def section(results: Results) -> Section:
+    summary, tables = results.summary, results.tables
+    draw = partial(
+        values.value_distribution,
+        tables["values"],
+        tables["subjects"]["label"],
+        summary["classes"],
+        f"{capital(METHODS[summary['valuation']['method']])} value",
+    )
+    caption = (
+        "Left: values by class. Right: values in order, with the 95% sampling error of the "
+        "computation as a band. Higher is more useful."
+    )
+    parts: list[Part] = [
+        f"A value is {meaning(summary)}. {precision(summary)}",
+        Plot("values", "Subjects' values", caption, draw),
+    ]
+    for base, points in (
+        tables["value_drivers"].groupby("panel", sort=False) if "value_drivers" in tables else ()
+    ):
+        by_class = dict(list(points.groupby("class", sort=False))[:_MOST_CLASSES_SHOWN])
+        caption = (
+            "Within each class, a forest predicts the values from the features. Each dot is a "
+            "subject; dots to the right mark feature values that go with being useful."
+        )
+        name = base if base in ("forest", "logistic", "xgboost") else "model"
+        parts.append(
+            Plot(
+                f"value_drivers_{name}",
+                f"What makes a subject valuable to the {model_name(str(base))}",
+                caption,
+                partial(explanations.summaries, by_class, "Effect on the value"),
+            )
+        )
+    return Section("Values", parts)

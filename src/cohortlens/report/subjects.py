@@ -1,0 +1,138 @@
+"""The data behind `subjects.html`, kept small enough for 20,000 visits."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.report.sections.values import meaning
+from cohortlens.results import Results
+from cohortlens.vocabulary import title, value_text
+
+_FEATURES_PER_VISIT, _IN_TRAJECTORY = 12, 6
+# Each column's heading, by its name in the run's tables.
+_COLUMNS = {
+    "subject": "Subject",
+    "label": "Label",
+    "predicted": "Predicted",
+    "risk": "Risk",
+    "value": "Value",
+    "status": "Status",
+    "removal_rate": "Removed in resamples",
+    "visits": "Visits",
+    "course": "Course",
+    "distance": "Change",
+}
+_DETAILS = ("stderr", "agreement", "reason")
+_VISIT_DETAILS = (
+    "time",
+    "label",
+    "predicted",
+    "outside_training_range",
+    "imputed",
+    "label_agreement",
+    "subgroup",
+)
+
+
+def _plain(column: pd.Series) -> list[Any]:
+    values = column.tolist()
+    return [
+        None if pd.isna(value) else float(f"{value:.6g}") if isinstance(value, float) else value
+        for value in values
+    ]
+
+
+def _subject_table(results: Results) -> pd.DataFrame:
+    tables, parts = results.tables, []
+    if "predictions" in tables:
+        rows = tables["predictions"].rename(
+            columns={f"risk_{results.summary['classes'][-1]}": "risk"}
+        )
+        latest = (rows.sort_values("time", kind="stable") if "time" in rows else rows).groupby(
+            "subject", sort=False
+        )
+        part = latest[["label", "predicted", "risk"]].last().reindex(rows["subject"].unique())
+        part["status"] = np.where(part["label"] == part["predicted"], "correct", "misclassified")
+        if results.kind == "predict":
+            part["status"] = np.where(
+                latest["outside_training_range"].count().reindex(part.index) > 0,
+                "out of range",
+                "in range",
+            )
+        elif results.kind == "select":
+            part["status"] = "test set"
+        parts.append(part.assign(visits=latest.size()) if len(rows) > len(part) else part)
+    parts += [
+        tables[name].set_index("subject")
+        for name in ("values", "subjects", "review")
+        if name in tables
+    ]
+    parts += [tables["split"].set_index("subject")] if "split" in tables else []
+    table = pd.concat(parts, axis=1)
+    table = pd.DataFrame(
+        {
+            name: table.loc[:, [name]].bfill(axis=1).iloc[:, 0]
+            if name == "label"
+            else table.loc[:, [name]].iloc[:, 0]
+            for name in table.columns.unique()
+        }
+    )
+    if "kept" in table:
+        table["status"] = (
+            table["kept"]
+            .map({True: "kept", False: "removed"})
+            .fillna(table["set"] + " set" if "set" in table else "")
+        )
+    return table.dropna(axis=1, how="all").rename_axis("subject").reset_index()
+
+
+def _visits(results: Results, subjects: pd.Series) -> dict[str, Any]:
+    """Keep each visit's leading features; the page shows the rest as one bar."""
+    tables, classes = results.tables, results.summary["classes"]
+    rows = tables["predictions"]
+    features = list(tables["shap"].columns[tables["shap"].columns.get_loc("base_value") + 1 :])  # type: ignore[operator]
+    shown = slice(1, None) if len(classes) == 2 else slice(None)
+    shap = tables["shap"][features].to_numpy().reshape(len(rows), len(classes), -1)[:, shown]
+    base = tables["shap"]["base_value"].to_numpy().reshape(len(rows), -1)[:, shown]
+    size = np.abs(shap).sum(axis=1)
+    followed = (
+        np.argsort(-size.mean(axis=0), kind="stable")[:_IN_TRAJECTORY]
+        if "time" in rows
+        else np.empty(0, int)
+    )
+    size[:, followed] = np.inf
+    leading = np.argsort(-size, axis=1, kind="stable")[:, :_FEATURES_PER_VISIT]
+    measured = tables["measurements"][features].to_numpy(object)
+    details = pd.concat([rows, tables["visits"]], axis=1) if "visits" in tables else rows
+    details = details.loc[:, ~details.columns.duplicated()]
+    return {name: _plain(details[name]) for name in _VISIT_DETAILS if name in details} | {
+        "subject": pd.Index(subjects).get_indexer(pd.Index(rows["subject"])).tolist(),
+        "risks": rows[[f"risk_{name}" for name in classes[shown]]].round(3).to_numpy().tolist(),
+        "base": base.round(4).tolist(),
+        "output": (base + shap.sum(axis=2)).round(4).tolist(),
+        "features": leading.tolist(),
+        "values": [
+            [value_text(features[place], own[place]) for place in places]
+            for own, places in zip(measured, leading.tolist(), strict=True)
+        ],
+        "shap": np.take_along_axis(shap, leading[:, None], axis=2).round(4).tolist(),
+        "titles": list(map(title, features)),
+        "followed": followed.tolist(),
+        "classes": classes[shown],
+        "units": results.summary["shap_units"],
+    }
+
+
+def page_data(results: Results) -> dict[str, Any]:
+    table, summary = _subject_table(results), results.summary
+    headings = _COLUMNS | {"risk": f"Risk of {summary['classes'][-1]}"}
+    return {
+        "columns": [[name, heading] for name, heading in headings.items() if name in table],
+        "subjects": {name: _plain(table[name]) for name in (*headings, *_DETAILS) if name in table},
+        "visits": _visits(results, table["subject"]) if "shap" in results.tables else None,
+        "valueMeaning": meaning(summary) if "valuation" in summary else None,
+        "decidedByValues": summary.get("decided_by", "screen") != "screen",
+        "anyoneRemoved": bool(summary.get("n_removed")),
+        "heldOut": results.kind != "predict",
+    }

@@ -1,0 +1,59 @@
+const COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31"];
+const MARKS = ["●", "■", "▲", "◆", "▼", "✚", "★", "✖"];
+
+// Children are appended as nodes or text, so nothing from the data is ever read as markup.
+function element(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+function shape(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+
+const signed = (value) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(3);
+const percent = (share) => `${Math.round(100 * share)}%`;
+
+// Steps are [name, size] and lead from `base` to `output`; what they leave over is one more step.
+function waterfall(base, output, steps, nOthers) {
+  steps = steps.filter(([, size]) => size).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
+  if (nOthers) steps.push(["All other features", output - base - steps.reduce((sum, [, size]) => sum + size, 0)]);
+  const ends = [base];
+  for (const [, size] of steps) ends.push(ends.at(-1) + size);
+  const low = Math.min(...ends), span = Math.max(...ends) - low || 1;
+  const row = (name, from, to, colour, text) => {
+    const bar = element("i");
+    bar.style.cssText = `margin-left:${(99 * (Math.min(from, to) - low)) / span}%;width:${(99 * Math.abs(to - from)) / span}%;background:${colour}`;
+    return element("div", { className: "step" }, element("span", {}, name), element("span", {}, bar), element("span", {}, text));
+  };
+  return element("div", { className: "waterfall" },
+    row(element("b", {}, "Average"), base, base, "#000", base.toFixed(3)),
+    ...steps.map(([name, size], place) => row(name, ends[place], ends[place + 1], COLOURS[+(size > 0)], signed(size))),
+    row(element("b", {}, "Model's output"), output, output, "#000", output.toFixed(3)));
+}
+
+// Lines are [name, values], with one value for each of `times`, which are numbers or dates.
+function lineChart(times, lines, range) {
+  const at = times.map((time) => (typeof time === "string" ? Date.parse(time) : time));
+  const all = lines.flatMap(([, values]) => values);
+  const [low, high] = range ?? [Math.min(0, ...all), Math.max(0, ...all)];
+  const x = (time) => 48 + (370 * (time - at[0])) / (at.at(-1) - at[0] || 1);
+  const y = (value) => 132 - (120 * (value - low)) / (high - low || 1);
+  const label = (left, top, anchor, text) => shape("text", { x: left, y: top, "text-anchor": anchor, fill: "#57606a" }, text);
+  const chart = shape("svg", { viewBox: "0 0 430 158", role: "img" },
+    shape("line", { x1: 48, x2: 418, y1: y(0), y2: y(0), stroke: "#999" }),
+    label(38, y(low) + 4, "end", low.toFixed(2)), label(38, y(high) + 4, "end", high.toFixed(2)),
+    label(48, 154, "start", times[0]), label(233, 154, "middle", "Time"), label(418, 154, "end", times.at(-1)));
+  const key = element("div", { className: "key" });
+  lines.forEach(([name, values], place) => {
+    const colour = COLOURS[place % 8], mark = MARKS[place % 8];
+    chart.append(shape("polyline", { points: values.map((value, visit) => `${x(at[visit])},${y(value)}`).join(" "), fill: "none", stroke: colour, "stroke-width": 1.6 }),
+      ...values.map((value, visit) => shape("text", { x: x(at[visit]), y: y(value) + 3, "text-anchor": "middle", "font-size": 9, fill: colour }, mark)));
+    key.append(element("span", {}, element("span", { style: `color:${colour}` }, mark), " ", name));
+  });
+  return element("div", { className: "trajectory" }, chart, key);
+}

@@ -1,0 +1,107 @@
+const PAGE_SIZE = 20;
+const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent);
+const { subjects, visits } = data;
+const searchable = subjects.subject.map((name) => name.toLowerCase());
+const visitsOf = subjects.subject.map(() => []);
+visits?.subject.forEach((subject, visit) => visitsOf[subject].push(visit));
+const collator = new Intl.Collator(undefined, { numeric: true });
+const state = { order: [...searchable.keys()], shown: [], page: 0, chosen: null, sortedBy: null, filters: {} };
+
+function cellText(column, subject) {
+  const value = subjects[column][subject];
+  if (value === null) return "–";
+  if (column === "risk" || column === "removal_rate") return percent(value);
+  return column === "value" || column === "distance" ? value.toPrecision(3) : String(value);
+}
+
+function drawList() {
+  const start = state.page * PAGE_SIZE, rows = state.shown.slice(start, start + PAGE_SIZE);
+  byId("list").tBodies[0].replaceChildren(...rows.map((subject) => element("tr", {
+    tabIndex: 0, className: subject === state.chosen ? "chosen" : "",
+    onclick: () => choose(subject, true), onkeydown: (event) => event.key === "Enter" && choose(subject, true),
+  }, ...data.columns.map(([column]) => element("td", { title: cellText(column, subject) }, cellText(column, subject))))));
+  byId("count").textContent = rows.length ? `${start + 1}–${start + rows.length} of ${state.shown.length}` : "No subject matches";
+  byId("previous").disabled = start === 0;
+  byId("next").disabled = start + PAGE_SIZE >= state.shown.length;
+}
+
+function applyFilters() {
+  const query = byId("search").value.trim().toLowerCase(), filters = Object.entries(state.filters).filter(([, wanted]) => wanted);
+  state.shown = state.order.filter((subject) => searchable[subject].includes(query) && filters.every(([column, wanted]) => subjects[column][subject] === wanted));
+  state.page = 0;
+  drawList();
+}
+
+function sortBy(column) {
+  const heading = byId(`by-${column}`), sign = heading.ariaSort === "ascending" ? -1 : 1, values = subjects[column];
+  for (const other of heading.parentNode.children) other.ariaSort = null;
+  heading.ariaSort = sign > 0 ? "ascending" : "descending";
+  const compare = (a, b) => (typeof a === "string" ? collator.compare(a, b) : a - b);
+  state.order.sort((a, b) => (values[a] === null) - (values[b] === null) || (values[a] === null ? 0 : sign * compare(values[a], values[b])));
+  applyFilters();
+}
+
+function aboutSelection(subject) {
+  const get = (column) => subjects[column]?.[subject] ?? null, lines = [];
+  if (get("value") !== null) lines.push(`Value: ${get("value").toPrecision(3)}, which is ${data.valueMeaning}. The computation's own standard error is ${get("stderr").toPrecision(2)}.`);
+  if (get("removal_rate") !== null) lines.push(`Removed in ${percent(get("removal_rate"))} of resamples of the cohort. That is the decision's real uncertainty.`);
+  if (get("agreement") !== null) {
+    const removed = get("status") === "removed";
+    const why = data.decidedByValues ? `the value is ${removed ? "" : "not "}among the lowest`
+      : removed ? "models fitted without this subject clearly favour another class"
+      : data.anyoneRemoved ? "no other class leads clearly enough" : "too few labels are contradicted for removing anyone to be worthwhile";
+    lines.push(`${removed ? "Removed" : "Kept"}, since ${why}. Other subjects' data gives the label a probability of ${percent(get("agreement"))}.`);
+  }
+  if (get("reason")) lines.push(get("reason"));
+  if (get("course")) lines.push(`Course: ${get("course")}. The SHAP vector moved by a cosine distance of ${get("distance").toPrecision(2)} from the first visit to the last.`);
+  return lines.map((line) => element("p", {}, line));
+}
+
+function aboutVisit(visit, which, own) {
+  const get = (column) => visits[column]?.[visit] ?? null, name = visits.classes[which];
+  const lines = [`${get("label") === null ? "Predicted" : `Recorded as ${get("label")}, predicted`} as ${get("predicted")}. Calibrated risk of ${name}: ${percent(visits.risks[visit][which])}.`];
+  if (get("label_agreement") !== null) lines.push(`${percent(get("label_agreement"))} of refits agree with that prediction.${get("subgroup") ? ` Subgroup ${get("subgroup")}.` : ""}`);
+  if (get("outside_training_range")) lines.push(`Outside the training range: ${get("outside_training_range")}.`);
+  if (get("imputed")) lines.push(`Missing, and filled with the training median: ${get("imputed")}.`);
+  const steps = visits.features[visit].map((feature, place) => [`${visits.titles[feature]} = ${visits.values[visit][place]}`, visits.shap[visit][which][place]]);
+  const parts = [...lines.map((line) => element("p", {}, line)), element("h3", {}, `From the average to this ${visits.units} of ${name}`),
+    waterfall(visits.base[visit][which], visits.output[visit][which], steps, visits.titles.length - steps.length)];
+  if (!visits.time || own.length < 2) return parts;
+  const times = own.map((each) => visits.time[each]);
+  const shapOf = (each, feature) => visits.shap[each][which][visits.features[each].indexOf(feature)];
+  return [...parts,
+    element("h3", {}, "Risk over time"), lineChart(times, visits.classes.map((label, place) => [label, own.map((each) => visits.risks[each][place])]), [0, 1]),
+    element("h3", {}, `SHAP trajectory toward ${name}`), lineChart(times, visits.followed.map((feature) => [visits.titles[feature], own.map((each) => shapOf(each, feature))]))];
+}
+
+function aboutPredictions(own) {
+  if (visits.time) own.sort((a, b) => (visits.time[a] < visits.time[b] ? -1 : 1));
+  const body = element("div"), draw = () => body.replaceChildren(...aboutVisit(own[visit.selectedIndex], label.selectedIndex, own));
+  const picker = (ariaLabel, names) => Object.assign(
+    element("select", { ariaLabel, onchange: draw, hidden: names.length < 2 }, ...names.map((name) => element("option", {}, name))), { selectedIndex: names.length - 1 });
+  const visit = picker("Visit", own.map((each, place) => (visits.time ? `Visit at ${visits.time[each]}` : `Row ${place + 1}`)));
+  const label = picker("Class", visits.classes.map((name) => `Toward ${name}`));
+  draw();
+  return [element("h3", {}, data.heldOut ? "Held-out prediction" : "Prediction"), visit, label, body];
+}
+
+function choose(subject, byUser) {
+  state.chosen = subject;
+  byId("detail").replaceChildren(element("h2", {}, subjects.subject[subject]), ...aboutSelection(subject), ...(visitsOf[subject].length ? aboutPredictions(visitsOf[subject]) : []));
+  drawList();
+  if (byUser && matchMedia("(max-width: 60rem)").matches) byId("detail").scrollIntoView();
+}
+
+for (const [column, heading] of data.columns) {
+  byId("list").tHead.rows[0].append(element("th", { id: `by-${column}` }, element("button", { onclick: () => sortBy(column) }, heading)));
+  if (!["label", "status", "course"].includes(column)) continue;
+  const options = [...new Set(subjects[column])].filter(Boolean).sort().map((value) => element("option", { value }, value));
+  const onchange = (event) => { state.filters[column] = event.target.value; applyFilters(); };
+  byId("controls").append(element("select", { id: `only-${column}`, ariaLabel: heading, onchange }, element("option", { value: "" }, `Any ${column}`), ...options));
+}
+byId("search").oninput = applyFilters;
+byId("previous").onclick = () => { state.page -= 1; drawList(); };
+byId("next").onclick = () => { state.page += 1; drawList(); };
+if (subjects.value) sortBy("value"); else applyFilters();
+choose(state.shown[0], false);
