@@ -10,7 +10,7 @@ demo: .venv/with-core
 	$(BIN)/cohortlens demo --out demo
 
 test: .venv/with-test
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/with-lint
 	$(BIN)/ruff check .

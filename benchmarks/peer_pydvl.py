@@ -59,9 +59,6 @@ def main(path, model, method, seconds, seed):
             dvl.AntitheticOwenSampler(dvl.UniformOwenStrategy(10, seed=int(seed)), seed=int(seed)),
             limit["is_done"],
         ),
-        "msr": lambda: dvl.ShapleyValuation(
-            utility, dvl.MSRSampler(seed=int(seed)), limit["is_done"]
-        ),
         "banzhaf": lambda: dvl.MSRBanzhafValuation(utility, batch_size=16, **limit),
         "loo": lambda: dvl.LOOValuation(utility),
         "knn": lambda: dvl.KNNShapleyValuation(KNeighborsClassifier(5), valid, progress=False),

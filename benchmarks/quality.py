@@ -52,12 +52,17 @@ def development_sets():
         | (z[:, 2] > 0.8)
         | ((z[:, 3] < -0.3) & (z[:, 4] > -0.1))
     )
-    digits = datasets.load_digits()
+    digits, (measures, progression) = (
+        datasets.load_digits(),
+        datasets.load_diabetes(return_X_y=True),
+    )
     return {
         "paquid": public("paquid/baseline.csv", "outcome", id="ID"),
         "phoneme": public("phoneme/phoneme.csv", "column_6"),
         "breast cancer": datasets.load_breast_cancer(return_X_y=True),
         "digits": (digits.data, 1 * (digits.target > 4)),
+        "wine": datasets.load_wine(return_X_y=True),
+        "diabetes": (measures, 1 * (progression > 140)),
         "simulated severity": simulated_table(5000, 39, separation=1.6),
         "simulated rules": (z, 1 * rules),
     }
@@ -207,6 +212,12 @@ def trial(name, features, labels, condition, number, with_values):
 
 
 def tabulate(results, rows):
+    """Average over draws, then over sets, so that each set counts the same."""
+    results = (
+        results.groupby(["rule", "set", "condition"], sort=False)[["points", "auc"]]
+        .mean()
+        .reset_index()
+    )
     points = results.pivot_table("points", rows, "condition", sort=False)[list(CONDITIONS)]
     return (
         points.join(results[results["condition"] == "flipped"].groupby(rows)["auc"].mean())
@@ -220,23 +231,20 @@ def main(sets=reported_sets, n_draws=12, n_valued_draws=2):
         delayed(trial)(name, *data, condition, number, number < n_valued_draws)
         for name, data in sets().items()
         for condition in CONDITIONS
-        for number in range(n_draws)
+        for number in range(
+            n_draws if len(data[1]) > 1000 else 4 * n_draws
+        )  # few test rows need more
     )
     results = pd.DataFrame([row for rows in trials for row in rows]).query("rule != 'everyone'")
     cheap = results[results["rule"].isin(["default", "oracle", "random", "cleanlab"])]
     show("quality_all_draws", tabulate(cheap, ["rule"]))
     show("quality_by_set", tabulate(cheap.query("rule != 'random'"), ["rule", "set"]))
-    errors = (
-        cheap.query("rule == 'default'")
-        .groupby(["condition", "draw"])["points"]
-        .mean()
-        .groupby("condition")
-        .sem()
-    )
+    per_set = cheap.query("rule == 'default'").groupby(["condition", "set"])["points"].sem()
+    errors = per_set.groupby("condition").agg(lambda each: np.linalg.norm(each) / len(each))
     show("quality_standard_errors", errors.reset_index())
     if n_valued_draws:
         show("quality_valued_draws", tabulate(results[results["draw"] < n_valued_draws], ["rule"]))
 
 
 if __name__ == "__main__":
-    main(development_sets if "development" in sys.argv else reported_sets, n_valued_draws=0)
+    main(development_sets, n_valued_draws=0) if "development" in sys.argv else main()

@@ -19,7 +19,7 @@ N_TRAIN, N_VALID, N_FEATURES = 467, 108, 39
 SAMPLED = [
     ("forest", "shapley", 10_000, ["tmc"], 60),
     ("logistic", "shapley", 50_000, ["tmc"], 20),
-    ("naive_bayes", "shapley", 3000, ["tmc", "permutation", "stratified", "owen", "msr"], 8),
+    ("naive_bayes", "shapley", 3000, ["tmc", "permutation", "stratified", "owen"], 20),
     ("forest", "banzhaf", 1500, ["banzhaf"], 15),
     ("logistic", "banzhaf", 20_000, ["banzhaf"], 5),
 ]

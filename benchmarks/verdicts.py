@@ -1,6 +1,7 @@
 """Whether the verdict of `select` is honest, on simulated cohorts with a known true gain."""
 
 import sys
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,7 @@ SCENARIOS = {
 }
 
 
+@cache
 def population(separation, prevalence, flipped):
     features, labels = simulated_table(60_000, 8, seed=3, separation=separation)
     rng = np.random.default_rng(3)
@@ -49,9 +51,10 @@ def trial(scenario, number):
     procedure = Procedure(Forest(), metrics.METRICS["accuracy"], VolumeFilter(()))
     with Executor(1) as executor:
         folds = nested.cross_validate(data, data.folds(5, seed), procedure, seed, executor)
+        refits = nested.seeded_refits(folds, procedure, seed / "seeds", executor)
     held_out = nested.held_out_predictions(folds)
     gain = procedure_gain(
-        held_out, data.outcomes, procedure.metric, [fold.rows for fold in folds], seed
+        refits, data.outcomes, procedure.metric, [fold.rows for fold in folds], seed
     )
     removed = any(not fold.selected.kept.all() for fold in folds)
     verdict = verdict_of(
@@ -99,9 +102,6 @@ def main(n_cohorts=100):
                 "removes anyone": found["removed"].mean(),
                 "says helped": found["helped"].mean(),
                 "covers the mean gain": ((found["low"] <= true) & (true <= found["high"])).mean(),
-                "covers its own gain": (
-                    (found["low"] <= found["true"]) & (found["true"] <= found["high"])
-                ).mean(),
                 "change in Brier": found["brier"].mean(),
                 "change in recall": found["recall"].mean(),
             }

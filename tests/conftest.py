@@ -37,6 +37,6 @@ def command(capsys):
 
     def command(*arguments):
         status = main(list(map(str, arguments)))
-        return status, "".join(capsys.readouterr())
+        return status, "".join(capsys.readouterr()[::-1])
 
     return command

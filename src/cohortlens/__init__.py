@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from cohortlens.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from cohortlens.api.cohorts import load_cohort as load_cohort
     from cohortlens.api.cohorts import simulate as simulate
@@ -17,8 +19,6 @@ if TYPE_CHECKING:
     from cohortlens.api.studies import run_valuation as run_valuation
     from cohortlens.api.values import value_subjects as value_subjects
     from cohortlens.errors import CohortError as CohortError
-
-__version__ = "0.1.0"
 
 # Imported on first use, so that `cohortlens --help` does not wait for NumPy.
 _HOMES = {

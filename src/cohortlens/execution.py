@@ -182,7 +182,7 @@ class Executor:
                 if total > 5400
                 else f"{total / 60:.0f} minutes"
                 if total > 90
-                else "a minute or less"
+                else "a minute"
             )
             self._progress.tell(
                 f"Estimated time: about {amount}, on {self._speed_up} "

@@ -10,6 +10,7 @@ MAX_COLUMNS = 50_000
 MAX_CLASSES = 32
 MAX_FILE_BYTES = 64 * 2**30
 MAX_UNPACKED_BYTES = 2 * 2**30
+MAX_SHEET_CELLS = 100_000_000
 LARGEST_NUMBER = 1e30  # trees compare in float32, and variances square
 
 

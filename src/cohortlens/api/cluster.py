@@ -8,9 +8,9 @@ from functools import cache, partial
 from itertools import islice
 from typing import Any
 
-from cohortlens import __version__
 from cohortlens.errors import CohortError, Resumable
 from cohortlens.execution import Block, Progress, Result, in_order, one_blas_thread
+from cohortlens.version import __version__
 
 _CONNECT_SECONDS = 5
 _MOST_BLOCKS_PER_TASK = 8

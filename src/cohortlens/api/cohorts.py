@@ -1,7 +1,7 @@
 """Load a cohort, describe it, or make one up."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from cohortlens.seeds import Seed
 from cohortlens.settings import Settings
 from cohortlens.stats.characteristics import characteristics
 
-Data = str | Path | pd.DataFrame
+Data: TypeAlias = str | Path | pd.DataFrame
 _MOST_DESCRIBED = 24
 _SIMULATED_RANGE = (50, 100_000)
 

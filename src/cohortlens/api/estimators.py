@@ -117,7 +117,8 @@ class ValueSelectedClassifier(_Classifier):
         y = validate_data(self, y=y)
         rows, labels, state = self._rows(X, reset=True), self._labels(y), self._state()
         check_consistent_length(rows, y)
-        self.kept_, self.agreement_ = np.ones(len(y), bool), np.ones(len(y))
+        self.kept_: Array = np.ones(len(y), bool)
+        self.agreement_: Array = np.ones(len(y))
         if len(self.classes_) > 1:
             data = training_data(rows, labels, groups)[0]
             with Executor(self.n_jobs) as executor:

@@ -27,7 +27,7 @@ def as_table(X: Any, name: str = "X") -> pd.DataFrame:
         raise CohortError(
             f"{name} repeats the column {listing(table.columns[table.columns.duplicated()])}."
         )
-    check_shape(*table.shape, name)
+    check_shape(len(table), table.shape[1], name)
     check_finite(table)
     return table
 

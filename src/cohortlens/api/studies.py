@@ -114,17 +114,9 @@ def _begin(
     data: Data | Cohort | None, purpose: Purpose, out: str | Path | None, options: dict[str, Any]
 ) -> tuple[Cohort, Settings, Learner]:
     model = options.get("model")
-    is_named = model is None or isinstance(model, str)
-    if not is_named:  # its parameters are part of the run's identity
-        parameters = sorted(
-            (name, repr(value)) for name, value in learner_for(model).estimator.get_params().items()
-        )  # type: ignore[attr-defined]
-        options = options | {
-            "model": f"{type(model).__name__} "
-            f"{hashlib.sha256(repr(parameters).encode()).hexdigest()[:12]}"
-        }
-    settings = settings_for(data, options)
-    learner = learner_for(settings.model if is_named else model)
+    learner = None if model is None or isinstance(model, str) else learner_for(model)
+    settings = settings_for(data, options | ({"model": learner.signature} if learner else {}))
+    learner = learner or learner_for(settings.model)
     metric_named(settings.metric)
     if out is not None:
         require_available(Path(out))

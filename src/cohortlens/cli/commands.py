@@ -78,6 +78,7 @@ def _conclude(run: Any) -> None:
         say(f"Note: {note}")
     for line in (*run.banners, run.findings[0]):
         say(line)
+    say(f"Subjects: {run.folder / 'subjects.html'}")
     say(f"Report: {run.folder / 'report.html'}")
 
 
@@ -114,4 +115,11 @@ def demo(out: Path, subjects: int | None, seed: int, **options: Any) -> None:
     refuse_other_files(out, ("simulated", "select", "markers"))
     simulate(data := out / "simulated", subjects, seed)
     select(data / "adni", out / "select", external=data / "aibl", seed=seed, **options)
-    markers(data / "adni", out / "markers", seed=seed, **options)
+    # A third of the default forests is plenty for a look.
+    markers(
+        data / "adni",
+        out / "markers",
+        seed=seed,
+        budget=None if options["quick"] else 300,
+        **options,
+    )

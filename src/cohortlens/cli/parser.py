@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from cohortlens import __version__
 from cohortlens.settings import Settings
+from cohortlens.version import __version__
 
 _DATA = "a table (CSV, TSV, xlsx, Parquet) or a cohort's download"
 _READING = ("data", "sample", "roles")

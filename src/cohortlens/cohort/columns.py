@@ -130,7 +130,7 @@ def choose_features(
             continue
         chosen.append(name)
         if reason := reason or (
-            name not in volumes and screening.reason_to_doubt(column, labels, label)
+            None if name in volumes else screening.reason_to_doubt(column, labels, label)
         ):
             remarks[
                 f"Used as a feature, although it {reason}: {{}}. Check it, and --drop it if in "

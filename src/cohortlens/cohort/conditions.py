@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -62,7 +63,7 @@ class Comparison:
             found = known.isin([spelling_key(value) for value in self.values])
         return found if self.relation == "in" else ~found & column.notna()
 
-    def _typed(self, value: str, column: pd.Series) -> object:
+    def _typed(self, value: str, column: pd.Series) -> Any:
         try:
             return (
                 pd.to_datetime(value, format="%Y-%m-%d")

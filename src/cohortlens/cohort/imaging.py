@@ -124,7 +124,9 @@ def _by_subject(about: pd.DataFrame, source: Source) -> pd.DataFrame:
     scans["months"] = months.fillna(
         scans["visit"].map(nominal_month, na_action="ignore").astype(float)
     )
-    if source.name and "visit" not in visits:  # unscheduled forms are no visits to hang a scan on
+    if (
+        source.name and "visit" not in visits and "diagnosis" in source.columns
+    ):  # unscheduled forms are no visits to hang a scan on
         visits = visits[source.columns["diagnosis"].notna().to_numpy()]
     nearest = pd.merge_asof(
         scans.dropna(subset="months").sort_values("months")[["subject", "months", "scan"]],

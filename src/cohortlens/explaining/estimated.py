@@ -26,7 +26,7 @@ def kernel_shap(
 
     # shap mixes row numbers instead of cells, so that text and grouped columns work as well.
     is_frame = isinstance(rows, pd.DataFrame)
-    pool = (
+    pool: Any = (
         pd.concat([rows, background], ignore_index=True)
         if is_frame
         else np.concatenate([rows, background])

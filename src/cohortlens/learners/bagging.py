@@ -50,8 +50,8 @@ class Bagging:
         drawn = seed.generator().choice(
             n, (count, n), p=self.chances if chances is None else chances
         )
-        players = (drawn.astype(np.uint32).ravel(), np.arange(count + 1) * n)
-        rows, offsets, usable = rows_of_coalitions(players, tuple(self.rows), self.class_bits, 2)  # type: ignore[arg-type]
+        players = Subsets(drawn.astype(np.uint32).ravel(), np.arange(count + 1) * n)
+        rows, offsets, usable = rows_of_coalitions(players, self.rows, self.class_bits, 2)
         left_out = np.ones((count, n), bool)
         np.put_along_axis(left_out, drawn, False, axis=1)
         states = (seed / "fits").states(count)[usable]

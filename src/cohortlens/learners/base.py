@@ -84,6 +84,11 @@ class Learner(ABC):
         This is a formula and never a clock, since it steers sampling, which must repeat exactly.
         """
 
+    @property
+    def signature(self) -> str:
+        """What identifies the learner among a run's settings."""
+        return self.name
+
     def bag_member(self) -> "Learner":
         """Return the learner that out-of-bag valuation fits to each bootstrap sample."""
         return self

@@ -1,9 +1,12 @@
 """Any scikit-learn classifier or pipeline as a learner."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
+import joblib
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
@@ -56,6 +59,7 @@ class Estimator(ForeignLearner):
         self.gives_probabilities = hasattr(estimator, "predict_proba")
         parameters = self.estimator.get_params()
         self._unseeded = unseeded(self.estimator)
+        self._checked = False
         self.is_random = bool(self._unseeded)
         # Fits already run side by side, and threaded sums would not repeat to the bit.
         self.estimator.set_params(
@@ -66,10 +70,20 @@ class Estimator(ForeignLearner):
             }
         )
 
+    @property
+    def signature(self) -> str:
+        return f"{self.name} {joblib.hash(self.estimator)[:12]}"
+
     def fit_dense(self, sample: Sample, state: int) -> EstimatorModel:
-        estimator = clone(self.estimator).set_params(**dict.fromkeys(self._unseeded, state % 2**31))
+        estimator = copy.deepcopy(self.estimator)  # unfitted, and several times faster than clone
+        if self._unseeded:
+            estimator.set_params(**dict.fromkeys(self._unseeded, state % 2**31))
         weights = {self._weight_parameter(): sample.weights} if sample.weighted else {}
-        return EstimatorModel(estimator.fit(sample.features, sample.labels, **weights))
+        # Checking the parameters can take longer than a small fit, and once is enough.
+        with config_context(skip_parameter_validation=self._checked):
+            estimator.fit(sample.features, sample.labels, **weights)
+        self._checked = True
+        return EstimatorModel(estimator)
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
         members = getattr(self.estimator, "n_estimators", None) or 1

@@ -44,8 +44,8 @@ class Visits:
             for mtry in self.mtry_grid
         )
         return float(
-            1.5 * growing
-            + n_rows * (n_explained + 150) * (5e-8 if self.player_of.size <= _WIDE else 5e-7)
+            3 * growing
+            + n_rows * (n_explained + 150) * (7e-8 if self.player_of.size <= _WIDE else 5e-7)
         )
 
 
@@ -80,7 +80,7 @@ def tune(
             )
             predicted = votes.cumsum(axis=0)[np.array(TREE_COUNTS) // step - 1].argmax(axis=2)
             correct[:, place] += (predicted == sample.labels[held]).sum(axis=1)
-    count, place = np.unravel_index(correct.argmax(), correct.shape)
+    count, place = divmod(int(correct.argmax()), len(mtry_grid))
     return Forest(TREE_COUNTS[count], mtry_grid[place])
 
 

@@ -26,7 +26,7 @@ from cohortlens.markers import (
     subgroups,
 )
 from cohortlens.markers.forests import ROWS_PER_CLASS, Visits
-from cohortlens.markers.groups import Explained, compare_groups, vectors_of
+from cohortlens.markers.groups import LEAST_SUBJECTS, Explained, compare_groups, vectors_of
 from cohortlens.seeds import Seed
 from cohortlens.settings import Settings
 from cohortlens.stats.calibration import Calibrator
@@ -102,7 +102,8 @@ class Study:
     def classify(self) -> tuple[Explained, Ints, tuple[Floats, Ints, Ints] | None]:
         """Run the forests. Return the visits, those to cluster, and the sets that test clusters."""
         data, scheme, features = self.data, self._scheme(), self.visits.sample.features
-        candidates, twinned = np.arange(len(data.labels)), np.empty(0, np.int64)
+        candidates: Ints = np.arange(len(data.labels))
+        twinned: Ints = np.empty(0, np.int64)
         sets = np.empty((0, 0, features.shape[1]))
         if not self.as_published:  # one visit per subject and class, so that rows are independent
             candidates = self._first_rows(data.subjects * len(data.classes) + data.labels)
@@ -244,7 +245,7 @@ class Study:
         self.summary["covariates"] = list(self.cohort.covariates)
         if "course_tests" not in self.tables:
             self.skipped["Tests between courses"] = (
-                f"fewer than two courses have {change.LEAST_SUBJECTS} subjects"
+                f"fewer than two courses have {LEAST_SUBJECTS} subjects"
             )
 
     def look_ahead(self, months: Floats) -> None:

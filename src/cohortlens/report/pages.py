@@ -5,7 +5,6 @@ import re
 
 import jinja2
 
-from cohortlens import __version__
 from cohortlens.report.document import (
     Bullets,
     Document,
@@ -31,6 +30,7 @@ from cohortlens.report.subjects import page_data
 from cohortlens.report.tables import flow_cells
 from cohortlens.report.words import INTERVAL, model_name
 from cohortlens.results import Results
+from cohortlens.version import __version__
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("cohortlens.report"),

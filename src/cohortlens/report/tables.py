@@ -1,5 +1,7 @@
 """Stored tables, written out for reading. The terminal shows some of these too."""
 
+from typing import Any
+
 import pandas as pd
 
 from cohortlens.report.document import number, p_value, percent, with_limits
@@ -28,13 +30,13 @@ def variable_title(name: str) -> str:
 
 
 def limits(
-    table: pd.DataFrame, estimate: str = "estimate", digits: int = 2, **options: object
+    table: pd.DataFrame, estimate: str = "estimate", digits: int = 2, **options: Any
 ) -> list[str]:
     """Write each row's estimate with its `low` and `high`."""
     return [
         with_limits(row, digits, **options)
         for row in table[[estimate, "low", "high"]].to_numpy(float)
-    ]  # type: ignore[arg-type]
+    ]
 
 
 def flow_cells(flow: pd.DataFrame) -> pd.DataFrame:

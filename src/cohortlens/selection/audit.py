@@ -10,6 +10,7 @@ from cohortlens.stats import metrics
 from cohortlens.stats.characteristics import compare_groups, is_categorical
 from cohortlens.stats.intervals import wilson_interval
 from cohortlens.stats.performance import Outcomes, Predictions, paired_difference
+from cohortlens.vocabulary import value_text
 
 LEAST_GROUP = 20
 _MOST_GROUPS = 12
@@ -26,13 +27,18 @@ def groupings(context: pd.DataFrame) -> dict[str, pd.Series]:
                 else column
             )
             sizes = words.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-            small = sizes.index[(sizes < LEAST_GROUP) | (np.arange(len(sizes)) >= _MOST_GROUPS)]
+            small = sizes.index[
+                (sizes < LEAST_GROUP // 2) | (np.arange(len(sizes)) >= _MOST_GROUPS)
+            ]
             groups = words.mask(words.isin(small), "smaller groups") if len(small) > 1 else words
             groups = groups.astype("category")
         elif column.nunique() > 1:
             groups = pd.qcut(column, 3, duplicates="drop")
             spans = column.groupby(groups, observed=False).agg(["min", "max"])
-            names = [f"{low:.4g} to {high:.4g}" for low, high in spans.to_numpy()]
+            names = [
+                f"{value_text(str(name), low)} to {value_text(str(name), high)}"
+                for low, high in spans.to_numpy()
+            ]
             groups = (
                 groups.cat.rename_categories(names)
                 if len(set(names)) == len(names)

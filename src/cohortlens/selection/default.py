@@ -14,7 +14,7 @@ from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor
 from cohortlens.seeds import Seed
 from cohortlens.selection import nested
-from cohortlens.selection.evaluation import score_models
+from cohortlens.selection.evaluation import procedure_gain, score_models
 from cohortlens.selection.explanations import Explanations
 from cohortlens.selection.features import VolumeFilter
 from cohortlens.selection.outputs import Outputs, dataset_of
@@ -143,9 +143,12 @@ def _score_folds(
 ) -> None:
     removed = [int(np.sum(~fold.selected.kept)) for fold in folds]
     predictions, metric = nested.held_out_predictions(folds), procedure.metric
-    outputs.add_held_out(
-        data, np.arange(len(data.labels)), [fold.rows for fold in folds], predictions, any(removed)
+    refits = nested.seeded_refits(folds, procedure, seed / "seeds", executor)
+    gain = procedure_gain(
+        refits, data.outcomes, metric, [fold.rows for fold in folds], outputs.seed
     )
+    outputs.add_held_out(data, np.arange(len(data.labels)), predictions, gain, any(removed))
+    outputs.summary["n_seeds"] = refits.shape[1]
     outputs.tables["folds"] = pd.DataFrame(
         {
             "training_subjects": [fold.selected.train.n_subjects for fold in folds],
@@ -172,9 +175,7 @@ def _score_folds(
             scores = nested.random_removals(
                 data, folds, procedure, n_random, seed / "control", executor
             )
-    baseline = metric(
-        predictions["everyone"].scored_by(metric)[None], data.labels, data.weights[None]
-    )[0, 0]
+    baseline = metric(refits[1], data.labels, data.weights[None]).mean()
     outputs.tables["random_removals"] = pd.DataFrame({"gain": scores - baseline})
 
 

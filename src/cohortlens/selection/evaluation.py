@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cohortlens.arrays import Ints
+from cohortlens.arrays import Floats, Ints
 from cohortlens.seeds import Seed
-from cohortlens.stats.intervals import Z_95, Interval
+from cohortlens.stats.intervals import Z_95, Interval, percentile_interval, resample_subjects
 from cohortlens.stats.metrics import METRICS, Metric
 from cohortlens.stats.performance import Outcomes, Predictions, paired_difference, performance
 
@@ -42,27 +42,24 @@ def score_models(
 
 
 def procedure_gain(
-    predictions: dict[str, Predictions],
-    outcomes: Outcomes,
-    metric: Metric,
-    test_rows: list[Ints],
-    seed: Seed,
+    refits: Floats, outcomes: Outcomes, metric: Metric, test_rows: list[Ints], seed: Seed
 ) -> Interval:
     """Return the gain over keeping everyone, with an interval for the procedure.
 
-    Resampling subjects holds the fitted models fixed. Where the folds' gains differ by more than
-    that explains, the interval takes their spread instead.
+    `refits` is (after or before removal, seed, row, class). One forest's luck can exceed the gain,
+    so that is the mean over seeds. Resampling subjects holds the fitted models fixed; where the
+    folds' gains differ by more than that explains, the interval takes their spread instead.
     """
-    gain = paired_difference(
-        metric, predictions["selected"], predictions["everyone"], outcomes, seed
-    )
-    both = np.stack([predictions[name].scored_by(metric) for name in ("selected", "everyone")])
-    by_fold = [
-        -np.diff(metric(both[:, rows], outcomes.labels[rows], outcomes.weights[None, rows])[:, 0])[
-            0
-        ]
-        for rows in test_rows
-    ]
+    flat = refits.reshape(-1, *refits.shape[2:])
+
+    def gains(weights: Floats, rows: Ints | slice = slice(None)) -> Floats:
+        after, before = metric(flat[:, rows], outcomes.labels[rows], weights[:, rows]).reshape(
+            2, -1, len(weights)
+        )
+        return np.asarray((after - before).mean(axis=0))
+
+    gain = percentile_interval(resample_subjects(gains, outcomes.subjects, outcomes.weights, seed))
+    by_fold = [gains(outcomes.weights[None], rows)[0] for rows in test_rows]
     # Seeing no prediction change among n subjects does not show that none ever would.
     half = 2 / outcomes.n_subjects() * (1 if metric.winner_only else 0.25)
     if len(by_fold) > 1 and not np.isnan(by_fold).any():

@@ -14,7 +14,7 @@ from cohortlens.selection.removal import random_like, refit_without, without_sha
 from cohortlens.stats.intervals import percentile_interval, resample_subjects
 from cohortlens.stats.performance import Predictions
 
-N_OUTER_FOLDS = 5
+N_OUTER_FOLDS, N_SEEDS = 5, 10
 CURVE_SHARES = (0.0, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
 _SECONDS_FOR_REPEATS = 10
 
@@ -63,7 +63,8 @@ def _affordable(
     procedure: Procedure, folds: list[Fold], fits_each: int, least: int, most: int
 ) -> int:
     """Return how many repeats a slow model can have."""
-    seconds = procedure.learner.seconds(*folds[0].selected.train.features.shape, len(folds[0].rows))
+    n_rows, n_features = folds[0].selected.train.features.shape
+    seconds = procedure.learner.seconds(n_rows, n_features, len(folds[0].rows))
     return int(np.clip(_SECONDS_FOR_REPEATS / (seconds * fits_each * len(folds)), least, most))
 
 
@@ -122,6 +123,28 @@ def removal_curve(
         for step, share in enumerate(CURVE_SHARES)
     ]
     return pd.DataFrame(rows, columns=["order", "share_removed", "score", "change", "low", "high"])
+
+
+def seeded_refits(
+    folds: list[Fold], procedure: Procedure, seed: Seed, executor: Executor
+) -> Floats:
+    """Return what the metric scores, (after or before removal, seed, row, class)."""
+    n_seeds = _affordable(procedure, folds, 2, 2, N_SEEDS) if procedure.learner.is_random else 1
+    parts = []
+    for number, fold in executor.steps(folds):
+        selected, states = fold.selected, np.tile((seed / number).states(n_seeds), 2)
+        masks = [selected.kept] * n_seeds + [np.ones_like(selected.kept)] * n_seeds
+        both = refit_without(
+            selected.train, fold.test, procedure.learner, masks, seed / number, executor, states
+        )
+        after, before = np.split(both, 2)
+        if procedure.metric.is_loss:
+            after, before = (
+                selected.predictors["selected"].calibrator(after),
+                selected.predictors["everyone"].calibrator(before),
+            )
+        parts.append(np.stack([after, before]))
+    return pooled(folds, parts, axis=2)
 
 
 def random_removals(

@@ -13,8 +13,9 @@ from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor
 from cohortlens.seeds import Seed
 from cohortlens.selection.audit import audit_removal, groupings, subgroup_performance
-from cohortlens.selection.evaluation import headline, procedure_gain, score_models
+from cohortlens.selection.evaluation import headline, score_models
 from cohortlens.selection.review import review
+from cohortlens.stats.intervals import Interval
 from cohortlens.stats.metrics import Metric
 from cohortlens.stats.performance import (
     Predictions,
@@ -63,19 +64,18 @@ class Outputs:
         self,
         data: Dataset,
         rows: Ints,
-        folds: list[Ints],
         predictions: dict[str, Predictions],
+        gain: Interval,
         anyone_removed: bool,
     ) -> None:
-        """Score predictions for `rows` of the cohort. `folds` index those predictions."""
+        """Score predictions for `rows` of the cohort."""
         outcomes, chosen = data.outcomes.take(rows), predictions["selected"]
         self.extend(score_models(predictions, outcomes, self.metric, "held_out", self.seed))
-        gain = procedure_gain(predictions, outcomes, self.metric, folds, self.seed)
         comparisons = self.tables["comparisons"]
         comparisons.loc[
             (comparisons["against"] == "everyone") & (comparisons["metric"] == self.metric.name),
-            ["low", "high"],
-        ] = gain[1:]
+            ["estimate", "low", "high"],
+        ] = list(gain)
         self.summary |= headline(self.tables, gain, anyone_removed)
         keys = self.cohort.keys().take(rows).reset_index(drop=True)
         groups = groupings(self.cohort.context.take(rows))

@@ -15,6 +15,7 @@ from cohortlens.learners.predictor import Predictor
 from cohortlens.learners.registry import learner_for
 from cohortlens.seeds import Seed
 from cohortlens.selection import cutoffs
+from cohortlens.selection.evaluation import procedure_gain
 from cohortlens.selection.explanations import Explanations
 from cohortlens.selection.features import VolumeFilter
 from cohortlens.selection.outputs import Outputs, dataset_of
@@ -173,6 +174,7 @@ def run_split(
                     {"selected": pair["after"], "everyone": pair["before"], "clinical": clinical},
                     curve.kept(count),
                 )
+                refits = curve.probabilities["test"][np.searchsorted(curve.counts, [count, 0])]
                 outputs.add_shap(
                     replace(attribution, values=attribution.values[test_rows]), test_rows
                 )
@@ -181,7 +183,8 @@ def run_split(
             explanations.add_value_drivers(base, train, estimates[f"tmc {base}"].values)
 
     predictions = {name: predict(scored["test"].features) for name, predict in predictors.items()}
-    outputs.add_held_out(data, test_rows, [], predictions, not kept.all())
+    gain = procedure_gain(refits, scored["test"].outcomes, outputs.metric, [], outputs.seed)
+    outputs.add_held_out(data, test_rows, predictions, gain, not kept.all())
     method, training_names = FINAL_MODELS[final], names[parts["training"]]
     values = plans[method][0].labelled(estimates[method], training_names)
     outputs.add_decision(

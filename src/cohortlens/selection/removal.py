@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cohortlens.arrays import Bools, Floats, Ints
+from cohortlens.arrays import Array, Bools, Floats, Ints
 from cohortlens.execution import Block, Executor, Result, block_sizes
 from cohortlens.learners.base import Learner, Refitter, Subsets
 from cohortlens.learners.dataset import Dataset
@@ -11,7 +11,7 @@ from cohortlens.seeds import Seed
 MOST_REMOVED_OF_A_CLASS = 0.5
 
 
-def without_lowest(quota: Floats, scores: Floats, strata: Ints) -> Bools:
+def without_lowest(quota: Array, scores: Floats, strata: Ints) -> Bools:
     """Keep all but each class's `quota` of lowest scores. No class loses more than half."""
     order = np.lexsort((scores, strata))
     place_in_class = np.empty(scores.size, np.int64)
@@ -62,7 +62,10 @@ def refit_without(
         learner.refitter(sample, transform(test.features[list(train.features)])),
         train.subjects,
     )
-    sizes = block_sizes(len(masks), learner.seconds(*sample.features.shape, len(test.features)))
+    sizes = block_sizes(
+        len(masks),
+        learner.seconds(len(sample.labels), sample.features.shape[1], len(test.features)),
+    )
     cuts = np.cumsum(sizes)[:-1]
     parts = zip(
         np.split(np.array(masks), cuts),

@@ -161,7 +161,7 @@ def draw_volumes(visits: pd.DataFrame, generator: np.random.Generator) -> pd.Dat
     years = visits["age"].to_numpy() - 73 + visits["month"].to_numpy() / 12
     damage = (
         visits["severity"].to_numpy()
-        + 0.4 * _lasting_noise(visits, 0.97, generator)
+        + 0.28 * _lasting_noise(visits, 0.97, generator)
         + 0.025 * years
     )
     shared = (

@@ -39,7 +39,7 @@ def characteristics(
     For a level of a categorical variable, `mean` is its share. Tests use only the rows in `tested`.
     """
     groups = {name: labels == label for label, name in enumerate(classes)} | {None: labels >= 0}
-    rows = []
+    rows: list[tuple[object, ...]] = []
     for name, column in variables.items():
         test = compare_groups(column.iloc[tested], labels[tested])
         if not is_categorical(column):

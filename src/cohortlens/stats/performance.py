@@ -74,7 +74,7 @@ def performance(predictions: Predictions, outcomes: Outcomes, seed: Seed) -> pd.
         return np.column_stack(columns)
 
     draws = iter(resample_subjects(statistics, outcomes.subjects, outcomes.weights, seed).T)
-    rows = [
+    rows: list[tuple[object, ...]] = [
         ("auc", None, *percentile_interval(next(draws))),
         ("accuracy", None, *share_interval(next(draws), outcomes.n_subjects())),
     ]

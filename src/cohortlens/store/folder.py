@@ -12,13 +12,13 @@ from typing import Any
 
 import filelock
 
-from cohortlens import __version__
 from cohortlens.errors import CohortError, Resumable
 from cohortlens.results import Results, plain
 from cohortlens.settings import Settings
 from cohortlens.store.checkpoint import BlockFile
 from cohortlens.store.files import refuse_other_files, write_file, write_files, writing
 from cohortlens.store.sheets import column_types, read_csv, to_csv
+from cohortlens.version import __version__
 
 FORMAT_VERSION = 1
 CHECKPOINT, _IDENTITY, _LOCK = "checkpoint.sqlite", "run.json", ".lock"

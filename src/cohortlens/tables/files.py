@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -37,6 +38,7 @@ _READ_ERRORS = (
     csv.Error,
     pa.ArrowException,
     zipfile.BadZipFile,
+    zlib.error,
     python_calamine.CalamineError,
 )
 
@@ -60,7 +62,9 @@ def read_header(path: Path) -> list[str]:
             return list(pyarrow.parquet.read_schema(path).names)
         if path.suffix.lower() in WORKBOOKS:
             return _read_workbook(path, _SAMPLE_ROWS).names
-        return _layout(path, _SAMPLE_BYTES // 64).names
+        with path.open("rb") as file:
+            longest_line = max(len(file.readline(_SAMPLE_BYTES)) for _ in range(_SAMPLE_ROWS))
+        return _layout(path, min(_SAMPLE_BYTES, 2 * _SAMPLE_ROWS * (longest_line + 8))).names
 
 
 @contextmanager
@@ -204,14 +208,33 @@ def _read_text(path: Path, wanted: Wanted | None) -> Table:
     )
 
 
+def _check_workbook_size(path: Path) -> None:
+    """The reader unpacks everything, and fills each sheet's whole rectangle of cells."""
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > limits.MAX_UNPACKED_BYTES:
+            raise CohortError(
+                f"{path.name} unpacks to more than the limit of {limits.MAX_UNPACKED_BYTES >> 30} "
+                "GB. Save it as CSV."
+            )
+        for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/sheet")):
+            with archive.open(name) as sheet:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', sheet.read(4096))
+            width = (
+                sum((letter - 64) * 26**place for place, letter in enumerate(corner[1][::-1]))
+                if corner
+                else 0
+            )
+            if corner and width * int(corner[2]) > limits.MAX_SHEET_CELLS:
+                raise CohortError(
+                    f"A sheet of {path.name} reaches to cell {(corner[1] + corner[2]).decode()}, "
+                    "past the limit of "
+                    f"{limits.MAX_SHEET_CELLS:,} cells. Delete stray cells, or save it as CSV."
+                )
+
+
 def _read_workbook(path: Path, n_rows: int | None = None) -> Table:
     if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > limits.MAX_UNPACKED_BYTES:
-                raise CohortError(
-                    f"{path.name} unpacks to more than the limit of "
-                    f"{limits.MAX_UNPACKED_BYTES >> 30} GB. Save it as CSV."
-                )
+        _check_workbook_size(path)
     with python_calamine.CalamineWorkbook.from_path(path) as book:
         sheets = [
             book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
@@ -261,7 +284,7 @@ def from_frame(frame: pd.DataFrame) -> Table:
     frame = frame.reset_index(drop=not any(frame.index.names) or frame.index.name in frame).rename(
         columns=str
     )
-    limits.check_shape(*frame.shape, "The table")
+    limits.check_shape(len(frame), frame.shape[1], "The table")
     columns = [
         pa.array(column.astype("str") if column.dtype == object else column)
         for _, column in frame.items()
@@ -271,7 +294,7 @@ def from_frame(frame: pd.DataFrame) -> Table:
 
 def headers_under(folder: Path, depth: int = 4) -> dict[Path, list[str]]:
     """Return the header of every table in a folder and its subfolders, in order of name."""
-    headers = {}
+    headers: dict[Path, list[str]] = {}
     for path in sorted(folder.iterdir()):
         if path.name.startswith((".", "~$", "__MACOSX")):
             continue

@@ -25,7 +25,7 @@ class Game:
     def __init__(self, train: Dataset, valid: Dataset, learner: Learner, metric: Metric) -> None:
         sample, transform = train.prepare(learner)
         self._refit = learner.refitter(sample, transform(valid.features), metric.winner_only)
-        self._rows, self._class_bits = tuple(train.rows_by_subject), train.class_bits
+        self._rows, self._class_bits = train.rows_by_subject, train.class_bits
         self._labels, self._weights = valid.labels, valid.weights[None]
         self._shape = sample.features.shape
         self.learner, self.metric = learner, metric
@@ -37,10 +37,10 @@ class Game:
     def __call__(self, coalitions: Subsets, states: Ints, classes_needed: int = 2) -> Floats:
         """Score each coalition. One with too few classes scores as the empty one, unfitted."""
         rows, offsets, usable = rows_of_coalitions(
-            tuple(coalitions),
+            coalitions,
             self._rows,
             self._class_bits,
-            classes_needed,  # type: ignore[arg-type]
+            classes_needed,
         )
         scores = np.full(usable.size, self.empty_score)
         if usable.any():

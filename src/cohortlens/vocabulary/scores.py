@@ -39,19 +39,25 @@ SCORES = {
         "RAVLT % forgetting", -1400, 100, 1, "Share of the fifth reading's words lost after a delay"
     ),
     "EcogPtTotal": Score(
-        "ECog, self", 1, 4, 1, "Decline in everyday cognition, as the participant rates it"
+        "ECog (self)", 1, 4, 1, "Decline in everyday cognition, as the participant rates it"
     ),
     "EcogSPTotal": Score(
-        "ECog, study partner", 1, 4, 1, "Decline in everyday cognition, as a study partner rates it"
+        "ECog (study partner)",
+        1,
+        4,
+        1,
+        "Decline in everyday cognition, as a study partner rates it",
     ),
     "LIMMTOTAL": Score(
-        "Logical memory, immediate", 0, 25, -1, "Details of a story recalled at once"
+        "Logical memory (immediate)", 0, 25, -1, "Details of a story recalled at once"
     ),
     "LDELTOTAL": Score(
-        "Logical memory, delayed", 0, 25, -1, "Details of a story recalled after a delay"
+        "Logical memory (delayed)", 0, 25, -1, "Details of a story recalled after a delay"
     ),
-    "CRAFTVRS": Score("Craft story, immediate", 0, 44, -1, "Words of a story recalled at once"),
-    "CRAFTDVR": Score("Craft story, delayed", 0, 44, -1, "Words of a story recalled after a delay"),
+    "CRAFTVRS": Score("Craft story (immediate)", 0, 44, -1, "Words of a story recalled at once"),
+    "CRAFTDVR": Score(
+        "Craft story (delayed)", 0, 44, -1, "Words of a story recalled after a delay"
+    ),
     "CDRSB": Score(
         "CDR sum of boxes", 0, 18, 1, "A clinician's rating of six areas of cognition and function"
     ),

@@ -29,7 +29,8 @@ def scans_in_folder(folder: Path, headers: dict[Path, list[str]]) -> list[Scans]
 
 def scans_at(paths: list[Path]) -> list[Scans]:
     """Read tables and subject folders. All subject folders share one choice of atlas."""
-    parts, folders = [], {}
+    parts: list[Scans] = []
+    folders: dict[str, set[str]] = {}
     for path in paths:
         if not path.is_dir():
             parts.append(read_sheet(path))

@@ -43,7 +43,8 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
     clinical = {
         path: header for path, header in own.items() if path not in imaging or recognises(header)
     }
-    parts, merged, withdrawn = [], None, set()
+    parts: list[pd.DataFrame] = []
+    merged, withdrawn = None, set()
     for path, table in mapping.tables(clinical, ADNI_ITEMS):
         part = keys_of(table, "ADNI").join(with_derived(table, mapping))
         if "PTID" in table:

@@ -135,7 +135,9 @@ def _add_time(visits: pd.DataFrame, table: Table, settings: Settings) -> bool:
         visits["time"], visits["date"] = times.dt.strftime("%Y-%m-%d"), times
         visits["months"] = months_between(first, times)
         return True
-    guesses = (unit for unit, pattern in _UNIT_IN_NAME.items() if re.search(pattern, fold(name)))
-    unit = "months" if table.kind(name) == "text" else settings.time_unit or next(guesses, None)
+    guess = next(
+        (unit for unit, pattern in _UNIT_IN_NAME.items() if re.search(pattern, fold(name))), None
+    )
+    unit = "months" if table.kind(name) == "text" else settings.time_unit or guess
     visits["time"], visits["months"] = times, (times - first) * _MONTHS_PER[unit or "months"]
     return unit is not None

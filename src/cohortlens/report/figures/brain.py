@@ -13,10 +13,16 @@ from matplotlib.figure import Figure
 from cohortlens.report.figures.style import PAGE, canvas
 
 _UNUSED = "#DDDDDD"
+_LABELLED = {
+    "lateral_left": "Left",
+    "lateral_right": "Right",
+    "Left-Hippocampus": "Left",
+    "Right-Hippocampus": "Right",
+}
 
 
-def outlines() -> dict[str, dict[str, list[int]]]:
-    """Return, for the cortex and for a coronal slice, each region's flat list of x and y."""
+def outlines() -> dict[str, dict[str, list[list[int]]]]:
+    """Return, for the cortex and for a coronal slice, each region's polygons as x, y, x, y..."""
     return dict(
         json.loads((files("cohortlens.report.figures") / "outlines/brain.json").read_bytes())
     )
@@ -28,22 +34,32 @@ def regional_shap(importance: pd.Series, units: str) -> Figure:
     drawn = importance[importance.index.isin([name for view in views.values() for name in view])]
     scale = ScalarMappable(Normalize(0, drawn.max()), "YlOrBr")
     for axes, view in zip(all_axes, views.values(), strict=True):
-        shapes = {name: np.reshape(points, (-1, 2)) for name, points in view.items()}
-        shades = [scale.to_rgba(drawn[name]) if name in drawn else _UNUSED for name in shapes]
+        shapes = [
+            (name, np.reshape(points, (-1, 2)))
+            for name, polygons in view.items()
+            for points in polygons
+        ]
+        shades = [scale.to_rgba(drawn[name]) if name in drawn else _UNUSED for name, _ in shapes]
         axes.add_collection(
             PolyCollection(
-                list(shapes.values()), facecolors=shades, edgecolors="#555555", linewidths=0.3
+                [points for _, points in shapes],
+                facecolors=shades,
+                edgecolors="#555555",
+                linewidths=0.3,
             )
         )
         axes.autoscale()
         axes.set(aspect="equal", ylim=axes.get_ylim()[::-1])
         axes.set_axis_off()
-        top = min(shape[:, 1].min() for shape in shapes.values())
-        for side, names in (
-            ("Left", ("lateral_left", "Left-Hippocampus")),
-            ("Right", ("lateral_right", "Right-Hippocampus")),
-        ):
-            across = next(shapes[name][:, 0].mean() for name in names if name in shapes)
-            axes.annotate(side, (across, top), (0, 4), textcoords="offset points", ha="center")
+        for name, points in shapes:
+            if name in _LABELLED:
+                top = points[:, 1].min() if name.startswith("lateral") else 0
+                axes.annotate(
+                    _LABELLED[name],
+                    (points[:, 0].mean(), top),
+                    (0, 4),
+                    textcoords="offset points",
+                    ha="center",
+                )
     figure.colorbar(scale, ax=all_axes[-1], shrink=0.7, label=f"Mean absolute SHAP value ({units})")
     return figure

@@ -3,6 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
+from cohortlens.report.document import counted
 from cohortlens.report.figures.style import BLUE, GREY, canvas, wrapped
 
 
@@ -11,8 +12,8 @@ def flow_chart(flow: pd.DataFrame) -> Figure:
     by_rows = flow["rows"].notna().all() and flow["rows"].iloc[0] != flow["subjects"].iloc[0]
     arrow = {"arrowstyle": "-|>", "color": GREY, "lw": 0.7, "shrinkA": 0, "shrinkB": 0}
 
-    def count(subjects: float, rows: float) -> str:
-        return f"{subjects:,} subjects" + (f", {rows:,.0f} rows" if by_rows else "")
+    def count(subjects: int, rows: float) -> str:
+        return counted(subjects, "subject") + (f", {rows:,.0f} rows" if by_rows else "")
 
     for place, step in enumerate(flow.to_dict("records")):
         box = {"boxstyle": "round,pad=0.45", "fc": "#F1F7FB", "ec": BLUE, "lw": 0.8}
@@ -26,7 +27,7 @@ def flow_chart(flow: pd.DataFrame) -> Figure:
             axes.text(
                 0.43,
                 0.5 - place,
-                f"{wrapped(step['step'], 50)}\n\u2212{excluded}",
+                f"{wrapped(step['step'], 50)}\n{excluded}",
                 va="center",
                 fontsize=7.5,
             )

@@ -74,7 +74,7 @@ def summaries(by_panel: dict[str, pd.DataFrame], axis: str) -> Figure:
 def _draw_forces(axes: Any, forces: pd.DataFrame, units: str) -> None:
     forces = forces.sort_values("shap", key=np.abs, ascending=False)
     names = [
-        f"{wrapped(title(name), 24, 1)} = {wrapped(value, 14, 1)}"
+        f"{wrapped(title(name), 40, 1)} = {wrapped(value, 20, 1)}"
         for name, value in zip(forces["feature"], forces["value"], strict=True)
     ]
     steps, base = forces["shap"].to_numpy(), forces["base_value"].iloc[0]
@@ -89,16 +89,17 @@ def _draw_forces(axes: Any, forces: pd.DataFrame, units: str) -> None:
     )
     axes.axvline(base, color=GREY, lw=0.8, ls=":")
     axes.axvline(ends[0], color="black", lw=0.8)
-    label_rows(axes, names, 44)
+    label_rows(axes, names, 66)
     axes.use_sticky_edges = False
     axes.set_xlabel(f"{units.capitalize()}: {base:.2f} on average, {ends[0]:.2f} here")
 
 
 def forces(by_panel: dict[str, pd.DataFrame], units: str) -> Figure:
-    figure, all_axes = canvas(5.6, 2.3 * len(by_panel), rows=len(by_panel), sharex=True)
+    figure, all_axes = canvas(6.2, 2.4 * len(by_panel), rows=len(by_panel), sharex=True)
     for axes, (heading, table) in zip(all_axes, by_panel.items(), strict=True):
         _draw_forces(axes, table, units)
-        axes.set_title(heading)
+        axes.set_title(heading, pad=10)
+        axes.tick_params(labelbottom=True)
     return figure
 
 

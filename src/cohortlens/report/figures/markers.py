@@ -79,7 +79,8 @@ def radars(changes: pd.DataFrame) -> Figure:
     )
     changes = changes[changes["feature"].isin(spokes)]
     courses = list(changes.groupby("course", sort=False))
-    figure, all_axes = panels(len(courses), 2, 2.9, subplot_kw={"projection": "polar"})
+    figure, all_axes = panels(len(courses), 2, 3.0, subplot_kw={"projection": "polar"})
+    figure.set_layout_engine("constrained", hspace=0.08)
     low, high = (
         min(changes[["first", "last"]].min().min(), 0),
         max(changes[["first", "last"]].max().max(), 0),
@@ -104,7 +105,7 @@ def radars(changes: pd.DataFrame) -> Figure:
             theta_direction=-1,
             ylim=(low - 0.25 * (high - low), high + 0.05 * (high - low)),
         )
-        axes.set_title(wrapped(name, 48), fontweight="bold")
+        axes.set_title(wrapped(name, 48), fontweight="bold", pad=12)
         significant = (course["p_adjusted"] < 0.05).to_numpy()
         axes.set_xticks(
             angles[:-1],

@@ -4,11 +4,11 @@ import re
 
 import pandas as pd
 
-from cohortlens import __version__
 from cohortlens.report import words
 from cohortlens.report.document import Bullets, Grid, Section, series
 from cohortlens.report.sections.cohort import description
 from cohortlens.results import Results
+from cohortlens.version import __version__
 from cohortlens.vocabulary.scores import score_named
 
 _REFERENCES = (

@@ -135,6 +135,12 @@ def _performance(results: Results, cohort: str, heading: str) -> list[Part]:
             words.change(row[1:], row[0], "")
             for row in rows[["metric", "estimate", "low", "high"]].to_numpy()
         ]
+    averaged = ""
+    if cohort == "held_out" and results.summary["n_seeds"] > 1:
+        averaged = (
+            f" The first gain is the mean over {results.summary['n_seeds']} seeds, so it differs "
+            "from the single models above."
+        )
     caption = (
         "Estimates with 95% intervals over subjects. The Brier score and calibration judge the "
         "calibrated risks: a slope of 1 and a mean error of 0 are ideal."
@@ -144,7 +150,7 @@ def _performance(results: Results, cohort: str, heading: str) -> list[Part]:
         Grid(
             "Paired gains of the model after removal",
             "On the same subjects, with 95% intervals. Positive is better for every metric; "
-            "accuracy and F1 are in points.",
+            "accuracy and F1 are in points." + averaged,
             paired,
             "comparisons",
         ),
@@ -270,7 +276,9 @@ def audit_section(results: Results) -> Section:
     parts: list[Part] = [decision(results)]
     if summary["n_removed"]:
         uneven = [
-            f"{cells.variable_title(str(name))} (p {p_value(rows['p'].iloc[0])})"
+            f"{cells.variable_title(str(name))} (p = {p_value(rows['p'].iloc[0])})".replace(
+                "= <", "< "
+            )
             for name, rows in audit.groupby("variable", sort=False)
             if rows["p"].iloc[0] < 0.05
         ]

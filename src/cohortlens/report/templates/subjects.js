@@ -6,7 +6,7 @@ const searchable = subjects.subject.map((name) => name.toLowerCase());
 const visitsOf = subjects.subject.map(() => []);
 visits?.subject.forEach((subject, visit) => visitsOf[subject].push(visit));
 const collator = new Intl.Collator(undefined, { numeric: true });
-const state = { order: [...searchable.keys()], shown: [], page: 0, chosen: null, sortedBy: null, filters: {} };
+const state = { order: [...searchable.keys()], shown: [], page: 0, chosen: null, filters: {} };
 
 function cellText(column, subject) {
   const value = subjects[column][subject];
@@ -104,4 +104,4 @@ byId("search").oninput = applyFilters;
 byId("previous").onclick = () => { state.page -= 1; drawList(); };
 byId("next").onclick = () => { state.page += 1; drawList(); };
 if (subjects.value) sortBy("value"); else applyFilters();
-choose(state.shown[0], false);
+choose(state.shown.find((subject) => subjects.course?.[subject]) ?? state.shown[0], false);

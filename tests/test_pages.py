@@ -1,0 +1,209 @@
+"""The pages and figures, in a real browser where there is one."""
+
+import os
+import re
+import shutil
+import xml.etree.ElementTree as ET
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from null_tests import CLASSES, cohort
+from pandas.testing import assert_frame_equal
+
+import cohortlens as cl
+
+pytestmark = pytest.mark.xdist_group("pages")
+HOSTILE_FEATURES = {
+    "score0": "<img src=x onerror=alert(1)>",
+    "score1": "$\\frac{a$ cost",
+    "score2": "=1+1",
+    "score3": "../../up",
+}
+HOSTILE_CLASSES = dict(zip(CLASSES, ("_<b>mild</b>", "$^$", "@</script>"), strict=True))
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    visits = (
+        cohort("continuum", 0, 120)
+        .rename(columns=HOSTILE_FEATURES)
+        .replace({"dx": HOSTILE_CLASSES})
+    )
+    visits["id"] = visits["id"].map(
+        lambda n: ("=cmd|who{}", "</script><b>who{}", "'who{}", "-who{}")[n % 4].format(n)
+    )
+    options = {
+        "id": "id",
+        "time": "month",
+        "label": "dx",
+        "classes": list(HOSTILE_CLASSES.values()),
+        "quick": True,
+    }
+    folder = tmp_path_factory.mktemp("hostile")
+    return {
+        "markers": cl.run_markers(visits, folder / "markers", budget=20, **options),
+        "select": cl.run_selection(visits, folder / "select", budget=300, **options),
+    }
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
+    if path is None and not os.environ.get("CI"):
+        pytest.skip("no Chromium was found on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=path, args=["--disable-background-networking"])
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a page, and fail if it logs an error, opens a dialog or asks for anything else."""
+    page, trouble = browser.new_page(), []
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, trouble.append)
+    page.on(
+        "request",
+        lambda request: (
+            request.is_navigation_request()
+            or request.url.startswith("data:")
+            or trouble.append(request.url)
+        ),
+    )
+
+    def visit(path):
+        page.goto(path.as_uri())
+        return page
+
+    yield visit
+    page.close()
+    assert trouble == []
+
+
+@pytest.mark.parametrize("kind", ["select", "markers"])
+def test_text_stays_text_in_files_and_comes_back_unchanged(hostile, kind):
+    run = hostile[kind]
+    stored = cl.load_run(run.folder)
+    for name, table in run.tables.items():
+        assert_frame_equal(
+            stored.tables[name].fillna(np.nan),
+            table.reset_index(drop=True).fillna(np.nan),
+            check_dtype=False,
+            check_exact=True,
+        )
+    assert stored.findings == run.findings and stored.predictions["subject"][0] == "=cmd|who0"
+    for path in run.folder.rglob("*.csv"):
+        cells = pd.read_csv(path, header=None, dtype=str).stack().dropna()
+        assert not cells.str.match(r"[=@+]|-[a-z]").any(), path
+    drawn = "".join(
+        text
+        for path in (run.folder / "figures").iterdir()
+        for text in ET.parse(path).getroot().itertext()
+    )
+    assert "$\\frac{a$ cost" in drawn and "_<b>mild</b>" in drawn
+    assert "<b>mild" not in run._repr_html_() and isinstance(run.plot("calibration"), Figure)
+
+
+@pytest.mark.parametrize("kind", ["select", "markers"])
+def test_the_report_names_no_subject_or_path_and_renders_again(hostile, kind, command):
+    report = hostile[kind].folder / "report.html"
+    text = re.sub(r"base64,[^\"]+", "", report.read_text("utf-8"))
+    assert not re.search(r"who\d", text) and report.parent.parent.name not in text
+    assert report.stat().st_size < 5e6 and "Quick run" in text and "TRIPOD+AI" in text
+    report.unlink()
+    assert command("report", report.parent)[0] == 0
+    assert re.sub(r"base64,[^\"]+", "", report.read_text("utf-8")) == text
+
+
+@pytest.mark.parametrize("kind", ["select", "markers"])
+def test_the_report_loads_offline_and_fits_a_phone(hostile, kind, visit):
+    page = visit(hostile[kind].folder / "report.html")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.locator(".verdict").inner_text() == hostile[kind].findings[0]
+    assert page.evaluate(
+        "[...document.images].filter((image) => image.naturalWidth).length"
+    ) == len(hostile[kind].figures)
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_subjects_can_be_searched_sorted_filtered_and_chosen(hostile, visit):
+    values = hostile["select"].values
+    page = visit(hostile["select"].folder / "subjects.html")
+    names = page.locator("#list tbody td:first-child")
+    assert (
+        "subject-level data" in page.inner_text("header")
+        and names.first.inner_text() == values["subject"][values["value"].idxmin()]
+    )
+    page.click("#by-value button")
+    assert names.first.inner_text() == values["subject"][values["value"].idxmax()]
+    page.select_option("#only-status", "kept")
+    assert page.inner_text("#count").endswith(f"of {values['kept'].sum()}")
+    page.select_option("#only-status", "")
+    page.fill("#search", "WHO117")
+    assert names.all_inner_texts() == ["</script><b>who117"]
+    names.first.click()
+    detail = page.inner_text("#detail")
+    assert (
+        page.inner_text("#detail h2") == "</script><b>who117"
+        and "resamples" in detail
+        and "<img src=x" in detail
+    )
+
+
+def test_a_subjects_waterfall_and_trajectory_follow_the_chosen_visit(hostile, visit):
+    run = hostile["markers"]
+    page = visit(run.folder / "subjects.html")
+    page.select_option("#detail select >> nth=0", index=1)
+    page.select_option("#detail select >> nth=1", index=0)
+    expected = run.predictions[run.predictions["subject"] == page.inner_text("#detail h2")].iloc[1][
+        "p__<b>mild</b>"
+    ]
+    assert float(page.inner_text(".waterfall .step:last-child > :last-child")) == pytest.approx(
+        expected, abs=1e-3
+    )
+    assert page.locator(".trajectory polyline").count() == 3 + 6
+
+
+def test_the_paper_protocol_makes_every_counterpart(simulated, tmp_path, command, visit):
+    options = (
+        "--protocol",
+        "paper",
+        "--quick",
+        "--budget",
+        400,
+        "--external",
+        simulated / "aibl",
+        "--out",
+        tmp_path / "run",
+    )
+    status, printed = command("select", simulated / "adni", *options)
+    assert status == 0 and "Estimated time" in printed
+    figures = {path.stem for path in (tmp_path / "run/figures").iterdir()}
+    assert figures >= {
+        "flow",
+        "external_flow",
+        "importance",
+        "value_drivers_logistic",
+        "value_drivers_forest",
+        "force_forest",
+        "shap_forest",
+        "shap_xgboost",
+        "brain",
+    }
+    assert figures >= {
+        f"curves_{model}_{cohort}"
+        for model in ("forest", "xgboost")
+        for cohort in ("test", "external")
+    }
+    assert (
+        command("predict", tmp_path / "run", simulated / "aibl", "--out", tmp_path / "new")[0] == 0
+    )
+    assert "max test (optimistic)" in visit(tmp_path / "run/report.html").inner_text("main")
+    for folder in ("run", "new"):
+        assert "Simulated data" in visit(tmp_path / folder / "subjects.html").inner_text("header")
+    assert visit(tmp_path / "new/subjects.html").locator(".waterfall .step").count() > 10
