@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import time
-import venv
 from pathlib import Path
 
 import numpy as np
@@ -44,16 +43,19 @@ def peer_python(name, *requirements):
     home = HERE / ".envs" / name
     python = home / ("Scripts" if os.name == "nt" else "bin") / "python"
     if not (home / "ready").exists():
-        venv.create(home, with_pip=True, clear=True)
+        base = os.environ.get(f"{name.upper()}_PYTHON", sys.executable)
+        subprocess.run([base, "-m", "venv", "--clear", home], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True)
         (home / "ready").touch()
     return python
 
 
-def run_script(python, script, *arguments):
+def run_script(python, script, *arguments, timeout=None):
     """Run a script on one thread and return the JSON on its last line."""
     command = [python, "-W", "ignore", HERE / script, *map(str, arguments)]
-    done = subprocess.run(command, env=os.environ | ONE_THREAD, stdout=subprocess.PIPE, check=True)
+    done = subprocess.run(
+        command, env=os.environ | ONE_THREAD, stdout=subprocess.PIPE, check=True, timeout=timeout
+    )
     return json.loads(done.stdout.splitlines()[-1])
 
 

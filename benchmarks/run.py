@@ -15,6 +15,7 @@ BENCHMARKS = (
     "null_tests",
     "kills",
     "fuzz",
+    "installs",
 )
 
 if __name__ == "__main__":

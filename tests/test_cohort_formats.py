@@ -24,7 +24,7 @@ def read(write, tmp_path):
             write(f"download/{name}_3Aug2023.csv", text)
         source = read_source(tmp_path / "download", Settings(), list(asked))
         scans = attach_volumes(source, source.scans) if source.scans else None
-        rows = source.visits.join(source.columns)
+        rows = source.visits.join(source.columns, rsuffix="_again")
         rows.attrs["flow"] = source.flow
         return rows if scans is None else rows.join(scans)
 

@@ -1,5 +1,7 @@
 """Eligibility, conversion labels, horizons, joins and conditions."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -176,7 +178,7 @@ def test_any_column_can_be_a_feature_or_a_condition(simulated):
         list(cohort.features) == ["ABETA", "AV45", "MMSE"] and cohort.features["ABETA"].max() < 977
     )
     assert ((cohort.context["sex"] == "female") | (cohort.context["age"] >= 70)).all()
-    assert "Does not meet: ABETA < 977" in cohort.flow.to_frame()["step"].tolist()
+    assert "Does not meet at baseline: ABETA < 977" in cohort.flow.to_frame()["step"].tolist()
 
 
 PEOPLE = pd.DataFrame(
@@ -264,3 +266,55 @@ def test_inspect_shows_the_flow_exports_and_looks_subjects_up(simulated, command
         in command("inspect", simulated / "adni", "--why", reverter)[1]
     )
     assert command("inspect", simulated / "adni", "--export", tmp_path / "t.csv")[0] == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "who,visit,tau | stable,m36,1",
+        "who,drawn,tau | stable,2011-01-31,1",
+        "who,LPYR,tau | stable,2011,1",
+    ],
+)
+def test_a_join_whose_time_cannot_be_compared_is_refused(text, write):
+    with pytest.raises(cl.CohortError, match="later measurements cannot be kept out"):
+        cl.load_cohort(sheet(), join=write("labs.csv", text), **SHEET)
+
+
+def test_a_follow_up_scan_is_never_the_baseline_scan(write):
+    scans = write(
+        "aseg.csv",
+        "Measure:volume,Left-Hippocampus,ICV | stable_ses-01,3000,1e6 | converts,3100,1e6 | "
+        "late_start_ses-04,3200,1e6",
+    )
+    assert (
+        cl.load_cohort(sheet(), volumes=scans, **SHEET).flow.reasons["late_start"]
+        == "No baseline scan"
+    )
+
+
+def test_a_download_may_hold_unrelated_and_rival_tables(simulated, tmp_path, write):
+    merged = shutil.copy(next((simulated / "adni").glob("ADNIMERGE*")), tmp_path)
+    options = {
+        "features": "ABETA,MMSE",
+        "where": ["DX_bl = LMCI", "EXAMDATE > 2006-01-01"],
+        "to": "AD",
+    }
+    alone = cl.load_cohort(merged, **options)
+    rid = alone.subjects[alone.features["ABETA"].isna()][0].split("-")[1]
+    others = {
+        "empty": "",
+        "bare": "RID,VISCODE,MMSCORE",
+        "drugs": "RID,VISCODE,EXAMDATE | 2,bl,09/--/2005",
+        "done": "RID,VISCODE,MOCA | 2,bl,Yes",
+        "assay": f"RID,VISCODE,ABETA | {rid},bl,170",
+    }
+    for name, text in others.items():
+        write(f"{name}.csv", text)
+    assert_frame_equal(cl.load_cohort(tmp_path, **options).to_frame(), alone.to_frame())
+
+
+def test_the_scheduled_visit_at_the_horizon_counts(simulated):
+    labels = cl.load_cohort(simulated / "adni", horizon=36).to_frame().set_index("subject")["label"]
+    truth = pd.read_csv(simulated / "truth.csv", index_col="subject").loc[labels.index]
+    assert ((labels == "pMCI") == (truth["conversion_month"] <= 36)).all()

@@ -160,6 +160,17 @@ def test_columns_match_by_name_and_shap_can_plot_the_result():
         cl.explain(model, table[["a", "c"]], table)
 
 
+def test_numbered_columns_match_by_number_and_too_few_are_refused():
+    X, y = simulated_table(60, 4)
+    table, model = pd.DataFrame(X), linear_model.Ridge().fit(X, y)
+    assert_allclose(
+        cl.explain(model, table, table[[3, 2, 1, 0]]).values, cl.explain(model, X, X).values
+    )
+    booster = xgboost.train({"nthread": 1}, xgboost.DMatrix(X, y), 5)
+    with pytest.raises(cl.CohortError, match="features"):
+        cl.explain(booster, X[:, :2], X[:, :2])
+
+
 def test_values_that_do_not_add_up_are_an_error():
     class Shifty(linear_model.LinearRegression):
         __module__ = "sklearn.linear_model"

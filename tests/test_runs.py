@@ -29,7 +29,7 @@ QUICK = {"label": "dx", "id": "id", "quick": True, "budget": 200}
 
 @pytest.fixture(scope="module")
 def people():
-    X, y = simulated_table(90, 3, separation=3)
+    X, y = simulated_table(90, 3, seed=5, separation=4)
     return pd.DataFrame(X, columns=list("abc")).assign(
         gene=np.array(["e2", "e3", "e4"])[np.arange(90) % 3],
         dx=np.array(["CN", "AD"])[y],
@@ -222,6 +222,29 @@ def test_a_stored_model_predicts_new_subjects(model, people, tmp_path, monkeypat
     )
     with pytest.raises(cl.CohortError, match="needs 'c'"):
         cl.predict(run, external.drop(columns="c"))
+
+
+def test_a_model_of_conversion_takes_one_new_patient(people, tmp_path, write, monkeypatch):
+    monkeypatch.setattr("cohortlens.report.pages.render", lambda results: {})
+    first = people.assign(seen="2010-01-15", dx="MCI", pet=np.where(people["a"] > 0, "+", "-"))
+    visits = pd.concat(
+        [first, first.assign(seen="2012-01-15", dx=people["dx"].replace("CN", "MCI"))]
+    )
+    run = cl.run_selection(
+        visits,
+        tmp_path / "run",
+        time="seen",
+        from_="MCI",
+        to="AD",
+        features="b,pet",
+        method="knn",
+        **QUICK,
+    )
+    new = cl.predict(
+        run, write("new.csv", "id,seen,dx,b,pet | x,03/04/2024,MCI,0.5,- | y,,AD,0.5,-")
+    )
+    assert new.predictions["subject"].tolist() == ["x"] and new.predictions["imputed"].isna().all()
+    assert "1 subject could not be" in new.findings[0]
 
 
 def test_a_scikit_learn_model_runs_but_is_not_stored(people, tmp_path):

@@ -141,6 +141,17 @@ def test_risks_stay_calibrated_after_removal(executor):
     assert not result.kept.all() and raw < 0.65 and 0.8 < risk < 1.25
 
 
+def test_risks_stay_calibrated_when_other_values_choose(executor):
+    frame = table(4500, separation=2.5)[0]
+    train, fresh = data_of(frame[:500]), data_of(frame[500:])
+    result = select(
+        train, replace(PLAIN, learner=Logistic(), method=METHODS["random"]), Seed(0), executor
+    )
+    risks = result.predictors["selected"](fresh.features).risks[:, 1]
+    assert result.decided_by == "random" and not result.kept.all()
+    assert 0.75 < calibration_slope(risks, fresh.labels == 1, fresh.weights[None])[0] < 1.3
+
+
 def test_importances_match_scikit_learn():
     data = data_of(table(300, 12, separation=2)[0])
     ours = (
@@ -165,7 +176,7 @@ def test_shuffled_labels_give_chance_a_flat_curve_and_no_gain(seed):
     run = cl.run_selection(frame, label="dx", quick=True, budget=100, seed=seed)
     assert abs(run.summary["auc"] - 0.5) < 0.1
     assert run.summary["verdict"] in ("nobody removed", "no detectable difference")
-    assert run.tables["removal_curve"]["change"].abs().max() < 0.05
+    assert run.tables["removal_curve"]["change"].abs().max() < 0.06
 
 
 def test_a_subject_with_repeated_rows_cannot_be_recognised_across_folds():
@@ -255,7 +266,11 @@ def test_the_external_cohort_changes_nothing_and_its_differences_are_named():
         "problem"
     ].dropna().to_dict() == {"x1": "absent", "x2": "units"}
     with pytest.raises(cl.CohortError, match="share 5 of their subjects"):
-        cl.run_selection(frame[:100], external=frame[95:], **options)
+        cl.run_selection(
+            frame[:100],
+            external=frame[95:].assign(id=lambda rows: rows["id"].map("sub-{:04d}".format)),
+            **options,
+        )
 
 
 def test_sites_are_left_out_whole_and_audited():

@@ -183,9 +183,35 @@ def test_identifiers_and_giveaways_are_never_silently_features(make, reason, stu
     assert list(asked.features) == ["score", "extra"] and reason in asked.flow.notes[0]
 
 
-def test_repeated_subjects_without_id_are_refused(study):
-    with pytest.raises(cl.CohortError, match="Pass --id PatientID"):
-        cl.load_cohort(study[0].assign(PatientID=np.arange(120) // 2), label="dx")
+@pytest.mark.parametrize("name", ["PatientID", "study_id", "Hospital No", "Name"])
+def test_repeated_subjects_without_id_are_refused(name, study):
+    people = np.arange(120) // 3
+    with pytest.raises(cl.CohortError, match=f"Pass --id {name}"):
+        cl.load_cohort(
+            study[0].assign(**{name: [f"P{n}" for n in people] if name == "Name" else people}),
+            label="dx",
+        )
+
+
+def test_codes_for_missing_are_neither_measurements_nor_classes(write):
+    cohort = cl.load_cohort(
+        write(
+            "t.csv", "dx,mmse,speed | no,29,40 | yes,-4,999 | yes,99,99 | no,21,140 | unknown,25,50"
+        ),
+        label="dx",
+    )
+    assert cohort.classes == ("no", "yes")
+    np.testing.assert_array_equal(
+        cohort.features, [[29, 40], [np.nan, np.nan], [np.nan, 99], [21, 140]]
+    )
+
+
+def test_a_table_spread_over_sheets_is_refused(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.concat([CLEAN] * 9).to_excel(book, sheet_name="Site A", index=False)
+        CLEAN.to_excel(book, sheet_name="Site B", index=False)
+    with pytest.raises(cl.CohortError, match="several sheets"):
+        cl.load_cohort(tmp_path / "t.xlsx", **OPTIONS)
 
 
 def test_roles_do_not_make_features_and_follow_up_never_is_one(study):

@@ -125,6 +125,19 @@ def test_leave_one_out_matches_refitting():
     )
 
 
+def test_a_forests_leave_one_out_values_admit_their_noise():
+    first, second = (
+        cl.value_subjects(
+            FEATURES[:100], LABELS[:100], VALID, method="loo", metric="brier", seed=seed
+        )
+        for seed in (0, 1)
+    )
+    assert (
+        not first.converged
+        and 0.4 < first.stderr.mean() / np.std(first.values - second.values) < 2.5
+    )
+
+
 @pytest.mark.parametrize("n_rows", [3, 15])
 def test_knn_values_equal_enumeration(n_rows):
     train, labels, players = X[:n_rows].round(), np.r_[0, 1, y[2:n_rows]], PLAYER[:n_rows]

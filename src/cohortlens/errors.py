@@ -11,6 +11,10 @@ class FitError(CohortError):
     """A model could not be fitted or gave unusable predictions."""
 
 
+class NoRows(CohortError):
+    """A table has a header and nothing else."""
+
+
 class Resumable(CohortError):
     """The disk or the cluster failed, and the same command can continue once it is put right."""
 

@@ -1,11 +1,12 @@
 """Run numbered, seeded blocks of work side by side, and return their results in order."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from itertools import chain
 from typing import Any, Protocol, Self, TypeVar
 
@@ -60,16 +61,22 @@ class Cluster(Protocol):
     def run(self, blocks: Iterable[Block]) -> Generator[Result, None, None]: ...
 
 
-@cache
-def _thread_pools() -> Any:
-    import scipy.linalg  # noqa: F401 - SciPy brings a BLAS of its own, which must be found too
-
+@lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> Any:
+    """Finding the libraries is slow, so do it again only when more have been imported."""
     return ThreadpoolController()
 
 
 def one_blas_thread() -> Any:
     """BLAS sums in another order on more threads, and results must not depend on the cores."""
-    return _thread_pools().limit(limits=1)
+    import scipy.linalg  # noqa: F401 - SciPy brings a BLAS of its own, which must be found too
+
+    return _thread_pools(len(sys.modules)).limit(limits=1)
+
+
+def one_openmp_thread() -> Any:
+    """Likewise for OpenMP, whose limit holds only in the thread that sets it."""
+    return _thread_pools(len(sys.modules)).select(user_api="openmp").limit(limits=1)
 
 
 def in_order(

@@ -117,6 +117,15 @@ class ValueSelectedClassifier(_Classifier):
         y = validate_data(self, y=y)
         rows, labels, state = self._rows(X, reset=True), self._labels(y), self._state()
         check_consistent_length(rows, y)
+        if (
+            self.estimator is None
+            and isinstance(rows, pd.DataFrame)
+            and len(text := rows.select_dtypes(["object", "string", "category"]).columns)
+        ):
+            raise CohortError(
+                f"Column {text[0]!r} holds text, which the default forest cannot take. Pass a "
+                "pipeline that encodes it."
+            )
         self.kept_: Array = np.ones(len(y), bool)
         self.agreement_: Array = np.ones(len(y))
         if len(self.classes_) > 1:

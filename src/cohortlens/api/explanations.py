@@ -93,12 +93,16 @@ def explain(model: Any, X: Any, background: Any, seed: int = 0, n_jobs: int = -1
     as_frames = known is not None or (
         isinstance(X, pd.DataFrame) and not hasattr(model, "n_features_in_")
     )
-    tables = (rows, reference) if as_frames else (rows.to_numpy(), reference.to_numpy())
+    labels = list(X) if as_frames and known is None else names  # a function expects X's own
+    tables = [
+        table.set_axis(labels, axis=1) if as_frames else table.to_numpy()
+        for table in (rows, reference)
+    ]
     explained = model
     while hasattr(explained, "explained_model_"):  # our estimators wrap the model that predicts
         explained = explained.explained_model_
     with Executor(n_jobs) as executor:
-        result = attribute(explained, *tables, Seed(seed), executor)
+        result = attribute(explained, tables[0], tables[1], Seed(seed), executor)
     n_outputs = result.values.shape[2]
     classes = list(getattr(model, "classes_", range(n_outputs)))
     outputs = classes[-n_outputs:] if len(classes) >= n_outputs else range(n_outputs)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.arrays import Array
+from cohortlens.cohort.source import identity
 from cohortlens.errors import CohortError, listing
 from cohortlens.learners.dataset import Dataset
 from cohortlens.limits import check_classes, check_finite, check_shape
@@ -35,7 +36,8 @@ def as_table(X: Any, name: str = "X") -> pd.DataFrame:
 def aligned(X: Any, names: list[str], name: str) -> pd.DataFrame:
     """Return `X` with these columns: matched by name for a DataFrame, by position for an array."""
     table = as_table(X, name)
-    if isinstance(X, pd.DataFrame) and names != [str(place) for place in range(len(names))]:
+    unnamed = names == [str(place) for place in range(len(names))] and set(table) != set(names)
+    if isinstance(X, pd.DataFrame) and not unnamed:
         if missing := [column for column in names if column not in table]:
             raise CohortError(f"{name} lacks the feature {listing(missing)}.")
         return table[names]
@@ -96,7 +98,8 @@ def validation_data(
 
 
 def refuse_shared_subjects(training: list[str], other: list[str], role: str) -> None:
-    if shared := sorted(set(training) & set(other)):
+    known = set(map(identity, training))
+    if shared := sorted({name for name in other if identity(name) in known}):
         raise CohortError(
             f"The training and {role} sets share {len(shared)} of their subjects (first: "
             f"{shared[0]!r}), "

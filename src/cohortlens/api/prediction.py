@@ -17,29 +17,25 @@ from cohortlens.seeds import Seed
 from cohortlens.settings import Settings
 from cohortlens.stats.performance import predictions_table
 from cohortlens.store.models import read_model
-from cohortlens.tables.files import read_header
-from cohortlens.tables.table import fold
 
 
 def _with_the_runs_keys(
     data: Path | pd.DataFrame, settings: Settings, trained: Settings
 ) -> Settings:
-    """Unless told otherwise, take the subject and time from the same columns as in training."""
-    names = (
-        map(str, data)
-        if isinstance(data, pd.DataFrame)
-        else ()
-        if data.is_dir()
-        else read_header(data)
-    )
-    present = set(map(fold, names))
+    """Unless told otherwise, take subject, time and diagnosis from the columns of training."""
+    if is_download(data):
+        return settings
+    table = from_frame(data) if isinstance(data, pd.DataFrame) else read_table(data)
     keys = {
         name: column
-        for name in ("id", "time")
-        if (column := getattr(trained, name))
-        and fold(column) in present
-        and not getattr(settings, name)
+        for name in ("id", "time", "label")
+        if (column := getattr(trained, name)) and column in table and not getattr(settings, name)
     }
+    subject = settings.id or keys.get("id")
+    if not subject or (
+        trained.from_ and table.text(subject).is_unique
+    ):  # no visits to put in order
+        keys.pop("time", None)
     return settings.model_copy(update=keys)
 
 

@@ -205,10 +205,13 @@ def run_selection(
     )
     if second is None and settings.external_volumes:
         raise CohortError("--external-volumes needs --external.")
-    external = None if second is None else external_cohort(second, settings, cohort, known)
+    try:
+        external = None if second is None else external_cohort(second, settings, cohort, known)
+    except CohortError as error:
+        raise CohortError(f"--external: {error}") from error
     if external and (cohort.name or settings.id):
         refuse_shared_subjects(list(cohort.subjects), list(external.subjects), "external")
-    elif external:
+    if external and not cohort.name:
         refuse_copied_rows(cohort.features, external.features, "external")
 
     def compute(executor: Executor) -> Computed:

@@ -194,12 +194,9 @@ def restrict(rows: pd.DataFrame, source: Source, settings: Settings) -> pd.DataF
             source.find(name).casefold() in map(str.casefold, source.key_names)
             for name in condition.columns
         )
+        shown = "a condition on the identifier" if names_subjects else condition.text
         rows = flow.keep(
-            rows,
-            holds,
-            "Does not meet: "
-            f"{'a condition on the identifier' if names_subjects else condition.text}",
-            always=True,
+            rows, holds, f"Does not meet{' at baseline' * ('months' in rows)}: {shown}", always=True
         )
     return rows
 
@@ -229,6 +226,12 @@ def _label_conversion(
         for name in (settings.from_ or "MCI", settings.to or "Dementia")
     )
     facts["conversion"] = [start, end]
+    if (
+        settings.horizon and "visit" in rows
+    ):  # the scheduled visit counts, be it some days early or late
+        rows["months"] = rows["months"].mask(
+            rows["visit"] == f"m{settings.horizon:g}", settings.horizon
+        )
     classes = list(class_names(start))
     if (
         settings.positive

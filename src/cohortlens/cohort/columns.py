@@ -123,6 +123,8 @@ def choose_features(
                 "a duration."
             )
         reason = None if name in volumes else screening.reason_to_omit(column, subjects, labels)
+        if reason == screening.NO_VALUES and name in vouched:
+            raise CohortError(f"Feature {name!r} {reason}.")
         if reason and name not in vouched:
             remarks[
                 f"Not used as a feature, since it {reason}: {{}}. --features can bring it back."

@@ -31,6 +31,7 @@ def conformed(features: pd.DataFrame, known: Profile) -> pd.DataFrame:
     columns = {}
     for name, column in features.items():
         levels = known[str(name)].get("levels")
+        column = column if levels else column.mask(column == "-")
         if levels is None and column.dtype.kind != "f" and column.notna().any():
             raise CohortError(
                 f"Feature {name!r} holds numbers in the training data, but "

@@ -17,12 +17,19 @@ from cohortlens.cohort.source import (
     visit_code,
 )
 from cohortlens.errors import CohortError, listing
-from cohortlens.vocabulary.regions import ETIV, SUMMED_VOLUMES, VOLUMES
+from cohortlens.vocabulary.regions import ETIV, SUMMED_VOLUMES, UCSF_COLUMNS, VOLUMES
 
-_SESSION = re.compile(r"[_-](?:ses-)?(bl|sc|scmri|baseline|m\d+)(?=$|[_.-])", re.IGNORECASE)
+_SESSION = re.compile(
+    r"[_-](?:ses-)?((?<=ses-)[a-z0-9]+|bl|sc|scmri|baseline|init|[myv]\d+)(?=$|[_.-])",
+    re.IGNORECASE,
+)
 _DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)-?(0\d|1[012])-?([0-3]\d)")
 _DAYS = re.compile(r"[_-]d(-?\d+)(?=$|_)")
 _IMAGE = re.compile(r"(?:^|_)I(\d+)$")
+
+
+def _visit_of(session: str) -> str:
+    return BASELINE if session.lstrip("0") in ("", "1") else visit_code(session)
 
 
 def _describe(name: str, source: Source) -> dict[str, object]:
@@ -38,7 +45,7 @@ def _describe(name: str, source: Source) -> dict[str, object]:
     )[0]
     return {
         "subject": source.subject_of(stem.rstrip("_-")) or source.subject_of(name),
-        "visit": visit_code(session[1]) if session else None,
+        "visit": _visit_of(session[1]) if session and not date and not days else None,
         "date": pd.to_datetime("-".join(date.groups()), errors="coerce") if date else None,
         "months": int(days[1]) / DAYS_PER_MONTH if days else None,
         "image": float(image[1]) if image else None,
@@ -103,10 +110,16 @@ def _by_subject(about: pd.DataFrame, source: Source) -> pd.DataFrame:
         first = scans[
             alone
             | scans["visit"].eq(BASELINE)
-            | ~scans["subject"].duplicated(keep=False) & scans["visit"].isna()
+            | ~scans["subject"].duplicated(keep=False)
+            & scans["visit"].map(nominal_month, na_action="ignore").isna()
         ]
         return first.merge(visits, on="subject")[["row", "scan"]].assign(gap=0.0)
 
+    if alone.any():
+        source.flow.notes.append(
+            f"{alone.sum():,} scans name no visit; each is its subject's only one, and was taken "
+            "as the baseline scan."
+        )
     pairs = []
     if "visit" in visits:
         pairs.append(
@@ -187,7 +200,9 @@ def attach_volumes(source: Source, scans: Scans) -> pd.DataFrame:
     shares = volumes[names].div(np.where(np.array(names) == ETIV, 1, volumes[[ETIV]].to_numpy()))
     source.columns = source.columns.drop(columns=names, errors="ignore").join(shares)
     source.candidates = [name for name in source.candidates if name not in names]
-    source.aliases["icv"] = ETIV
+    source.aliases |= {"icv": ETIV} | {
+        column.lower(): name for name, column in UCSF_COLUMNS.items()
+    }
     source.flow.notes += scans.notes
     details = [name for name in ("failed", "version", "field_strength") if name in about]
     return about.loc[chosen["scan"], details].set_axis(chosen.index)

@@ -1,9 +1,11 @@
 """Add another table's columns by subject and time, never from after a visit."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
 
+from cohortlens.cohort.codes import without_codes
 from cohortlens.cohort.readers.mapping import SIMULATED
 from cohortlens.cohort.readers.plain import read_times
 from cohortlens.cohort.source import (
@@ -15,7 +17,7 @@ from cohortlens.cohort.source import (
 )
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Settings
-from cohortlens.tables.cells import each_distinct
+from cohortlens.tables.cells import each_distinct, first_match
 from cohortlens.tables.files import read_table
 from cohortlens.tables.table import Table, fold
 
@@ -36,11 +38,17 @@ _BOOKKEEPING = (
 )
 
 
+_TIME_IN_NAME = re.compile(
+    r"^(m|vis\w*|months?|years?|days?|time(point)?|wave|session\w*)$|(?<!birth)(?<!birth_)yr$"
+)
+
+
 def _when(table: Table, source: Source, settings: Settings) -> tuple[str, pd.Series] | None:
     """Return the column of `source.visits` to compare with, and the table's own times."""
     visits = source.visits
+    others = [name for name in table.names if fold(name) not in map(fold, _BOOKKEEPING)]
     dated = [name for name in _DATES if name in table] or [
-        name for name in table.names if table.kind(name) == "dates"
+        name for name in others if table.kind(name) == "dates"
     ]
     if settings.time and settings.time in table and source.name is None:
         times = read_times(table, settings.time)
@@ -59,10 +67,17 @@ def _when(table: Table, source: Source, settings: Settings) -> tuple[str, pd.Ser
         return "visit", each_distinct(
             table.text(code), lambda code: nominal_month(visit_code(code))
         ).astype(float)
-    if dated and "months" in visits:
+    for name in (name for name in others if source.name and table.kind(name) == "text"):
+        if (days := first_match(table.text(name), r"_[dD](-?\d+)$")).notna().any():
+            return "months", days.astype(float) / DAYS_PER_MONTH
+    # Taking such rows as known from the start could bring the future into a baseline.
+    timed = dated or [name for name in others if _TIME_IN_NAME.search(fold(name))]
+    if timed and ("months" in visits or any(kind.kind == "M" for kind in source.columns.dtypes)):
         raise CohortError(
-            f"{table.source} has dates but the visits have none, so later measurements cannot be "
-            "kept out."
+            f"{table.source} seems to say when it was measured ({listing(timed, 3)}), but not in "
+            "a way that can be compared with the visits, "
+            "so later measurements cannot be kept out. Give both tables dates, with --time "
+            "naming the visits', or delete that column if it is no time."
         )
     return None
 
@@ -85,7 +100,9 @@ def join_table(source: Source, path: Path, settings: Settings) -> None:
         }
     )
     if source.name:
+        added = added.loc[:, [not name.lower().endswith("_label") for name in added]]
         added = added.mask(added.isin([-4, "-4"]))
+    added = without_codes(added, list(added), source.flow, source.name == "NACC")
     taken = set(map(fold, source.columns))
     added = added.rename(
         columns=lambda name: f"{path.stem}.{name}" if fold(name) in taken else name
@@ -134,6 +151,6 @@ def join_table(source: Source, path: Path, settings: Settings) -> None:
     source.candidates += list(added)
     source.flow.notes.append(
         f"A joined table gave {added.shape[1]} columns to {len(matched):,} of {len(visits):,} rows"
-        f"{', from the same day or earlier' if when else ''}; "
+        f"{', from the same day or earlier' if when else ', as known from the start'}; "
         f"{len(table) - matched['line'].nunique():,} of its rows were not used."
     )

@@ -18,6 +18,7 @@ _STAGES = (
     "lmci",
     "ad dementia demented pmci converter converted case yes true positive",
 )
+_NO_LABEL = ("unknown", "not known", "not done", "-4", "-9", "-99", "-999", "-9999", "999")
 _STAGE_OF = {word: stage for stage, words in enumerate(_STAGES) for word in words.split()}
 
 
@@ -25,6 +26,13 @@ def find_class(name: str, classes: list[str], source: str) -> str:
     for known in classes:
         if spelling_key(known) == spelling_key(name):
             return known
+    stage = _STAGE_OF.get(name.casefold(), -1)
+    if (
+        name.upper() in ("AD", "NL", "NC")
+        and len(same := [known for known in classes if _STAGE_OF.get(known.casefold()) == stage])
+        == 1
+    ):
+        return same[0]
     raise CohortError(f"There is no class {name!r} in {source}. It has {listing(classes)}.")
 
 
@@ -99,6 +107,8 @@ def ordered_classes(
     elif data.name and not settings.label:
         classes = [name for name in DIAGNOSES if name in found]
     else:
+        if len(named := [name for name in found if name.casefold() not in _NO_LABEL]) > 1:
+            found = named
         classes = natural_order(found) or found
         follows_change = purpose == "markers" and settings.time and not settings.positive
         if follows_change and 1 < len(found) <= MAX_CLASSES and natural_order(found) is None:

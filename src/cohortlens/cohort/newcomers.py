@@ -11,14 +11,23 @@ from cohortlens.cohort.assemble import build, eligible, gather, require_scans, r
 from cohortlens.cohort.comparison import Profile, conformed
 from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.conversion import baseline_rows
-from cohortlens.cohort.labels import find_class
+from cohortlens.cohort.labels import find_class, label_column
 from cohortlens.cohort.model import Cohort
 from cohortlens.cohort.source import Source
+from cohortlens.cohort.sources import is_download
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Settings
+from cohortlens.tables.cells import spelling_key
 from cohortlens.vocabulary import region_title
 
 _NO_ROLES: dict[str, Any] = {"site": None, "covariates": (), "follow_up": None, "drop": ()}
+_NO_COLUMNS: dict[str, Any] = {
+    "id": None,
+    "label": None,
+    "time": None,
+    "classes": (),
+    "positive": None,
+}
 
 
 def _has(source: Source, name: str) -> bool:
@@ -73,6 +82,13 @@ def external_cohort(
         update=_NO_ROLES
         | {"volumes": settings.external_volumes, "join": (), "features": tuple(known)}
     )
+    if is_download(data) and not main.name:
+        own = own.model_copy(update=_NO_COLUMNS)
+    elif main.name and not is_download(data):  # then it is laid out as `inspect --export` writes it
+        own = own.model_copy(
+            update=_NO_COLUMNS
+            | {"id": "subject", "label": "label", "horizon": None, "from_": None, "to": None}
+        )
     source, scans, absent = _gather(data, own, known, list(main.volumes), main.facts)
     if 2 * len(absent) > len(known):
         hint = " Add its FreeSurfer output with --external-volumes." * any(
@@ -94,6 +110,12 @@ def external_cohort(
     own = own.model_copy(
         update={"where": usable, "features": ("volumes",) * bool(main.volumes) or own.features}
     )
+    if own.label and not own.from_ and _has(source, own.label):  # it may lack a class
+        present = set(map(spelling_key, source.columns[label_column(source, own)].dropna()))
+        shared = tuple(name for name in main.classes if spelling_key(name) in present)
+        own = own.model_copy(
+            update={"classes": shared if settings.classes else (), "positive": None}
+        )
     rows, classes, censoring, facts = eligible(source, scans, own, "select")
     renamed = {
         name: find_class(name, list(main.classes), "the training cohort") for name in classes
@@ -135,14 +157,11 @@ def new_subjects(
     flow, rows = source.flow, restrict(source.visits, source, settings)
     if "conversion" in facts:
         rows = flow.keep(rows, baseline_rows(rows), "Not a baseline visit")
-        if source.name:
-            start, diagnosis = (
-                facts["conversion"][0],
-                source.columns.loc[rows.index].get("diagnosis", pd.Series(np.nan, rows.index)),
-            )
-            rows = flow.keep(
-                rows, diagnosis.isna() | (diagnosis == start), f"Not {start} at baseline"
-            )
+        column, start = "diagnosis" if source.name else settings.label, facts["conversion"][0]
+        if column and _has(source, column):
+            diagnosis = source.columns.loc[rows.index, source.find(column)].dropna().astype(str)
+            other = diagnosis.index[diagnosis.map(spelling_key) != spelling_key(start)]
+            rows = flow.keep(rows, ~rows.index.isin(other), f"Not {start} at baseline")
         rows = rows.drop(columns=["time", "months"], errors="ignore")
     if scans is not None:
         rows = require_scans(rows, scans, flow, "scan")

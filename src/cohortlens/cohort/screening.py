@@ -14,6 +14,8 @@ _SUBJECT_NAME = re.compile(
     r"patient|participant|mrn|(subject|patient|participant)_?(no|nr|number|code|name)"
 )
 _COUNTER_NAME = re.compile(r"unnamed:?_?\d+|index|row|.*_id|.*uid")
+_NUMBERED_NAME = re.compile(r"(_id|no|nr|number|code)$")
+NO_VALUES = "has no value in the analysed rows (joined rows count only up to the day of the visit)"
 _LEAST_ROWS = 20  # below this, a perfect split may be luck
 _GIVES_AWAY = 0.98
 _CODE_GIVES_AWAY = 0.93  # a handful of codes that agree this well are another diagnosis
@@ -24,12 +26,29 @@ def names_a_subject(name: str) -> bool:
     return _SUBJECT_NAME.fullmatch(fold(name)) is not None
 
 
+def repeats_subjects(column: pd.Series) -> bool:
+    """Return whether a column of text seems to name people, many of whom have several rows."""
+    counts, name = column.value_counts(), fold(str(column.name))
+    if names_a_subject(name):
+        return bool(counts.gt(1).any())
+    is_numbers = pd.to_numeric(counts.index[:50], errors="coerce").notna().all()
+    many = len(counts) >= max(_LEAST_ROWS, 0.05 * len(column)) and counts.sum() > 0.9 * len(column)
+    return bool(
+        many
+        and (not is_numbers or _NUMBERED_NAME.search(name))
+        and counts[counts > 1].sum() > 0.3 * len(column)
+        and "site" not in name
+    )
+
+
 def reason_to_omit(column: pd.Series, subjects: Ints, labels: Ints) -> str | None:
     """Return why a column must not be a feature unless asked for, or None."""
     name, present = str(column.name), column.notna().to_numpy()
     if is_datetime64_any_dtype(column):
         return "holds dates"
     levels, distinct = pd.factorize(column, sort=True)
+    if not present.any():
+        return NO_VALUES
     if len(distinct) < 2:
         return "does not vary"
     if (

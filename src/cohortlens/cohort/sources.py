@@ -46,6 +46,14 @@ def read_source(data: Path | pd.DataFrame, settings: Settings, asked: list[str])
                 path: header for root in volumes for path, header in _own_tables(root).items()
             }
             source = reader.read(headers | shipped, asked)
+            if unread := [
+                path.name
+                for path, header in headers.items()
+                if not header and path.suffix.lower() != ".txt"
+            ]:
+                source.flow.notes.append(
+                    f"Skipped, since they cannot be read as tables: {listing(unread)}."
+                )
             volumes = [path for path in volumes if not _own_tables(path)]
             if (
                 data.is_dir()
@@ -57,6 +65,12 @@ def read_source(data: Path | pd.DataFrame, settings: Settings, asked: list[str])
     if volumes:
         source.scans = merge_named(scans_at(volumes))
     return source
+
+
+def is_download(data: Path | pd.DataFrame) -> bool:
+    return isinstance(data, Path) and (
+        data.is_dir() or _reader_for({data: read_header(data)}) is not None
+    )
 
 
 def _reader_for(headers: Headers) -> Any:

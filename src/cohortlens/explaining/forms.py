@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cohortlens.arrays import Floats, Ints
+from cohortlens.errors import CohortError
 from cohortlens.kernels.tree_shap import add_tree_shap, deepest_path
 from cohortlens.kernels.trees import LEAF, Trees
 
@@ -26,6 +27,11 @@ class TreeForm:
     def shap(self, rows: Floats, background: Floats, player_of: Ints) -> Floats:
         """Return values (n_rows, n_players, n_outputs)."""
         trees, implied = self.trees, None
+        if trees.feature.max() >= rows.shape[1]:  # the kernel does not check bounds
+            raise CohortError(
+                f"The rows have {rows.shape[1]} features, but the model uses at least "
+                f"{trees.feature.max() + 1}."
+            )
         if self.units == PROBABILITY:
             # One class follows from the rest, so its pure leaves need no work.
             implied = int(np.count_nonzero(trees.value[trees.feature == LEAF], axis=0).argmax())

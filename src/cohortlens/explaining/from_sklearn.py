@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn import ensemble, linear_model, tree
 from sklearn.base import is_classifier
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.svm import LinearSVC, LinearSVR
 
 from cohortlens.arrays import Floats
+from cohortlens.errors import CohortError
 from cohortlens.explaining.forms import (
     LOG_ODDS,
     PREDICTION,
@@ -43,7 +45,11 @@ def _rounded_down(thresholds: Floats) -> Floats:
 
 def form_of(model: Any) -> Form | None:
     classifies = is_classifier(model)
-    if isinstance(model, _TREES + _FORESTS) and not (classifies and model.n_outputs_ > 1):
+    if classifies and getattr(model, "n_outputs_", 1) > 1:
+        raise CohortError(
+            "A classifier with several label columns cannot be explained. Fit one per column."
+        )
+    if isinstance(model, _TREES + _FORESTS):
         members = [member.tree_ for member in getattr(model, "estimators_", [model])]
         trees = joined(
             [
@@ -66,7 +72,9 @@ def form_of(model: Any) -> Form | None:
         model, (*_LOG_ODDS_MODELS, LinearSVC, LinearSVR)
     )
     if is_linear and hasattr(model, "coef_") and not isinstance(model, _LINKED):
-        coefficients = np.atleast_2d(model.coef_).T
+        coefficients = np.atleast_2d(
+            model.coef_.toarray() if issparse(model.coef_) else model.coef_
+        ).T
         if not classifies:
             return LinearForm(coefficients, PREDICTION, model.predict)
         return LinearForm(

@@ -37,9 +37,13 @@ def form_of(model: Any) -> TreeForm | None:
     boosted = learner["gradient_booster"]
     stored = boosted.get("gbtree", boosted)["model"]
     members = stored.get("trees", [])
-    if not members or any(
-        any(member["split_type"]) or int(member["tree_param"]["size_leaf_vector"]) > 1
-        for member in members
+    if (
+        not members
+        or "c" in learner.get("feature_types", [])
+        or any(
+            any(member["split_type"]) or int(member["tree_param"]["size_leaf_vector"]) > 1
+            for member in members
+        )
     ):
         return None  # a linear booster, categorical splits or vector leaves
 

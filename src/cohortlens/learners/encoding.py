@@ -61,7 +61,8 @@ def _numbers(table: pd.DataFrame, categories: dict[str, list[str] | None]) -> Fl
         if levels is None and not is_numeric_dtype(kinds[name]) and table[name].notna().any():
             raise CohortError(f"Feature {name!r} holds numbers in the training data but text here.")
     if all(levels is None for levels in categories.values()):
-        return table[list(categories)].to_numpy(float, na_value=np.nan, copy=True)
+        # One memory order, so that sums repeat to the bit however the table was built.
+        return np.array(table[list(categories)].to_numpy(float, na_value=np.nan), order="C")
     parts = []
     for name, levels in categories.items():
         column = table[name]
@@ -71,4 +72,4 @@ def _numbers(table: pd.DataFrame, categories: dict[str, list[str] | None]) -> Fl
             level_of_row = pd.Index(levels).get_indexer(pd.Index(column.astype(str)))
             indicators = level_of_row[:, None] == np.arange(len(levels))
             parts.append(np.where(column.isna().to_numpy()[:, None], np.nan, indicators))
-    return np.hstack(parts)
+    return np.ascontiguousarray(np.hstack(parts))

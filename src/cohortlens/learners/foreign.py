@@ -8,6 +8,7 @@ import numpy as np
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.errors import CohortError, FitError
+from cohortlens.execution import one_openmp_thread
 from cohortlens.learners.base import Learner, Model, Refitter, Sample, Subsets
 
 
@@ -66,4 +67,5 @@ class _OneByOne:
         # Sorted, so that a fit depends on who is in the subset and not on the order of the draw.
         samples = (self.sample.take(np.sort(rows)) for rows in subsets.parts())
         models = map(self.learner.fit, samples, states)
-        return np.stack([model.predict_proba(self.queries) for model in models])
+        with one_openmp_thread():
+            return np.stack([model.predict_proba(self.queries) for model in models])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from cohortlens.arrays import Floats
 from cohortlens.learners.encoding import Encoder
@@ -85,6 +86,15 @@ def ancova(
     ), pd.Series(means, names)
 
 
+def _mean_limits(changes: Floats) -> tuple[Floats, Floats]:
+    margin = (
+        stats.t.isf(contrasts.ALPHA / 2, len(changes) - 1)
+        * changes.std(axis=0, ddof=1)
+        / np.sqrt(len(changes))
+    )
+    return changes.mean(axis=0) - margin, changes.mean(axis=0) + margin
+
+
 def _score_changes(
     explained: Explained, groups: dict[str, pd.DataFrame], seed: Seed
 ) -> pd.DataFrame:
@@ -109,7 +119,7 @@ def _score_changes(
                 "first": first.mean(axis=0),
                 "last": last.mean(axis=0),
                 "change": (last - first).mean(axis=0),
-                "stderr": (last - first).std(axis=0, ddof=1) / np.sqrt(len(first)),
+                **dict(zip(("low", "high"), _mean_limits(last - first), strict=True)),
                 "p": plain,
                 "p_adjusted": plain if explained.as_published else corrected,
             }

@@ -124,6 +124,10 @@ def _predict(results: Results) -> Content:
     counts = series(
         f"{(rows['predicted'] == name).sum():,} as {name}" for name in summary["classes"]
     )
+    left_out = len(results.tables["exclusions"])
+    counts += f"; {counted(left_out, 'subject')} could not be (see tables/exclusions.csv)" * bool(
+        left_out
+    )
     findings = [
         f"{counted(len(rows), 'row')} predicted: {counts}. Flagged as outside the training range: "
         f"{rows['outside_training_range'].count():,}.",

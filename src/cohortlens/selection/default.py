@@ -169,7 +169,8 @@ def _score_folds(
             )
         if not any(removed):
             tenth = curve.query("order == 'value' and share_removed == 0.1").iloc[0]
-            outputs.summary["smallest_detectable_gain"] = tenth["change"] - tenth["low"]
+            floor = outputs.summary["smallest_detectable_gain"]
+            outputs.summary["smallest_detectable_gain"] = max(floor, tenth["change"] - tenth["low"])
             return
         with executor.part(0.5, 1):
             scores = nested.random_removals(

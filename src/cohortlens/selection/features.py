@@ -38,5 +38,5 @@ class VolumeFilter:
         return [name for name in data.features if name not in left_out]
 
     def clinical(self, data: Dataset) -> list[str]:
-        """Return the features that need no scan, or all if there are none."""
+        """Return the features that need no scan, or all if there are no others."""
         return [name for name in data.features if name not in self.volumes] or list(data.features)

@@ -1,6 +1,7 @@
 """Test the whole procedure on outer folds that take no part in it."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,11 @@ from cohortlens.seeds import Seed
 from cohortlens.selection.procedure import Procedure, Selected, select
 from cohortlens.selection.removal import random_like, refit_without, without_share
 from cohortlens.stats.intervals import percentile_interval, resample_subjects
+from cohortlens.stats.metrics import METRICS, Metric
 from cohortlens.stats.performance import Predictions
 
 N_OUTER_FOLDS, N_SEEDS = 5, 10
-CURVE_SHARES = (0.0, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
+CURVE_SHARES = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
 _SECONDS_FOR_REPEATS = 10
 
 
@@ -88,6 +90,10 @@ def _refitted(
     ]
 
 
+def _by_weighting(metric: Metric, probabilities: Floats, labels: Ints, weights: Floats) -> Floats:
+    return metric(probabilities, labels, weights).T
+
+
 def removal_curve(
     data: Dataset, folds: list[Fold], procedure: Procedure, seed: Seed, executor: Executor
 ) -> pd.DataFrame:
@@ -106,23 +112,34 @@ def removal_curve(
         )
     probabilities = pooled(folds, _refitted(folds, masks, procedure, seed, executor), axis=1)
 
-    def scores(weights: Floats) -> Floats:
-        each = procedure.metric(probabilities, data.labels, weights).T
-        return np.asarray(each.reshape(len(weights), 2, len(CURVE_SHARES), repeats).mean(axis=-1))
-
-    draws = resample_subjects(scores, data.subjects, data.weights, seed, 400)
-    draws[:, :, 0] = draws[:, :, 0].mean(axis=1, keepdims=True)  # both curves start from everyone
-    rows = [
-        (
-            order,
-            share,
-            draws[0, which, step],
-            *percentile_interval(draws[:, which, step] - draws[:, which, 0]),
+    rows = []
+    # Accuracy also moves when removal only shifts the class balance, and the AUC does not.
+    for metric in dict.fromkeys((procedure.metric, METRICS["auc"])):
+        draws = resample_subjects(
+            partial(_by_weighting, metric, probabilities, data.labels),
+            data.subjects,
+            data.weights,
+            seed,
+            300,
         )
-        for which, order in enumerate(("value", "random"))
-        for step, share in enumerate(CURVE_SHARES)
-    ]
-    return pd.DataFrame(rows, columns=["order", "share_removed", "score", "change", "low", "high"])
+        draws = draws.reshape(len(draws), 2, len(CURVE_SHARES), repeats).mean(axis=-1)
+        draws[:, :, 0] = draws[:, :, 0].mean(
+            axis=1, keepdims=True
+        )  # both curves start from everyone
+        rows += [
+            (
+                metric.name,
+                order,
+                share,
+                draws[0, which, step],
+                *percentile_interval(draws[:, which, step] - draws[:, which, 0]),
+            )
+            for which, order in enumerate(("value", "random"))
+            for step, share in enumerate(CURVE_SHARES)
+        ]
+    return pd.DataFrame(
+        rows, columns=["metric", "order", "share_removed", "score", "change", "low", "high"]
+    )
 
 
 def seeded_refits(

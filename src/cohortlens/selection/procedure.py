@@ -1,10 +1,11 @@
 """Choose features, value, decide who to remove, refit and calibrate, on training rows only."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from cohortlens.arrays import Bools, Floats
+from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.execution import Executor
 from cohortlens.learners.base import Learner
 from cohortlens.learners.dataset import Dataset
@@ -12,7 +13,7 @@ from cohortlens.learners.logistic import Logistic
 from cohortlens.learners.predictor import Predictor, background_of
 from cohortlens.seeds import Seed
 from cohortlens.selection.features import VolumeFilter
-from cohortlens.selection.removal import as_many_by, refit_without
+from cohortlens.selection.removal import as_many_by, at_same_ranks, refit_without
 from cohortlens.selection.screen import Opinion, Screen
 from cohortlens.stats.calibration import Calibrator
 from cohortlens.stats.metrics import Metric
@@ -23,6 +24,8 @@ from cohortlens.valuation.methods import Method
 N_INNER_FOLDS = 5
 MOST_NOISE_TO_DECIDE = 0.5
 SCREEN = "screen"
+
+Removal = Callable[[Opinion, Ints], Bools]
 
 
 @dataclass(frozen=True)
@@ -87,16 +90,20 @@ def clinical_predictor(data: Dataset, volume_filter: VolumeFilter, seed: Seed) -
 
 
 def _calibrators(
-    data: Dataset, procedure: Procedure, removing: bool, seed: Seed, executor: Executor
+    data: Dataset, procedure: Procedure, remove: Removal | None, seed: Seed, executor: Executor
 ) -> list[Calibrator]:
     """Calibrate without and with removal, on held-out predictions for everyone, removed or not."""
-    held_out = np.empty((1 + removing, len(data.labels), len(data.classes)))
+    held_out = np.empty((1 + bool(remove), len(data.labels), len(data.classes)))
     for fold, held in executor.steps(data.folds(N_INNER_FOLDS, seed)):
         train = data.of_subjects(~held)
         train = train.with_columns(procedure.volume_filter(train, seed / fold / "features"))
         masks = [np.ones(train.n_subjects, bool)]
         with executor.part(0, 0.9):
-            masks += [Screen(train)(seed / fold / SCREEN, executor).kept] if removing else []
+            masks += (
+                [remove(Screen(train)(seed / fold / SCREEN, executor), train.strata)]
+                if remove
+                else []
+            )
         with executor.part(0.9, 1):
             held_out[:, data.rows_of(held)] = refit_without(
                 train, data.of_subjects(held), procedure.learner, masks, seed / fold, executor
@@ -116,8 +123,17 @@ def select(data: Dataset, procedure: Procedure, seed: Seed, executor: Executor) 
         if values.noise_share <= MOST_NOISE_TO_DECIDE:
             ranking, decided_by = values.values, procedure.method.name
             kept = as_many_by(ranking, kept, data.strata)
+
+    def remove(inner: Opinion, strata: Ints) -> Bools:
+        """Valuing again in each inner fold would cost five times as much, so imitate its choice."""
+        if decided_by == SCREEN:
+            return inner.kept
+        return at_same_ranks(kept, opinion.margin, data.strata, inner.margin, strata)
+
     with executor.part(0.9 if procedure.method else 0.05, 1):
-        calibrators = _calibrators(data, procedure, not kept.all(), seed / "calibration", executor)
+        calibrators = _calibrators(
+            data, procedure, None if kept.all() else remove, seed / "calibration", executor
+        )
     everyone = fit_predictor(
         train, procedure.learner, np.ones_like(kept), calibrators[0], seed / "model"
     )

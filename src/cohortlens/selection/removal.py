@@ -21,16 +21,31 @@ def without_lowest(quota: Array, scores: Floats, strata: Ints) -> Bools:
 
 
 def without_share(share: float, scores: Floats, strata: Ints) -> Bools:
-    """Remove the same share of each class.
-
-    One cutoff for all would fall mostly on the rarer class, and raise accuracy by ignoring it.
-    """
-    return without_lowest(share * np.bincount(strata), scores, strata)
+    """Remove the lowest-scoring `share`, passing over classes that have lost half."""
+    removable = np.flatnonzero(~without_lowest(np.bincount(strata), scores, strata))
+    kept = np.ones(scores.size, bool)
+    kept[removable[np.argsort(scores[removable], kind="stable")[: round(share * scores.size)]]] = (
+        False
+    )
+    return kept
 
 
 def as_many_by(scores: Floats, kept: Bools, strata: Ints) -> Bools:
     """Remove as many from each class as `kept` does, but choose them by `scores`."""
     return without_lowest(np.bincount(strata, ~kept), scores, strata)
+
+
+def at_same_ranks(
+    kept: Bools, scores: Floats, strata: Ints, other_scores: Floats, other_strata: Ints
+) -> Bools:
+    """Carry a removal over to other subjects: per class, those at the same ranks of score go."""
+    result = np.ones(other_scores.size, bool)
+    for label in np.intersect1d(strata, other_strata):
+        pattern = kept[strata == label][np.argsort(scores[strata == label], kind="stable")]
+        members = np.flatnonzero(other_strata == label)
+        places = ((np.arange(members.size) + 0.5) * pattern.size / members.size).astype(int)
+        result[members[np.argsort(other_scores[members], kind="stable")]] = pattern[places]
+    return without_lowest(np.bincount(other_strata, ~result), 1.0 * result, other_strata)
 
 
 def random_like(kept: Bools, strata: Ints, seed: Seed, count: int) -> list[Bools]:

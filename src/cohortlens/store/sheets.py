@@ -1,8 +1,10 @@
 """CSV files whose text stays text in a spreadsheet, and comes back unchanged."""
 
+import csv
 import io
 
 import pandas as pd
+import pyarrow.csv
 from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
 # A spreadsheet would run these as formulas. An apostrophe disarms them, so it is escaped too.
@@ -34,20 +36,20 @@ def to_csv(table: pd.DataFrame) -> bytes:
 
 
 def read_csv(content: bytes, types: dict[str, str]) -> pd.DataFrame:
-    header = pd.read_csv(
-        io.BytesIO(content), header=None, nrows=1, dtype="str", keep_default_na=False
-    ).iloc[0]
-    names = header.str.removeprefix("'").tolist()
-    table = pd.read_csv(
+    """Read what `to_csv` wrote. Arrow, unlike pandas, gives every float back to the bit."""
+    header = next(csv.reader(io.StringIO(content.decode(), newline="")))
+    names = [name.removeprefix("'") for name in header]
+    arrow_types = {name: types.get(name, "float64").replace("str", "string") for name in names}
+    table = pyarrow.csv.read_csv(
         io.BytesIO(content),
-        header=0,
-        names=names,
-        dtype={name: types.get(name, "float64") for name in names},
-        keep_default_na=False,
-        na_values=[""],
-        float_precision="round_trip",
-        skip_blank_lines=False,
-    )
+        pyarrow.csv.ReadOptions(
+            column_names=names, skip_rows_after_names=1, block_size=len(content) + 1
+        ),
+        pyarrow.csv.ParseOptions(newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(
+            column_types=arrow_types, null_values=[""], strings_can_be_null=True
+        ),
+    ).to_pandas()
     for name, kind in types.items():
         if kind == "str":
             table[name] = table[name].str.removeprefix("'")

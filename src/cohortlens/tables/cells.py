@@ -39,6 +39,8 @@ _NO_NUMBER = [
     "nd",
     "n.d.",
     "not done",
+    "not tested",
+    "refused",
     "not available",
     "#value!",
     "#div/0!",
@@ -80,7 +82,13 @@ def as_text(column: Any) -> Any:
         )
     text = pc.utf8_trim_whitespace(column.cast(pa.string()))
     distinct = pc.unique(text)
-    is_sign = pc.any(pc.equal(distinct, "+")).as_py()  # as in amyloid + and -
+    is_sign = set(distinct.drop_null()[:9].to_pylist()) <= {
+        "+",
+        "-",
+        "+/-",
+        "",
+        "NA",
+    }  # as in amyloid + and -
     missing = pc.filter(
         distinct, _without(distinct, _MISSING if is_sign else [*_MISSING, "-"]).is_null()
     )

@@ -1,5 +1,7 @@
 """Read dates in their usual spellings, and refuse to guess between day and month."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 
@@ -50,7 +52,7 @@ def _other_spellings(text: pd.Series, where: str, month_first: bool | None) -> p
     dates = _from_parts(*(year_first[place].astype(int) for place in range(3)))
     if len(year_last):
         a, b, year = (year_last[place] for place in range(3))
-        year = year.where(year >= 100, year + np.where(year < 50, 2000, 1900))
+        year = year.where(year >= 100, year + np.where(year <= date.today().year % 100, 2000, 1900))
         day, month = (b, a) if _is_month_first(a, b, text, where, month_first) else (a, b)
         dates = pd.concat([dates, _from_parts(year, month, day)])
     named = text[text.str.fullmatch(_NAMED_MONTH) | text.str.fullmatch(_STATA)]

@@ -21,7 +21,7 @@ import pyarrow.parquet
 import python_calamine
 
 from cohortlens import limits
-from cohortlens.errors import CohortError, listing
+from cohortlens.errors import CohortError, NoRows, listing
 from cohortlens.tables.table import Table
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -202,7 +202,7 @@ def _read_text(path: Path, wanted: Wanted | None) -> Table:
         if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
             raise
     if not batches:
-        raise CohortError(f"{path.name} has a header but no rows.")
+        raise NoRows(f"{path.name} has a header but no rows.")
     return Table(
         path.name, pa.Table.from_batches(batches), layout.lines_before_data + 1, layout.separator
     )
@@ -246,7 +246,11 @@ def _read_workbook(path: Path, n_rows: int | None = None) -> Table:
     if rivals := [
         other.name
         for other in sheets
-        if other is not sheet and 2 * other.height * other.width > sheet.height * sheet.width
+        if other is not sheet
+        and (
+            4 * other.height * other.width > sheet.height * sheet.width
+            or other.to_python(nrows=1) == sheet.to_python(nrows=1)
+        )
     ]:
         raise CohortError(
             f"{path.name} has tables on several sheets ({listing([sheet.name, *rivals])}). Save "
@@ -255,7 +259,7 @@ def _read_workbook(path: Path, n_rows: int | None = None) -> Table:
     rows = [list(map(_cell_text, row)) for row in sheet.to_python(nrows=n_rows)]
     names, first_data = _find_header(rows[:_SAMPLE_ROWS], path.name)
     if first_data >= len(rows):
-        raise CohortError(f"{path.name} has a header but no rows.")
+        raise NoRows(f"{path.name} has a header but no rows.")
     columns = [pa.array(column, pa.string()) for column in zip(*rows[first_data:], strict=True)]
     return Table(
         path.name, pa.table(columns, names=names), (sheet.start or (0, 0))[0] + first_data + 1
@@ -293,7 +297,10 @@ def from_frame(frame: pd.DataFrame) -> Table:
 
 
 def headers_under(folder: Path, depth: int = 4) -> dict[Path, list[str]]:
-    """Return the header of every table in a folder and its subfolders, in order of name."""
+    """Return the header of every table in a folder and its subfolders, in order of name.
+
+    A file that is no table has an empty header: a download holds many that no study needs.
+    """
     headers: dict[Path, list[str]] = {}
     for path in sorted(folder.iterdir()):
         if path.name.startswith((".", "~$", "__MACOSX")):
@@ -305,6 +312,5 @@ def headers_under(folder: Path, depth: int = 4) -> dict[Path, list[str]]:
             try:
                 headers[path] = read_header(path)
             except CohortError:
-                if path.suffix.lower() != ".txt":  # a note beside the tables need not be one
-                    raise
+                headers[path] = []
     return headers

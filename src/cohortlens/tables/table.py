@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from cohortlens.arrays import Floats
-from cohortlens.errors import CohortError, listing
+from cohortlens.errors import CohortError, NoRows, listing
 from cohortlens.tables import cells
 from cohortlens.tables.dates import looks_like_dates, parse_dates
 
@@ -61,7 +61,7 @@ class Table:
                 break
             filled |= ~cells.is_blank(column)
         if not filled.any():
-            raise CohortError(f"{source} has a header but no rows.")
+            raise NoRows(f"{source} has a header but no rows.")
         self._columns = columns if filled.all() else columns.filter(filled)
         self.lines = pd.Index(np.flatnonzero(filled) + first_line)
         self.names: list[str] = [
@@ -116,13 +116,15 @@ class Table:
             return "dates"
         # A few words among many different numbers are typing errors, not categories.
         distinct = np.unique(numbers[~np.isnan(numbers)]).size
-        return "numbers" if strays.size < 0.2 * text.count() and distinct > 5 else "text"
+        few_words = strays.size < 0.2 * text.count() or text.iloc[strays].nunique() <= 3
+        return "numbers" if few_words and distinct > 5 else "text"
 
     def column(self, name: str) -> pd.Series:
         """Return a column as its `kind`."""
         numbers, strays = self._parse_numbers(name)
         if strays.size == 0:
-            return self._series(numbers, name)
+            only_signs = np.isnan(numbers).all() and self.text(name).eq("-").any()
+            return self.text(name) if only_signs else self._series(numbers, name)
         kind = self.kind(name)
         return (
             self.words(name)

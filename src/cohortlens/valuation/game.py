@@ -9,6 +9,7 @@ import numpy as np
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.errors import CohortError
+from cohortlens.execution import Block, Executor, Result
 from cohortlens.kernels.coalitions import rows_of_coalitions
 from cohortlens.learners.base import Learner, Subsets
 from cohortlens.learners.dataset import Dataset
@@ -62,6 +63,10 @@ class Game:
 
     def _score(self, probabilities: Floats) -> Floats:
         return self.metric(probabilities, self._labels, self._weights)[:, 0]
+
+
+def _score_everyone(game: Game, seed: Seed, count: int) -> Result:
+    return {"scores": game(Subsets.of([np.arange(game.n_players)] * count), seed.states(count))}
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +127,19 @@ class Problem:
         ):
             raise CohortError("The AUC needs two classes among the validation rows; there is one.")
         return [Game(split.train, split.valid, self.learner, self.metric) for split in self.splits]
+
+    @property
+    def fits_of_all(self) -> int:
+        """A random learner's score on everyone is itself an estimate, and takes several fits."""
+        return 8 if self.learner.is_random else 1
+
+    def scores_of_all(self, executor: Executor) -> list[Floats]:
+        """Return, per game, the scores of `fits_of_all` fits on all players."""
+        blocks = [
+            Block(_score_everyone, game, self.seed / "all" / index, (self.fits_of_all,))
+            for index, game in enumerate(self.games)
+        ]
+        return [result["scores"] for result in executor.run(blocks, self.learner.holds_gil)]
 
     def combine(self, per_split: list[Floats], power: int = 1) -> Floats:
         """Average each split's values, or with `power` 2 their variances, by subject."""

@@ -21,8 +21,12 @@ def _score_without(game: Game, seed: Seed, first: int, count: int, model_state: 
 
 
 def leave_one_out(problem: Problem, budget: int | None, executor: Executor) -> Estimate:
-    """Fit each subset once. A random learner uses one seed throughout, as the paper's code does."""
-    n_fits = sum(game.n_players + 1 for game in problem.games)
+    """Fit each subset once, with one model seed, as the paper's code does.
+
+    A random learner still draws differently on each subset, and the variance reports that noise.
+    """
+    n_seeds = problem.fits_of_all if problem.learner.is_random else 0
+    n_fits = sum(game.n_players + 1 + n_seeds for game in problem.games)
     require_budget(budget, n_fits, "leave-one-out")
     model_state, per_game = (problem.seed / "model").state(), []
     for index, game in executor.steps(problem.games):
@@ -37,4 +41,11 @@ def leave_one_out(problem: Problem, budget: int | None, executor: Executor) -> E
         scores = np.concatenate([result["scores"] for result in results])
         per_game.append(scores[-1] - scores[:-1])
     values = problem.combine(per_game)
-    return Estimate(values, np.zeros_like(values), n_fits, "exact")
+    variance = np.zeros_like(values)
+    if n_seeds:
+        noise = zip(per_game, problem.scores_of_all(executor), strict=True)
+        variance = problem.combine(
+            [np.full_like(own, 2 * np.var(scores - scores[0], ddof=1)) for own, scores in noise],
+            power=2,
+        )
+    return Estimate(values, variance, n_fits, "exact")

@@ -23,7 +23,7 @@ class SubjectValues:
         evaluations: Coalitions scored, over all folds.
         stopped_by: "precision", "cap", "budget", or "exact" for a method that does not sample.
         noise_share: The share of the values' variance that is sampling noise.
-        converged: Whether the method is exact or met its precision.
+        converged: Whether the values met the target precision.
     """
 
     subjects: Array
@@ -39,7 +39,7 @@ class SubjectValues:
     @classmethod
     def of(cls, estimate: Estimate, subjects: Array, method: str, metric: str) -> "SubjectValues":
         reason = estimate.stopped_by
-        converged = reason in ("exact", "precision") or (reason == "budget" and estimate.precise)
+        converged = reason == "precision" or (reason != "cap" and estimate.precise)
         return cls(
             subjects,
             estimate.values,

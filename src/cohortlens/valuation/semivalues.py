@@ -34,7 +34,6 @@ from cohortlens.valuation.game import Game, Problem
 SizeWeights = Callable[[int], Floats]
 
 _FIRST_ROUND = 32
-_FITS_OF_ALL = 8  # of a random learner, whose score on everyone is itself an estimate
 _LEAST_FOR_PRECISION = 1000  # fewer draws give unreliable standard errors
 _N_BINS = 28
 
@@ -91,11 +90,6 @@ def _sample_block(game: Game, seed: Seed, count: int, plan: _Plan) -> Result:
             [np.bincount(plan.bin_of[sizes], terms, _N_BINS) for terms in moments], float
         ),
     }
-
-
-def score_everyone(game: Game, seed: Seed, count: int) -> Result:
-    """A block that scores `count` fits on all players."""
-    return {"scores": game(Subsets.of([np.arange(game.n_players)] * count), seed.states(count))}
 
 
 class _Sampler:
@@ -180,15 +174,11 @@ def semivalues(
 ) -> Estimate:
     """Sample until the budget is spent or, without one, until the values are precise."""
     games, seed, holds_gil = problem.games, problem.seed, problem.learner.holds_gil
-    n_full = _FITS_OF_ALL if problem.learner.is_random else 1
+    n_full = problem.fits_of_all
     require_budget(budget, len(games) * (n_full + 2), "sampling")
-    full = [
-        Block(score_everyone, game, seed / "all" / index, (n_full,))
-        for index, game in enumerate(games)
-    ]
     samplers = [
-        _Sampler(game, weights(game.n_players), result["scores"])
-        for game, result in zip(games, executor.run(full, holds_gil), strict=True)
+        _Sampler(game, weights(game.n_players), scores)
+        for game, scores in zip(games, problem.scores_of_all(executor), strict=True)
     ]
     used = n_full * len(games)
     limit = budget or fit_cap(samplers[0].plan()[1])

@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
@@ -12,9 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cohortlens.cohort.codes import without_codes
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.source import Source
-from cohortlens.errors import CohortError
+from cohortlens.errors import CohortError, NoRows, listing
 from cohortlens.tables.cells import each_distinct, spelling_key
 from cohortlens.tables.files import read_table
 from cohortlens.tables.table import Table, bare, fold
@@ -22,11 +24,26 @@ from cohortlens.vocabulary.scores import SCORES
 
 Headers = dict[Path, list[str]]
 SIMULATED = "SIMULATED"  # a column that marks made-up tables
+_DATES_VISITS = re.compile(r"registry|mri3?meta", re.IGNORECASE)  # read for their dates alone
 _TEXT = ("site", "phase")
 
 
 def has(header: Iterable[str], *names: str) -> bool:
     return set(map(bare, names)) <= set(map(bare, header))
+
+
+def _owner(column: str, headers: Headers) -> str | None:
+    """Return the one file to take a requested column from: assays of one name differ in scale."""
+    holders = [path.name for path, header in headers.items() if has(header, column)]
+    merged = [path.name for path, header in headers.items() if has(header, column, "DX_bl")]
+    if len(holders) < 2 or fold(column).endswith(("id", "prot")):
+        return None
+    if not merged:
+        raise CohortError(
+            f"Column {column!r} stands in several tables ({listing(holders)}), which may measure "
+            "it differently. Leave one in the folder."
+        )
+    return merged[0]
 
 
 @dataclass
@@ -44,6 +61,7 @@ class Mapping:
     extra: list[str] = field(default_factory=list)  # columns that the user asked for by name
     unusable: Counter[str] = field(default_factory=Counter)
     simulated: bool = False
+    _owners: dict[str, str | None] = field(default_factory=dict)
 
     @classmethod
     def load(cls, cohort: str, asked: Iterable[str]) -> "Mapping":
@@ -51,7 +69,7 @@ class Mapping:
             "utf-8"
         )
         mapping = cls(**tomllib.loads(text))
-        known = {*mapping.aliases, *map(fold, [*mapping.columns, *SCORES])}
+        known = {*mapping.aliases, *map(fold, [*mapping.columns, *SCORES])} - {"dx_bl"}
         mapping.extra = list(
             {fold(name): name for name in asked if fold(name) not in known}.values()
         )
@@ -65,12 +83,19 @@ class Mapping:
 
     def tables(self, headers: Headers, items: Iterable[str] = ()) -> Iterator[tuple[Path, Table]]:
         """Read the files that hold a measurement, and of each only the columns in use."""
-        useful = set(map(bare, [*self.aliases, *items, *self.extra]))
-        wanted = useful | set(map(bare, [*self.keys, SIMULATED]))
+        everywhere = [
+            *self.columns.get("date", ()),
+            *self.columns.get("phase", ()),
+            *self.columns.get("site", ()),
+        ]
+        wanted = set(map(bare, [*self.aliases, *items, *self.extra, *self.keys, SIMULATED]))
+        measures = set(map(bare, [*self.aliases, *items, *self.extra])) - set(map(bare, everywhere))
+        self._owners = {column: _owner(column, headers) for column in self.extra}
         for path, header in headers.items():
-            if useful & set(map(bare, header)):
+            if measures & set(map(bare, header)) or _DATES_VISITS.search(path.name):
                 self.simulated |= has(header, SIMULATED)
-                yield path, read_table(path, lambda name: bare(name) in wanted)
+                with suppress(NoRows):
+                    yield path, read_table(path, lambda name: bare(name) in wanted)
 
     def numbers(self, table: Table, column: str) -> pd.Series:
         """Return a column without the cohort's codes for "missing"."""
@@ -83,7 +108,11 @@ class Mapping:
             for column in (column for column in columns if column in table):
                 values = self._read(table, column, name)
                 found[name] = found[name].fillna(values) if name in found else values
-        for column in (column for column in self.extra if column in table):
+        for column in (
+            column
+            for column in self.extra
+            if column in table and self._owners[column] in (None, table.source)
+        ):
             found[table.find(column)] = self._cleared(table.column(column), column)
         return pd.DataFrame(found, index=table.lines)
 
@@ -118,6 +147,8 @@ class Mapping:
             return values.astype(float if name == "APOE4" else "str")
         if name in _TEXT:
             return self._cleared(table.words(column), column)
+        if name in SCORES and table.kind(column) == "text" and table.text(column).nunique() <= 3:
+            return pd.Series(np.nan, table.lines)  # a checklist of which tests were done
         values = self.numbers(table, column)
         return self.in_range(values, name) if name in SCORES else values
 
@@ -165,7 +196,12 @@ class Mapping:
                 f"{', '.join(counts)}."
             )
         keys = [name for name in ("subject", "months", "time", "date", "visit") if name in rows]
-        columns = rows.drop(columns=keys).dropna(axis=1, how="all")
+        columns = rows.drop(columns=[key for key in keys if key != "date"]).dropna(
+            axis=1, how="all"
+        )
+        columns = without_codes(
+            columns, [name for name in columns if has(self.extra, name)], flow, self.name == "NACC"
+        )
         return Source(
             self.name, rows[keys], columns, flow, self.aliases, simulated=self.simulated, **details
         )

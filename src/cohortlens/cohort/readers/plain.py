@@ -5,9 +5,10 @@ import re
 import numpy as np
 import pandas as pd
 
+from cohortlens.cohort.codes import without_codes
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.readers.mapping import SIMULATED
-from cohortlens.cohort.screening import names_a_subject
+from cohortlens.cohort.screening import repeats_subjects
 from cohortlens.cohort.source import (
     DAYS_PER_MONTH,
     Source,
@@ -62,7 +63,11 @@ def read_plain(table: Table, settings: Settings, asked: list[str]) -> Source:
     return Source(
         None,
         visits,
-        pd.DataFrame(columns),
+        without_codes(
+            pd.DataFrame(columns),
+            [name for name in columns if name not in (*keys, *optional)],
+            flow,
+        ),
         flow,
         candidates=[
             name for name in table.names if name not in keys and fold(name) != fold(SIMULATED)
@@ -77,8 +82,13 @@ def read_plain(table: Table, settings: Settings, asked: list[str]) -> Source:
 def _subjects(table: Table, settings: Settings) -> pd.Series:
     if settings.id is None:
         dropped = set(map(fold, settings.drop))
-        for name in filter(names_a_subject, table.names):
-            if fold(name) not in dropped and table.text(name).dropna().duplicated().any():
+        if settings.time:
+            raise CohortError("--time orders each subject's visits, so it needs --id too.")
+        spoken_for = dropped | set(
+            map(fold, filter(None, (settings.label, settings.site, *settings.features)))
+        )
+        for name in (name for name in table.names if fold(name) not in spoken_for):
+            if table.kind(name) != "dates" and repeats_subjects(table.text(name)):
                 raise CohortError(
                     f"Column {name!r} seems to name subjects, and some have several rows. Pass "
                     f"--id {name}, so that "

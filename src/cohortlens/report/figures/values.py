@@ -13,6 +13,7 @@ from cohortlens.report.figures.style import (
     colour,
     label_rows,
     legend_below,
+    panels,
     wrapped,
 )
 
@@ -43,19 +44,20 @@ def value_distribution(
     return figure
 
 
-def removal_curve(curve: pd.DataFrame, metric: str) -> Figure:
-    figure, (axes,) = canvas(COLUMN, 2.9)
-    for order, label, shade, line in (
-        ("value", "Lowest first", BLUE, "o-"),
-        ("random", "At random", GREY, "s--"),
-    ):
-        part = curve[curve["order"] == order]
-        share = 100 * part["share_removed"]
-        axes.fill_between(share, part["low"], part["high"], color=shade, alpha=0.18, lw=0)
-        axes.plot(share, part["change"], line, color=shade, label=label)
-    axes.axhline(0, color="black", lw=0.6)
-    axes.set(xlabel="Training subjects removed (%)", ylabel=f"Gain in held-out {metric}")
-    legend_below(figure, axes)
+def removal_curves(by_metric: dict[str, pd.DataFrame]) -> Figure:
+    figure, all_axes = panels(len(by_metric), 2, 2.9)
+    for axes, (metric, curve) in zip(all_axes, by_metric.items(), strict=True):
+        for order, label, shade, line in (
+            ("value", "Lowest first", BLUE, "o-"),
+            ("random", "At random", GREY, "s--"),
+        ):
+            part = curve[curve["order"] == order]
+            share = 100 * part["share_removed"]
+            axes.fill_between(share, part["low"], part["high"], color=shade, alpha=0.18, lw=0)
+            axes.plot(share, part["change"], line, color=shade, label=label)
+        axes.axhline(0, color="black", lw=0.6)
+        axes.set(xlabel="Training subjects removed (%)", ylabel=f"Gain in held-out {metric}")
+    legend_below(figure, all_axes[0])
     return figure
 
 

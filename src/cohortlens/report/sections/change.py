@@ -34,12 +34,10 @@ def _trackers(results: Results) -> list[str]:
             found.append(f"No score's SHAP value detectably tracks the change from {course}.")
             continue
         top = rising.iloc[0]
-        size = with_limits(
-            [top["change"] + z * top["stderr"] for z in (0, -1.96, 1.96)], sign=True, lead=INTERVAL
-        )
+        size = with_limits(top[["change", "low", "high"]], sign=True, lead=INTERVAL)
         found.append(
             f"The change from {course} is tracked by {series(map(title, rising['feature']), 5)}; "
-            f"the first moves the probability by {size}."
+            f"the first one's SHAP value rises by {size}."
         )
     return found
 

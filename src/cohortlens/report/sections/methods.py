@@ -119,6 +119,8 @@ def _selection(results: Results) -> list[str]:
         "Missing values were set to the training median and categories coded as "
         f"indicators.{filtered}"
     )
+    if summary["model"] == "Pipeline":
+        prepared = f"The pipeline did its own preprocessing.{filtered}"
     if results.settings.protocol == "paper":
         return [
             "Following Bloch and Friedrich, 2021, subjects were split 65/15/20 within each class "
@@ -285,7 +287,8 @@ def tripod(results: Results) -> Section:
         ),
         (
             "15 Model output",
-            "Calibrated risks; the predicted class is the most probable one",
+            "Calibrated risks. The predicted class, accuracy and recalls follow the model's "
+            "uncalibrated output",
             "Any clinical threshold",
         ),
         (

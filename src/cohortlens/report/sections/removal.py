@@ -57,6 +57,11 @@ def verdict(results: Results) -> str:
             f", which beats {int((chance < summary['gain'] - 1e-12).sum())} of {len(chance)} "
             "random removals of the same size"
         )
+    if summary["verdict"].startswith("no") and summary["gain_interval"][0] > 0:
+        control += (
+            ", but the model is no better than chance, so that comes only from favouring the "
+            "commoner class"
+        )
     effect = (
         "made no detectable difference"
         if summary["verdict"].startswith("no")
@@ -79,6 +84,8 @@ def how_good(results: Results, cohort: str, where: str) -> str:
     auc, accuracy = (
         _row(scores, cohort=cohort, model="selected", metric=name) for name in ("auc", "accuracy")
     )
+    only_volumes = (results.tables["features"]["kind"] == "volume").all()
+    basis = "all volumes" if only_volumes else "the clinical features alone"
     against = words.change(
         _row(comparisons, cohort=cohort, against="clinical", metric="auc"), "auc"
     )
@@ -86,7 +93,7 @@ def how_good(results: Results, cohort: str, where: str) -> str:
         f"{where}, the {words.model_name(results.summary['model'])} has an AUC of "
         f"{with_limits(auc, lead=words.INTERVAL)} and an accuracy of "
         f"{with_limits(accuracy, 0, 100, unit='%')}. Its AUC differs from that of a logistic "
-        f"model on the clinical features alone by {against}."
+        f"model on {basis} by {against}."
     )
 
 
@@ -184,15 +191,19 @@ def effect_section(results: Results) -> Section:
             "procedure, not one fitted model."
         )
         caption = (
-            "The same share of each class is removed, in the order that decides removal or at "
-            "random. Above zero is better than keeping everyone; bands are paired 95% intervals."
+            "Subjects go in the order that decides removal, or as many of each class at random. "
+            "Above zero is better than keeping everyone; bands are paired 95% intervals."
         )
+        by_metric = {
+            words.METRICS[str(name)]: curve
+            for name, curve in tables["removal_curve"].groupby("metric", sort=False)
+        }
         parts.append(
             Plot(
                 "removal_curve",
                 "Removal against random removal",
                 caption,
-                partial(values.removal_curve, tables["removal_curve"], metric),
+                partial(values.removal_curves, by_metric),
             )
         )
     if "random_removals" in tables:
@@ -233,7 +244,8 @@ def effect_section(results: Results) -> Section:
     ]
     if (tables["performance"]["cohort"] == "new_sites").any():
         parts += [
-            "Here whole sites were left out in turn, and the procedure ran on the others.",
+            "Here whole sites were left out, in up to five folds, and the procedure ran on the "
+            "others.",
             *_performance(results, "new_sites", "Performance at sites left out"),
         ]
     return Section("Did removal help?", parts)
@@ -309,7 +321,7 @@ def audit_section(results: Results) -> Section:
         parts.append(
             f"Over {summary['n_resamples']} bootstrap resamples of the cohort, the out-of-bag "
             f"rule removed {counted((rate >= 0.8).sum(), 'subject')} at least four times in five, "
-            f"and {((rate > 0.2) & (rate < 0.8)).sum():,} more than one time in five."
+            f"and a further {((rate > 0.2) & (rate < 0.8)).sum():,} more than one time in five."
         )
     parts.append(
         f"The review list (tables/review.csv) gives reasons for {counted(len(review), 'subject')} "

@@ -16,7 +16,16 @@ def precision(summary: dict[str, Any]) -> str:
     valuation = summary["valuation"]
     name, fits = capital(METHODS[valuation["method"]]), f"{valuation['evaluations']:,} model fits"
     if valuation["stopped_by"] == "exact":
-        return f"{name} values involve no sampling error."
+        if valuation["noise_share"]:
+            return (
+                f"{name} values take one fit per subject, and the model's own randomness is "
+                f"{percent(valuation['noise_share'])} of their variance."
+            )
+        return (
+            "Random values carry no information."
+            if name == "Random"
+            else f"{name} values involve no sampling error."
+        )
     ending = {
         "precision": "reached the target precision after",
         "cap": "stopped at the cap, short of the target precision, after",

@@ -45,13 +45,13 @@ function sortBy(column) {
 function aboutSelection(subject) {
   const get = (column) => subjects[column]?.[subject] ?? null, lines = [];
   if (get("value") !== null) lines.push(`Value: ${get("value").toPrecision(3)}, which is ${data.valueMeaning}. The computation's own standard error is ${get("stderr").toPrecision(2)}.`);
-  if (get("removal_rate") !== null) lines.push(`Removed in ${percent(get("removal_rate"))} of resamples of the cohort. That is the decision's real uncertainty.`);
+  if (get("removal_rate") !== null) lines.push(`The out-of-bag rule removes this subject in ${percent(get("removal_rate"))} of resamples of the cohort.${data.decidedByValues ? " In this run the values chose instead." : " That is the decision's real uncertainty."}`);
   if (get("agreement") !== null) {
     const removed = get("status") === "removed";
     const why = data.decidedByValues ? `the value is ${removed ? "" : "not "}among the lowest`
       : removed ? "models fitted without this subject clearly favour another class"
       : data.anyoneRemoved ? "no other class leads clearly enough" : "too few labels are contradicted for removing anyone to be worthwhile";
-    lines.push(`${removed ? "Removed" : "Kept"}, since ${why}. Other subjects' data gives the label a probability of ${percent(get("agreement"))}.`);
+    lines.push(`${removed ? "Removed" : "Kept"}, since ${why}.${get("reason")?.startsWith("The label") ? "" : ` Other subjects' data gives the label a probability of ${percent(get("agreement"))}.`}`);
   }
   if (get("reason")) lines.push(get("reason"));
   if (get("course")) lines.push(`Course: ${get("course")}. The SHAP vector moved by a cosine distance of ${get("distance").toPrecision(2)} from the first visit to the last.`);
