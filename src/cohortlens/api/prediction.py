@@ -10,6 +10,7 @@ from cohortlens.api.runs import Run
 from cohortlens.api.studies import Computed, Place, conduct, fingerprint
 from cohortlens.cohort import comparison
 from cohortlens.cohort.newcomers import new_subjects
+from cohortlens.cohort.sources import is_download
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor, Progress
 from cohortlens.explaining.attribution import explain_predictor, shap_table
@@ -17,6 +18,7 @@ from cohortlens.seeds import Seed
 from cohortlens.settings import Settings
 from cohortlens.stats.performance import predictions_table
 from cohortlens.store.models import read_model
+from cohortlens.tables.files import from_frame, read_table
 
 
 def _with_the_runs_keys(

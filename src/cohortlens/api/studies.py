@@ -106,7 +106,7 @@ def conduct(
             }
             files |= model_files(StoredModel(predictor, facts))
         folder.save(results, files)
-        folder.tidy(extendable=kind in ("value", "select") and settings.budget is not None)
+        folder.tidy(extendable=kind in ("value", "select"))
         return Run.of(results, folder.path)
 
 

@@ -68,15 +68,18 @@ def identity_of(kind: str, settings: Settings, fingerprint: str) -> dict[str, An
     }
 
 
-def _differences(old: dict[str, Any], new: dict[str, Any], finished: bool) -> list[str]:
+def _differences(
+    old: dict[str, Any], new: dict[str, Any], summary: dict[str, Any] | None
+) -> list[str]:
     found = [f"it is a {old.get('kind')} run"] * (old.get("kind") != new["kind"])
     for name, value in new["settings"].items():
         before = old.get("settings", {}).get(name, value)
+        spent = before or (summary or {}).get("valuation", {}).get("evaluations")
         extends = (
             name == "budget"
             and new["kind"] != "markers"
-            and before
-            and (value is None or value > before)
+            and spent
+            and (value is None or value > spent)
         )
         if before != value and not extends:
             found.append(
@@ -87,7 +90,7 @@ def _differences(old: dict[str, Any], new: dict[str, Any], finished: bool) -> li
     if not found and old.get("data_fingerprint") != new["data_fingerprint"]:
         found.append("the data differs")
     if not (
-        finished and old.get("settings") == new["settings"]
+        summary and old.get("settings") == new["settings"]
     ):  # blocks of two versions must not mix
         found += [
             f"it was begun with {name} {version}, not {new['versions'].get(name)}"
@@ -121,7 +124,7 @@ class RunFolder:
         self.path, self._identity = path, plain(identity)
         earlier = _read_json(path / _IDENTITY) if (path / _IDENTITY).exists() else self._identity
         summary = _read_json(path / "summary.json") if (path / "summary.json").exists() else None
-        if differences := _differences(earlier, self._identity, summary is not None):
+        if differences := _differences(earlier, self._identity, summary):
             raise CohortError(
                 f"{str(path)!r} holds another run: {'; '.join(differences)}. Choose another --out."
             )
