@@ -8,10 +8,15 @@ from scipy import stats
 from scipy.spatial.distance import pdist, squareform
 from sklearn import metrics
 from statsmodels.stats.anova import anova_lm
+from statsmodels.stats.multitest import multipletests
 
 import cohortlens as cl
 from cohortlens.execution import Executor
+from cohortlens.learners.base import Sample
+from cohortlens.learners.dataset import Dataset
+from cohortlens.learners.forest import Grower
 from cohortlens.markers import change, forecast, forests, subgroups
+from cohortlens.markers.classification import with_risks
 from cohortlens.markers.ensemble import Averages, noise_floor
 from cohortlens.markers.reference import single_peaked
 from cohortlens.markers.study import Study
@@ -279,4 +284,54 @@ def test_public_visits_and_a_table_without_time(public):
     assert (
         once.summary["n_rows"] == 108
         and once.summary["skipped"]["Change over time"] == "no --time was given"
+    )
+
+
+def test_tuning_folds_hold_whole_subjects():
+    subjects, trained_on = RNG(0).integers(30, size=120), []
+    sample = Sample(RNG(1).random((120, 2)), subjects % 2, np.ones(120), 2)
+
+    class Watched(Grower):
+        def vote(self, forest, subsets, *rest):
+            trained_on.append(subsets.parts()[0])
+            return super().vote(forest, subsets, *rest)
+
+    forests.tune(Watched(sample), sample, subjects, [1], Seed(0))
+    assert [set(subjects[rows]) & set(np.delete(subjects, rows)) for rows in trained_on] == [
+        set()
+    ] * 3
+
+
+def test_a_subjects_risks_never_depend_on_their_own_label():
+    subjects, probabilities = np.arange(200) // 2, RNG(0).dirichlet([1, 1], 200)
+    labels = np.arange(200) % 2  # everyone has both, so swapping one subject's keeps the folds
+    swapped = np.where(subjects == 0, 1 - labels, labels)
+    first, second = (
+        with_risks(
+            probabilities,
+            Dataset(pd.DataFrame(), each, subjects, np.ones(200), ("a", "b")),
+            Seed(0),
+        ).risks
+        for each in (labels, swapped)
+    )
+    assert np.array_equal(first[:2], second[:2]) and not np.array_equal(first, second)
+
+
+def test_group_tests_use_a_doubled_variance_and_holms_correction(run):
+    rows, tests = (
+        run.predictions,
+        run.tables["group_tests"].query("measure == 'probability'").dropna(subset="first"),
+    )
+    assert_allclose(tests["p_adjusted"], multipletests(tests["p"], method="holm")[1])
+    pair = tests.iloc[0]
+    rows = rows.assign(
+        score=rows.filter(regex="^p_").max(axis=1), group=rows["label"] + " as " + rows["predicted"]
+    )
+    rows = rows[rows["group"].isin([pair["first"], pair["second"]])]
+    fit = smf.ols("score ~ group", rows).fit(
+        cov_type="cluster", cov_kwds={"groups": pd.factorize(rows["subject"])[0]}
+    )
+    critical = stats.t.isf(0.025, rows.groupby("group")["subject"].nunique().min() - 1)
+    assert (pair["high"] - pair["difference"]) / critical == pytest.approx(
+        2**0.5 * fit.bse.iloc[1], rel=0.1
     )

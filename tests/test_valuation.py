@@ -18,7 +18,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 import cohortlens as cl
 from cohortlens.learners.base import Sample, Subsets
+from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.forest import Forest
+from cohortlens.seeds import Seed
 from cohortlens.valuation import estimate
 from cohortlens.valuation.methods import METHODS
 from cohortlens.valuation.truncated import settled
@@ -294,3 +296,15 @@ class Broken(ClassifierMixin, BaseEstimator):
 def test_bad_input_names_its_cause(change, message):
     with pytest.raises(cl.CohortError, match=message):
         cl.value_subjects(**{"X": X, "y": y, "valid": VALID, "budget": 100, "n_jobs": 1} | change)
+
+
+def test_cross_fitted_errors_match_the_spread_between_samplings(monkeypatch):
+    deal = Dataset.folds
+    monkeypatch.setattr(Dataset, "folds", lambda self, n, seed: deal(self, n, Seed(0)))
+    first, second = (
+        cl.value_subjects(FEATURES, LABELS, model="logistic", budget=5000, seed=seed)
+        for seed in (0, 1)
+    )
+    assert np.var(first.values - second.values) == pytest.approx(
+        2 * np.mean(first.stderr**2), rel=0.35
+    )

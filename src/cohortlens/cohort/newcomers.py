@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cohortlens.cohort.assemble import build, eligible, gather, require_scans, restrict
+from cohortlens.cohort.assemble import build, gather
 from cohortlens.cohort.comparison import Profile, conformed
 from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.conversion import baseline_rows
+from cohortlens.cohort.eligibility import eligible, require_scans, restrict
 from cohortlens.cohort.labels import find_class, label_column
 from cohortlens.cohort.model import Cohort
 from cohortlens.cohort.source import Source

@@ -17,7 +17,9 @@ from cohortlens.report.document import (
 )
 from cohortlens.report.figures.style import to_svg
 from cohortlens.report.sections import (
+    audit,
     change,
+    checklists,
     cohort,
     explanations,
     methods,
@@ -61,7 +63,7 @@ def _value(results: Results) -> Content:
         [
             cohort.section(results),
             values.section(results),
-            methods.caveats(results),
+            checklists.caveats(results),
             methods.methods(results),
         ],
     )
@@ -87,16 +89,21 @@ def _select(results: Results) -> Content:
             )
         )
         sections.append(removal.external_section(results))
-    findings += [removal.decision(results), explanations.finding(results)]
+    findings += [audit.decision(results), explanations.finding(results)]
     sections += [
         values.section(results),
-        removal.audit_section(results),
+        audit.section(results),
         explanations.section(results),
     ]
     return (
         "Which subjects should train the model?",
         findings,
-        [*sections, methods.caveats(results), methods.methods(results), methods.tripod(results)],
+        [
+            *sections,
+            checklists.caveats(results),
+            methods.methods(results),
+            checklists.tripod(results),
+        ],
     )
 
 
@@ -112,9 +119,9 @@ def _markers(results: Results) -> Content:
             visits.groups_section(results),
             visits.subgroups_section(results),
             change.section(results),
-            methods.caveats(results),
+            checklists.caveats(results),
             methods.methods(results),
-            methods.tripod(results),
+            checklists.tripod(results),
         ],
     )
 

@@ -36,7 +36,7 @@ def _swarm_offsets(values: Floats) -> Floats:
 
 def summaries(by_panel: dict[str, pd.DataFrame], axis: str) -> Figure:
     n_rows = max(points["feature"].nunique() for points in by_panel.values())
-    figure, all_axes = panels(len(by_panel), 2, 0.9 + 0.25 * n_rows, single=4.8)
+    figure, all_axes = panels(len(by_panel), 2, 0.9 + 0.27 * n_rows, single=4.8)
     for axes, (heading, points) in zip(all_axes, by_panel.items(), strict=True):
         features = points.groupby("feature", sort=False)["shap"]
         heights = features.ngroup() + features.transform(
@@ -62,7 +62,7 @@ def summaries(by_panel: dict[str, pd.DataFrame], axis: str) -> Figure:
         ScalarMappable(cmap=_SHADES),
         ax=list(all_axes),
         ticks=[0, 1],
-        aspect=40,
+        aspect=40 * -(-len(by_panel) // 2),
         shrink=0.8,
         pad=0.02,
     )
@@ -84,13 +84,13 @@ def _draw_forces(axes: Any, forces: pd.DataFrame, units: str) -> None:
             np.append(steps[:_MOST_FORCES], steps[_MOST_FORCES:].sum()),
         )
     ends = base + steps[::-1].cumsum()[::-1]
+    axes.use_sticky_edges = False
     axes.barh(
         np.arange(len(steps)), steps, 0.7, ends - steps, color=np.where(steps > 0, ORANGE, BLUE)
     )
     axes.axvline(base, color=GREY, lw=0.8, ls=":")
     axes.axvline(ends[0], color="black", lw=0.8)
     label_rows(axes, names, 66)
-    axes.use_sticky_edges = False
     axes.set_xlabel(f"{units.capitalize()}: {base:.2f} on average, {ends[0]:.2f} here")
 
 

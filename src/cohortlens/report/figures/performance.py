@@ -75,7 +75,8 @@ def confusion(table: pd.DataFrame, classes: list[str]) -> Figure:
     counts = table["visits"].to_numpy().reshape(len(classes), -1)
     shares, edges = counts / counts.sum(axis=1, keepdims=True), np.arange(len(classes) + 1) - 0.5
     figure, (axes,) = canvas(
-        min(PAGE, 1.9 + 0.55 * len(classes)), min(PAGE, 1.5 + 0.45 * len(classes))
+        min(PAGE, 1.3 + 0.05 * min(24, max(map(len, classes))) + 0.55 * len(classes)),
+        min(PAGE, 1.5 + 0.45 * len(classes)),
     )
     axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), share in np.ndenumerate(shares if len(classes) <= 10 else np.empty((0, 0))):
@@ -87,10 +88,10 @@ def confusion(table: pd.DataFrame, classes: list[str]) -> Figure:
             va="center",
             color="white" if share > 0.55 else "black",
         )
-    label_rows(axes, classes, 16)
+    label_rows(axes, classes, 24)
     axes.set_xticks(
         range(len(classes)),
-        [wrapped(name, 22, 1) for name in classes],
+        [wrapped(name, 32, 1) for name in classes],
         rotation=30,
         ha="right",
         rotation_mode="anchor",

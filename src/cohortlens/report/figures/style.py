@@ -78,7 +78,7 @@ def panels(
 def label_rows(axes: Any, names: Iterable[object], width: int = 24) -> None:
     """Name the rows 0, 1, 2... from the top down. Wide labels keep to one line."""
     labels = [wrapped(name, width, 1 if width > 40 else 2) for name in names]
-    axes.set_yticks(range(len(labels)), labels, linespacing=0.95)
+    axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
 

@@ -1,0 +1,131 @@
+"""Who was removed, by what rule, and whether any group is worse off."""
+
+from functools import partial
+
+import pandas as pd
+
+from cohortlens.report import tables as cells
+from cohortlens.report import words
+from cohortlens.report.document import (
+    Grid,
+    Part,
+    Plot,
+    Section,
+    capital,
+    counted,
+    number,
+    p_value,
+    percent,
+    series,
+)
+from cohortlens.report.figures import values
+from cohortlens.results import Results
+
+
+def decision(results: Results) -> str:
+    summary = results.summary
+    n_removed, n, by = summary["n_removed"], len(results.tables["values"]), summary["decided_by"]
+    if results.settings.protocol == "paper":
+        rule = (
+            f"The lowest {words.valuation_name(by)} values decided, at the cutoff that was best "
+            "on the validation set."
+        )
+    elif by == "screen":
+        rule = (
+            "Out-of-bag predictions decided, not the values: a subject is removed when models "
+            "fitted without them clearly favour another class, and enough such subjects exist."
+        )
+        rule += " The requested values were mostly sampling noise, so they were not used." * bool(
+            results.settings.method
+        )
+    else:
+        rule = (
+            "Out-of-bag predictions set how many of each class go, and the lowest "
+            f"{words.METHODS[by]} values chose who."
+        )
+    if summary.get("noisy_folds"):
+        rule += (
+            f" In {counted(summary['noisy_folds'], 'outer fold')} the values were mostly noise, "
+            "and out-of-bag predictions chose."
+        )
+    return (
+        f"The final model leaves out {f'{n_removed:,}' if n_removed else 'none'} of {n:,} "
+        f"subjects{f' ({percent(n_removed / n)})' * bool(n_removed)}. {rule}"
+    )
+
+
+def _group_names(table: pd.DataFrame) -> list[str]:
+    return [
+        f"{capital(cells.variable_title(variable))}: {group}"
+        for variable, group in zip(table["variable"], table["group"], strict=True)
+    ]
+
+
+def section(results: Results) -> Section:
+    summary, tables, metric = results.summary, results.tables, results.settings.metric
+    audit, review, groups = tables["audit"], tables["review"], tables["subgroups"]
+    parts: list[Part] = [decision(results)]
+    if summary["n_removed"]:
+        uneven = [
+            f"{cells.variable_title(str(name))} (p = {p_value(rows['p'].iloc[0])})".replace(
+                "= <", "< "
+            )
+            for name, rows in audit.groupby("variable", sort=False)
+            if rows["p"].iloc[0] < 0.05
+        ]
+        parts.append(
+            f"By uncorrected chi-squared tests, removal is uneven across {series(uneven)}."
+            if uneven
+            else "Chi-squared tests find no variable across which removal is uneven."
+        )
+        caption = (
+            "The share of each group that the final model leaves out, with 95% intervals. The "
+            "dashed line is the share overall."
+        )
+        parts.append(
+            Plot(
+                "audit",
+                "Who was removed",
+                caption,
+                partial(
+                    values.removed_by_group,
+                    audit,
+                    _group_names(audit),
+                    summary["n_removed"] / len(tables["values"]),
+                ),
+            )
+        )
+    if "removal_rate" in tables["subjects"]:
+        rate = tables["subjects"]["removal_rate"]
+        parts.append(
+            f"Over {summary['n_resamples']} bootstrap resamples of the cohort, the out-of-bag "
+            f"rule removed {counted((rate >= 0.8).sum(), 'subject')} at least four times in five, "
+            f"and a further {((rate > 0.2) & (rate < 0.8)).sum():,} more than one time in five."
+        )
+    parts.append(
+        f"The review list (tables/review.csv) gives reasons for {counted(len(review), 'subject')} "
+        f"who were removed or valued lowest: {review['label_disagrees'].sum():,} with a label "
+        "that "
+        f"disagrees with similar subjects, {review['implausible_measurement'].sum():,} with an "
+        f"implausible measurement and {review['short_follow_up'].sum():,} with short follow-up."
+    )
+    if len(groups):
+        shown = pd.DataFrame({"Group": _group_names(groups), "Subjects": groups["subjects"]})
+        for name, heading in (
+            ("auc", "AUC"),
+            ("brier", "Brier"),
+            ("mean_risk_error", "Risk error"),
+        ):
+            shown[heading] = [
+                f"{number(before)} \u2192 {number(after)}"
+                for before, after in groups[[f"{name}_before", f"{name}_after"]].to_numpy()
+            ]
+        shown[f"Gain in {words.METRICS[metric]}"] = [
+            words.change(row, metric, "") for row in groups[["gain", "low", "high"]].to_numpy()
+        ]
+        caption = (
+            "Before \u2192 after removal. Risk error is the mean risk less the observed share. "
+            "Among this many 95% intervals, a few will exclude zero by chance."
+        )
+        parts.append(Grid("Held-out performance by subgroup", caption, shown, "subgroups"))
+    return Section("Who was removed", parts)
