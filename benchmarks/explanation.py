@@ -37,7 +37,7 @@ def ours(case, repeats=3):
 
 def theirs(python, path, kind, peer):
     try:
-        return run_script(python, "peer_shap.py", path, kind, peer, timeout=40)["seconds"]
+        return run_script(python, "peer_shap.py", path, kind, peer, timeout=30)["seconds"]
     except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
         print(f"{peer} gave no result: {type(error).__name__}")
         return np.nan

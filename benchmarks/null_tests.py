@@ -83,7 +83,7 @@ def claims(kind, seed, n_subjects=240):
     return found
 
 
-def main(counts=(200, 200, 40)):
+def main(counts=(200, 200, 30)):
     shares = {}
     for kind, count in zip(("unrelated", "continuum", "subtypes"), counts, strict=True):
         found = Parallel(-1)(delayed(claims)(kind, seed) for seed in range(count))

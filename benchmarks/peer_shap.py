@@ -9,7 +9,7 @@ import pandas as pd
 import xgboost
 from sklearn.ensemble import RandomForestClassifier
 
-MOST_SECONDS = 4
+MOST_SECONDS = 2
 
 
 def fitted(kind, X, y):

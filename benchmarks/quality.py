@@ -18,6 +18,7 @@ import cohortlens as cl
 from cohortlens.execution import Executor
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.forest import Forest
+from cohortlens.learners.registry import learner_for
 from cohortlens.seeds import Seed
 from cohortlens.selection import cutoffs, paper, removal
 from cohortlens.selection.screen import Screen
@@ -27,15 +28,16 @@ from cohortlens.valuation.methods import METHODS
 
 N_TRAIN, MOST_TEST, N_FOREST_SEEDS, FAULTY = 575, 1500, 6, 0.15
 CONDITIONS = ("clean", "flipped", "one way", "corrupted")
-# Method, base model's metric, and fits. Each removes as many as the default rule does.
+# Method, base model, metric and fits. Each removes as many as the default rule does.
 RANKINGS = [
-    ("shapley", "accuracy", 8000),
-    ("shapley", "brier", 4000),
-    ("beta", "accuracy", 8000),
-    ("banzhaf", "accuracy", 1000),
-    ("loo", "accuracy", None),
-    ("knn", "accuracy", None),
-    ("oob", "accuracy", None),
+    ("shapley", "forest", "accuracy", 8000),
+    ("shapley", "logistic", "brier", 40_000),
+    ("beta", "forest", "accuracy", 8000),
+    ("banzhaf", "forest", "accuracy", 1000),
+    ("tmc", "logistic", "accuracy", 40_000),
+    ("loo", "logistic", "log_loss", None),
+    ("knn", "forest", "accuracy", None),
+    ("oob", "forest", "accuracy", None),
 ]
 
 
@@ -171,13 +173,15 @@ def trial(name, features, labels, condition, number, with_values):
         ]
         if with_values:
             rules += papers_rules(train, seed, executor)
-            for method, metric, budget in RANKINGS:
+            for method, model, metric, budget in RANKINGS:
                 values = METHODS[method](
-                    Problem(train, None, Forest(), METRICS[metric], seed), budget, executor
+                    Problem(train, None, learner_for(model), METRICS[metric], seed),
+                    budget,
+                    executor,
                 ).values
                 rules.append(
                     (
-                        f"{method} ({metric})",
+                        f"{method} ({model}, {metric})",
                         removal.as_many_by(values, opinion.kept, train.strata),
                         values,
                     )

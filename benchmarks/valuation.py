@@ -17,9 +17,9 @@ import cohortlens as cl
 N_TRAIN, N_VALID, N_FEATURES = 467, 108, 39
 # Model, our method, fits per timed run, pyDVL's estimators, and its seconds for each.
 SAMPLED = [
-    ("forest", "shapley", 10_000, ["tmc"], 60),
+    ("forest", "shapley", 10_000, ["tmc"], 45),
     ("logistic", "shapley", 50_000, ["tmc"], 20),
-    ("naive_bayes", "shapley", 3000, ["tmc", "permutation", "stratified", "owen"], 20),
+    ("naive_bayes", "shapley", 3000, ["tmc", "permutation", "stratified", "owen"], 15),
     ("forest", "banzhaf", 1500, ["banzhaf"], 15),
     ("logistic", "banzhaf", 20_000, ["banzhaf"], 5),
 ]

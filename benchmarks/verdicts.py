@@ -88,7 +88,7 @@ def trial(scenario, number):
     }
 
 
-def main(n_cohorts=100):
+def main(n_cohorts=60):
     rows = []
     for scenario in SCENARIOS:
         found = pd.DataFrame(

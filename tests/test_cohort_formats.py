@@ -24,7 +24,7 @@ def read(write, tmp_path):
             write(f"download/{name}_3Aug2023.csv", text)
         source = read_source(tmp_path / "download", Settings(), list(asked))
         scans = attach_volumes(source, source.scans) if source.scans else None
-        rows = source.visits.join(source.columns, rsuffix="_again")
+        rows = source.visits.join(source.columns.drop(columns="date", errors="ignore"))
         rows.attrs["flow"] = source.flow
         return rows if scans is None else rows.join(scans)
 
@@ -376,3 +376,24 @@ def test_a_folder_of_two_cohorts_or_none_is_refused(simulated, tmp_path):
         cl.load_cohort(simulated)
     with pytest.raises(cl.CohortError, match="no table of diagnoses"):
         cl.load_cohort(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("RID,SITEID,VISCODE,DXCURREN", "headers but no rows"),
+        ("NACCID,VISITYR,VISITMO,NACCUDSD", "headers but no rows"),
+        ("Subject ID,MRI ID,MR Delay,CDR", "headers but no rows"),
+        (
+            "RID,SITEID,VISCODE,DXCURREN,EXAMDATE | ,1,bl,2,05/20/2010",
+            "names both a subject and a visit",
+        ),
+        (
+            "Subject ID,MRI ID,MR Delay,CDR,eTIV,nWBV | OAS2_0001,OAS2_0001_MR1,0,,1500,0.7",
+            "no column 'diagnosis'",
+        ),
+    ],
+)
+def test_a_download_without_usable_rows_says_so(text, message, write):
+    with pytest.raises(cl.CohortError, match=message):
+        cl.load_cohort(write("table.csv", text))

@@ -91,11 +91,15 @@ class Mapping:
         wanted = set(map(bare, [*self.aliases, *items, *self.extra, *self.keys, SIMULATED]))
         measures = set(map(bare, [*self.aliases, *items, *self.extra])) - set(map(bare, everywhere))
         self._owners = {column: _owner(column, headers) for column in self.extra}
+        any_rows = False
         for path, header in headers.items():
             if measures & set(map(bare, header)) or _DATES_VISITS.search(path.name):
                 self.simulated |= has(header, SIMULATED)
                 with suppress(NoRows):
                     yield path, read_table(path, lambda name: bare(name) in wanted)
+                    any_rows = True
+        if not any_rows:
+            raise CohortError(f"The tables of this {self.name} download have headers but no rows.")
 
     def numbers(self, table: Table, column: str) -> pd.Series:
         """Return a column without the cohort's codes for "missing"."""
@@ -178,6 +182,10 @@ class Mapping:
 
     def source(self, rows: pd.DataFrame, flow: Flow, **details: Any) -> Source:
         """Finish merged rows that have `subject` and `months`."""
+        if rows.empty:
+            raise CohortError(
+                f"No row of this {self.name} download names both a subject and a visit."
+            )
         if "diagnosis" not in rows:
             raise CohortError(f"The {self.name} download has no table of diagnoses.")
         rows = flow.keep(
