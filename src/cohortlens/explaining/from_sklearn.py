@@ -1,5 +1,6 @@
 """scikit-learn's trees, forests and linear models."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,16 @@ def _rounded_down(thresholds: Floats) -> Floats:
     return np.where(rounded > thresholds, np.nextafter(rounded, np.float32(-np.inf)), rounded)
 
 
+def _mean_of_members(members: list[Any], rows: Any) -> Floats:
+    """Predict with scikit-learn's own trees. A forest's method mostly dispatches."""
+    numbers = np.ascontiguousarray(rows, np.float32)
+    if numbers.shape[1] != members[0].n_features:
+        raise ValueError(
+            f"it was fitted on {members[0].n_features} features, not {numbers.shape[1]}"
+        )
+    return sum(member.predict(numbers) for member in members) / len(members)
+
+
 def form_of(model: Any) -> Form | None:
     classifies = is_classifier(model)
     if classifies and getattr(model, "n_outputs_", 1) > 1:
@@ -64,9 +75,11 @@ def form_of(model: Any) -> Form | None:
                 for member in members
             ]
         )
+        units, output = (
+            (PROBABILITY, model.predict_proba) if classifies else (PREDICTION, model.predict)
+        )
         return TreeForm(
-            trees,
-            *((PROBABILITY, model.predict_proba) if classifies else (PREDICTION, model.predict)),
+            trees, units, partial(_mean_of_members, members) if type(model) in _FORESTS else output
         )
     is_linear = type(model).__module__.startswith("sklearn.linear_model") or isinstance(
         model, (*_LOG_ODDS_MODELS, LinearSVC, LinearSVR)

@@ -17,7 +17,7 @@ from cohortlens.learners.logistic import Logistic
 from cohortlens.markers.ensemble import Averages
 from cohortlens.markers.forests import Visits, explain_block
 from cohortlens.seeds import Seed
-from cohortlens.stats.intervals import percentile_interval, resample_subjects
+from cohortlens.stats.intervals import RECIPROCITY, percentile_interval, resample_subjects
 from cohortlens.stats.metrics import auc
 from cohortlens.stats.survival import Censoring
 
@@ -182,9 +182,11 @@ def forecast(
     draws = resample_subjects(
         lambda weights: auc(predictions, events, weights).T, outcome.subjects, outcome.weights, seed
     )
+    gains = draws - draws[:, :1]
+    gains = gains[0] + np.sqrt(RECIPROCITY) * (gains - gains[0])
     rows = [
-        (name, *percentile_interval(column), *percentile_interval(column - draws[:, 0]))
-        for name, column in zip(MODELS, draws.T, strict=True)
+        (name, *percentile_interval(own), *percentile_interval(gain))
+        for name, own, gain in zip(MODELS, draws.T, gains.T, strict=True)
     ]
     return pd.DataFrame(
         rows, columns=["model", "auc", "auc_low", "auc_high", "gain", "low", "high"]

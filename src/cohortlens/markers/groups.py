@@ -8,13 +8,11 @@ import pandas as pd
 from cohortlens.arrays import Floats, Ints
 from cohortlens.seeds import Seed
 from cohortlens.stats import contrasts, cosine
+from cohortlens.stats.intervals import RECIPROCITY
 
 LEAST_SUBJECTS = 15
 _QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 _PAIRS_DRAWN = 5000
-# Each subject also trains the forests that judge the others. The jackknife sees one direction of
-# that influence and not the other, so the true variance can be up to twice its estimate.
-_RECIPROCITY = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +99,7 @@ def compare_groups(explained: Explained, seed: Seed) -> dict[str, pd.DataFrame]:
                 }
             mean, without_each = estimates[group]
             margin = (
-                1.96 * np.sqrt(_RECIPROCITY) * np.linalg.norm(without_each - mean)
+                1.96 * np.sqrt(RECIPROCITY) * np.linalg.norm(without_each - mean)
                 if group in tested
                 else np.nan
             )
@@ -154,7 +152,7 @@ def _tests_within_predictions(
                 np.array([estimates[group][part] for group in family]) for part in range(2)
             )
             freedom = np.array([sizes[group] - 1.0 for group in family])
-            covariance = _RECIPROCITY * contrasts.jackknife_covariance(means, without_each)
+            covariance = RECIPROCITY * contrasts.jackknife_covariance(means, without_each)
             tests.append(
                 contrasts.wald_tests(
                     list(map(explained.name_of, family)), means, covariance, freedom

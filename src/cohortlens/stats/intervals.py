@@ -10,6 +10,9 @@ from cohortlens.seeds import Seed
 
 N_RESAMPLES = 1000
 Z_95 = 1.959963984540054
+# In cross-validation each subject also trains the models that judge the others. Resampling sees one
+# direction of that influence, so the variance of a null difference can be twice its estimate.
+RECIPROCITY = 2
 _CELLS_AT_ONCE = 2_000_000
 
 
