@@ -26,7 +26,11 @@ class EstimatorModel:
     def predict_proba(self, features: Any) -> Floats:
         if hasattr(self.estimator, "predict_proba"):
             return np.asarray(self.estimator.predict_proba(features), float)
-        return np.eye(len(self.estimator.classes_))[self.estimator.predict(features)]
+        return self.predict_winner(features)
+
+    def predict_winner(self, features: Any) -> Floats:
+        with config_context(assume_finite=isinstance(features, np.ndarray)):  # arrays are imputed
+            return np.eye(len(self.estimator.classes_))[self.estimator.predict(features)]
 
 
 def unseeded(estimator: Any) -> list[str]:
@@ -80,7 +84,9 @@ class Estimator(ForeignLearner):
             estimator.set_params(**dict.fromkeys(self._unseeded, state % 2**31))
         weights = {self._weight_parameter(): sample.weights} if sample.weighted else {}
         # Checking the parameters can take longer than a small fit, and once is enough.
-        with config_context(skip_parameter_validation=self._checked):
+        with config_context(
+            skip_parameter_validation=self._checked, assume_finite=not self.takes_raw_table
+        ):
             estimator.fit(sample.features, sample.labels, **weights)
         self._checked = True
         return EstimatorModel(estimator)

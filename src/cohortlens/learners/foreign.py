@@ -21,10 +21,11 @@ class CheckedModel:
     n_classes: int
     name: str
 
-    def predict_proba(self, features: Any) -> Floats:
+    def predict_proba(self, features: Any, winner_only: bool = False) -> Floats:
         probabilities = np.zeros((len(features), self.n_classes))
+        predict = getattr(self.model, "predict_winner", None) if winner_only else None
         try:
-            probabilities[:, self.held] = self.model.predict_proba(features)
+            probabilities[:, self.held] = (predict or self.model.predict_proba)(features)
         except Exception as error:
             raise FitError(f"{self.name} failed to predict: {error}") from error
         if not np.isfinite(probabilities).all():
@@ -54,18 +55,21 @@ class ForeignLearner(Learner):
         return CheckedModel(model, held, sample.n_classes, self.name)
 
     def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
-        return _OneByOne(self, sample, queries)
+        return _OneByOne(self, sample, queries, winner_only)
 
 
 @dataclass(frozen=True, eq=False)
 class _OneByOne:
-    learner: Learner
+    learner: ForeignLearner
     sample: Sample
     queries: Any
+    winner_only: bool
 
     def __call__(self, subsets: Subsets, states: Ints) -> Floats:
         # Sorted, so that a fit depends on who is in the subset and not on the order of the draw.
         samples = (self.sample.take(np.sort(rows)) for rows in subsets.parts())
         models = map(self.learner.fit, samples, states)
         with one_openmp_thread():
-            return np.stack([model.predict_proba(self.queries) for model in models])
+            return np.stack(
+                [model.predict_proba(self.queries, self.winner_only) for model in models]
+            )
