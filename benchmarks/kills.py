@@ -12,10 +12,10 @@ from harness import show
 from null_tests import CLASSES, cohort
 
 CASES = {
-    "value": ["value", "--budget", "12000"],
+    "value": ["value", "--budget", "8000"],
     "value, XGBoost": ["value", "--model", "xgboost", "--budget", "300"],
-    "select": ["select", "--quick", "--budget", "3000"],
-    "markers": ["markers", "--quick", "--budget", "60"],
+    "select": ["select", "--quick", "--budget", "1000"],
+    "markers": ["markers", "--quick", "--budget", "30"],
 }
 
 
@@ -82,7 +82,7 @@ def interrupt(folder):
 
 def main():
     rows = []
-    for seed, (case, n_kills) in enumerate(zip(CASES, (14, 4, 16, 16), strict=True)):
+    for seed, (case, n_kills) in enumerate(zip(CASES, (24, 4, 11, 11), strict=True)):
         with tempfile.TemporaryDirectory() as folder:
             rows.append(trial(case, Path(folder), n_kills, seed))
     show("kills", rows)

@@ -230,7 +230,7 @@ def tabulate(results, rows):
     )
 
 
-def main(sets=reported_sets, n_draws=12, n_valued_draws=2):
+def main(sets=reported_sets, n_draws=10, n_valued_draws=1):
     trials = Parallel(-1)(
         delayed(trial)(name, *data, condition, number, number < n_valued_draws)
         for name, data in sets().items()

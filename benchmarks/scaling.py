@@ -21,7 +21,7 @@ from cohortlens.store.checkpoint import BlockFile
 from cohortlens.valuation.game import Problem
 from cohortlens.valuation.methods import METHODS
 
-BUDGET = 30_000
+BUDGET = 20_000
 
 
 class TimedBlockFile(BlockFile):

@@ -88,7 +88,7 @@ def trial(scenario, number):
     }
 
 
-def main(n_cohorts=60):
+def main(n_cohorts=50):
     rows = []
     for scenario in SCENARIOS:
         found = pd.DataFrame(

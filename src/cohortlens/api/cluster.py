@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache, partial
-from itertools import islice
+from itertools import cycle, islice
 from typing import Any
 
 from cohortlens.errors import CohortError, Resumable
@@ -13,7 +13,7 @@ from cohortlens.execution import Block, Progress, Result, in_order, one_blas_thr
 from cohortlens.version import __version__
 
 _CONNECT_SECONDS = 5
-_MOST_BLOCKS_PER_TASK = 8
+_MOST_BLOCKS_PER_TASK = 3
 _MOST_INPUTS_HELD = 16
 
 
@@ -41,16 +41,22 @@ class DaskCluster:
     def __init__(self, client: Any) -> None:
         self._client = client
         self._sent: OrderedDict[int, tuple[Any, Any]] = OrderedDict()
-        self.n_workers = sum(client.nthreads().values())
+        self._count_workers()
+
+    def _count_workers(self) -> None:
+        threads = [
+            address for address, count in self._client.nthreads().items() for _ in range(count)
+        ]
+        self.n_workers, self._turns = len(threads), cycle(threads)
 
     def run(self, blocks: Iterable[Block]) -> Generator[Result, None, None]:
         from distributed import CancelledError, KilledWorker
 
-        self.n_workers = sum(self._client.nthreads().values())
+        self._count_workers()
         try:
             with closing(
                 in_order(
-                    self._tasks(iter(blocks)), self._submit, lambda: 3 * max(2, self.n_workers)
+                    self._tasks(iter(blocks)), self._submit, lambda: 6 * max(2, self.n_workers)
                 )
             ) as tasks:
                 for results in tasks:
@@ -66,7 +72,7 @@ class DaskCluster:
         """Start with single blocks, so that a short list still reaches every worker."""
         count = 0
         while task := list(
-            islice(blocks, min(_MOST_BLOCKS_PER_TASK, 1 + count // max(1, self.n_workers)))
+            islice(blocks, min(_MOST_BLOCKS_PER_TASK, 1 + count // max(1, 4 * self.n_workers)))
         ):
             count += 1
             yield task
@@ -74,7 +80,13 @@ class DaskCluster:
     def _submit(self, task: list[Block]) -> Any:
         calls = [(block.work, block.seed, block.arguments) for block in task]
         inputs = [self._on_cluster(block.shared) for block in task]
-        return self._client.submit(partial(_run_task, __version__, calls), *inputs, pure=False)
+        # Left to itself, Dask keeps every task on the worker that first holds its input.
+        where = (
+            {"workers": next(self._turns), "allow_other_workers": True} if self.n_workers else {}
+        )
+        return self._client.submit(
+            partial(_run_task, __version__, calls), *inputs, pure=False, **where
+        )
 
     def _on_cluster(self, shared: Any) -> Any:
         """Send an input once. As a task, and not scattered, it survives the loss of any worker."""
