@@ -51,7 +51,7 @@ def _mean_of_members(members: list[Any], rows: Any) -> Floats:
         raise ValueError(
             f"it was fitted on {members[0].n_features} features, not {numbers.shape[1]}"
         )
-    return sum(member.predict(numbers) for member in members) / len(members)
+    return np.asarray(sum(member.predict(numbers) for member in members) / len(members))
 
 
 def form_of(model: Any) -> Form | None:
