@@ -303,8 +303,10 @@ def test_tuning_folds_hold_whole_subjects():
 
 
 def test_a_subjects_risks_never_depend_on_their_own_label():
-    subjects, probabilities = np.arange(200) // 2, RNG(0).dirichlet([1, 1], 200)
+    subjects = np.arange(200) // 2
     labels = np.arange(200) % 2  # everyone has both, so swapping one subject's keeps the folds
+    # Informative, since a calibrator fitted on noise is flat and would hide a leak.
+    probabilities = 0.3 * np.eye(2)[labels] + 0.7 * RNG(0).dirichlet([1, 1], 200)
     swapped = np.where(subjects == 0, 1 - labels, labels)
     first, second = (
         with_risks(
