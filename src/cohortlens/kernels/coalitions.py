@@ -74,6 +74,18 @@ def rows_of_coalitions(
 
 
 @kernel
+def sum_by_subset(members: Ints, offsets: Ints, terms: Floats) -> Floats:
+    """Sum `terms` (n_players,) over each subset's members: (n_subsets,)."""
+    sums = np.zeros(offsets.size - 1)
+    for subset in range(sums.size):
+        total = 0.0
+        for member in members[offsets[subset] : offsets[subset + 1]]:
+            total += terms[member]
+        sums[subset] = total
+    return sums
+
+
+@kernel
 def sum_by_member(members: Ints, offsets: Ints, terms: Floats, n_players: int) -> Floats:
     """Sum both `terms` (n_subsets, 2) over the subsets that hold each player: (n_players, 2)."""
     sums = np.zeros((n_players, 2))

@@ -18,8 +18,9 @@ from cohortlens.kernels.lanes import (
     lane_at,
     largest,
     load,
-    load_tiled,
+    load_tile,
     lowest_bit,
+    repeated,
     splat,
 )
 
@@ -77,7 +78,7 @@ def cut_space(n_rows: int, n_classes: int) -> CutSpace:
 def _score(left_squares: Any, right_squares: Any, left: Any, total: Any) -> Any:
     right = total - left
     score = (left_squares * right + right_squares * left) / (left * right)
-    return if_less(left, total, score, splat(NO_CUT))
+    return if_less(left, total, score, NO_CUT)
 
 
 @inner
@@ -89,9 +90,9 @@ def _cut_by_pairs(
     for place in range((size + 3) // 4 * LANES):
         tile[place] = np.inf  # spare lanes put every row on the left, which is no cut
     for lane in range(features.size):
-        values = table.values[features[lane]]
+        column = table.values[features[lane]]
         for place in range(size):
-            tile[np.uint64(place * TILE + lane)] = values[rows[place]]
+            tile[np.uint64(place * TILE + lane)] = column[rows[place]]
     for place in range(size):
         space.weight[place] = space.count[rows[place]]
 
@@ -104,19 +105,19 @@ def _cut_by_pairs(
         for label in range(table.n_classes):
             above = zero
             for place in range(first, space.class_stop[label]):
-                weight = splat(space.weight[np.uint64(place)])
-                above = above + if_less(cut, load_tiled(tile, place * TILE), weight, zero)
+                values = repeated(load_tile(tile, place * TILE))
+                above = above + if_less(cut, values, space.weight[np.uint64(place)], 0)
             first = space.class_stop[label]
-            below = splat(space.class_count[label]) - above
+            below = space.class_count[label] - above
             left = left + below
             left_squares = left_squares + below * below
             right_squares = right_squares + above * above
-        score = _score(left_squares, right_squares, left, splat(total))
+        score = _score(left_squares, right_squares, left, total)
         best_cut = if_less(best, score, cut, best_cut)
         best = if_less(best, score, score, best)
 
     top = largest(best)
-    winners = np.int64(equal_bits(best, splat(top)))
+    winners = np.int64(equal_bits(best, top))
     lane = lowest_bit((winners | winners >> 8 | winners >> 16 | winners >> 24) & 0xFF)
     winner = lowest_bit(winners & (0x01010101 << lane))
     return top, features[lane], lane_at(best_cut, winner)
@@ -191,16 +192,16 @@ def _cut_by_ranks(
             below = rest
             if label < table.n_classes - 1:
                 below = load(space.below, (label + 1) * space.present.size + offset)
-            above = splat(space.class_count[label]) - below
+            above = space.class_count[label] - below
             rest = rest - below
             left_squares = left_squares + below * below
             right_squares = right_squares + above * above
-        score = _score(left_squares, right_squares, left, splat(total))
+        score = _score(left_squares, right_squares, left, total)
         best_rank = if_less(best, score, load(space.present, offset), best_rank)
         best = if_less(best, score, score, best)
 
     top = largest(best)
-    rank = lane_at(best_rank, lowest_bit(equal_bits(best, splat(top))))
+    rank = lane_at(best_rank, lowest_bit(equal_bits(best, top)))
     return top, feature, table.levels[feature, np.int64(rank)]
 
 

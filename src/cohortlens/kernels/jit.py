@@ -1,16 +1,22 @@
-"""The package's two Numba decorators."""
+"""The package's Numba decorators."""
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Numba checks only a kernel's own file, and would go on running old code after a callee changed.
+_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
-def kernel(function: Function, **options: Any) -> Function:
+
+def kernel(function: Function) -> Function:
     """Compile an entry point lazily, cache it on disk and release the GIL while it runs."""
-    options |= {"nogil": True, "error_model": "numpy"}
+    function.__qualname__ += f"_{_SOURCES:08x}"  # which names the cache's files
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no writable cache folder, as in a read-only install on a cluster
@@ -24,5 +30,5 @@ def inner(function: Function, **options: Any) -> Function:
 
 
 def inner_sum(function: Function) -> Function:
-    """Like `inner`, for loops over finite numbers whose sums may be reordered to vectorise."""
-    return inner(function, fastmath={"reassoc", "contract"})
+    """Like `inner`, for sums of products, which may then be fused."""
+    return inner(function, fastmath={"contract"})

@@ -1,8 +1,10 @@
-"""A vector of 32 float32 lanes for Numba code.
+"""Vectors of float32 lanes for Numba code.
 
-LLVM's own vectoriser gives up on loops as short as a tree's nodes. These operations state the
-vectors outright, and LLVM lowers them to whatever registers the processor has.
-Offsets are not checked: buffers need `LANES` spare elements at their end.
+LLVM's own vectoriser gives up on loops as short as a tree's nodes or a table's rows. These
+operations state the vectors outright, and LLVM lowers them to the registers that the processor
+has. A plain number beside a vector stands for itself in every lane.
+
+Offsets are not checked: buffers need a whole vector's room after the last offset.
 """
 
 import operator
@@ -12,31 +14,49 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 32
 TILE = 8
 
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_INT = ir.IntType(32)
-_lanes = type("LanesType", (types.Type,), {})("cohortlens.lanes")
-register_model(type(_lanes))(
-    lambda manager, numba_type: models.PrimitiveModel(manager, numba_type, _VECTOR)
-)
+_INT, _FLOAT = ir.IntType(32), ir.FloatType()
 
 
-def _operation(result: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Turn `emit(context, builder, types, *values)` into a function callable from kernels."""
+class _Vector(types.Type):
+    def __init__(self, count: int) -> None:
+        super().__init__(f"cohortlens.lanes{count}")
+        self.count = count
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        super().__init__(manager, kind, ir.VectorType(_FLOAT, kind.count))
+
+
+def _vector_among(kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, _Vector)), None)
+
+
+def _operation(result: Any = None) -> Callable[[Callable[..., Any]], Any]:
+    """Turn `emit(context, builder, types, *values)` into a function callable from kernels.
+
+    Without a `result` type, it returns the kind of vector that it was given.
+    """
 
     def wrap(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             return emit(context, builder, signature.args, *values)
 
+        def typed(*kinds: Any) -> Any:
+            return (result or _vector_among(kinds))(*kinds), generate
+
         # Numba reads the number of arguments from the typing function's own signature.
         typing_by_count: dict[int, Callable[..., Any]] = {
-            1: lambda _, a: (result(a), generate),
-            2: lambda _, a, b: (result(a, b), generate),
-            4: lambda _, a, b, c, d: (result(a, b, c, d), generate),
+            1: lambda _, a: typed(a),
+            2: lambda _, a, b: typed(a, b),
+            3: lambda _, a, b, c: typed(a, b, c),
+            4: lambda _, a, b, c, d: typed(a, b, c, d),
         }
         typing = typing_by_count[emit.__code__.co_argcount - 3]
         typing.__name__ = emit.__name__
@@ -45,60 +65,101 @@ def _operation(result: Any) -> Callable[[Callable[..., Any]], Any]:
     return wrap
 
 
-def _read(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, count: int) -> Any:
-    """Read `count` float32 or int32 elements and repeat them across the lanes."""
-    data = context.make_array(array_type)(context, builder, array).data
-    chunk = ir.VectorType(context.get_data_type(array_type.dtype), count)
-    vector = builder.load(builder.bitcast(builder.gep(data, [offset]), chunk.as_pointer()), align=4)
-    if isinstance(array_type.dtype, types.Integer):
-        vector = builder.sitofp(vector, ir.VectorType(ir.FloatType(), count))
-    return _repeat(builder, vector, count)
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, count: int) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    chunk = ir.VectorType(context.get_data_type(kind.dtype), count)
+    return builder.bitcast(builder.gep(data, [offset]), chunk.as_pointer())
+
+
+def _read(context: Any, builder: Any, kind: Any, array: Any, offset: Any, count: int) -> Any:
+    """Read `count` float32 or int32 elements."""
+    vector = builder.load(_address(context, builder, kind, array, offset, count), align=4)
+    if isinstance(kind.dtype, types.Integer):
+        return builder.sitofp(vector, ir.VectorType(_FLOAT, count))
+    return vector
 
 
 def _repeat(builder: Any, vector: Any, count: int) -> Any:
-    pattern = ir.Constant(ir.VectorType(_INT, LANES), [lane % count for lane in range(LANES)])
-    return builder.shuffle_vector(vector, vector, pattern)
+    lanes = [lane % vector.type.count for lane in range(count)]
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, count)(lanes))
 
 
-@_operation(_lanes)
+def _spread(context: Any, builder: Any, kind: Any, value: Any, count: int) -> Any:
+    if isinstance(kind, _Vector):
+        return value
+    single = context.cast(builder, value, kind, types.float32)
+    vector = builder.insert_element(ir.VectorType(_FLOAT, 1)(None), single, _INT(0))
+    return _repeat(builder, vector, count)
+
+
+def _all_spread(context: Any, builder: Any, kinds: Any, *values: Any) -> list[Any]:
+    count = _vector_among(kinds).count
+    return [_spread(context, builder, *pair, count) for pair in zip(kinds, values, strict=True)]
+
+
+def _reduce(builder: Any, name: str, *values: Any, fastmath: str) -> Any:
+    signature = ir.FunctionType(_FLOAT, [value.type for value in values])
+    name = f"llvm.vector.reduce.{name}.v{values[-1].type.count}f32"
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, values, fastmath=(fastmath,))
+
+
+@_operation(_Vector(LANES))
 def load(context: Any, builder: Any, kinds: Any, array: Any, offset: Any) -> Any:
     """Read `LANES` consecutive elements."""
     return _read(context, builder, kinds[0], array, offset, LANES)
 
 
-@_operation(_lanes)
-def load_tiled(context: Any, builder: Any, kinds: Any, array: Any, offset: Any) -> Any:
-    """Read `TILE` consecutive elements and repeat them."""
+@_operation(_Vector(TILE))
+def load_tile(context: Any, builder: Any, kinds: Any, array: Any, offset: Any) -> Any:
+    """Read `TILE` consecutive elements."""
     return _read(context, builder, kinds[0], array, offset, TILE)
 
 
-@_operation(_lanes)
+@_operation(_Vector(LANES))
+def repeated(_: Any, builder: Any, __: Any, tile: Any) -> Any:
+    """Repeat a tile across `LANES` lanes."""
+    return _repeat(builder, tile, LANES)
+
+
+@_operation(_Vector(LANES))
 def splat(context: Any, builder: Any, kinds: Any, number: Any) -> Any:
-    """Put one number in every lane."""
-    single = context.cast(builder, number, kinds[0], types.float32)
-    return _repeat(builder, builder.insert_element(_VECTOR(None), single, _INT(0)), 1)
+    """Put one number in `LANES` lanes."""
+    return _spread(context, builder, kinds[0], number, LANES)
 
 
-@_operation(_lanes)
-def if_less(_: Any, builder: Any, __: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """Lane by lane, `then if a < b else otherwise`."""
-    return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+@_operation(types.none)
+def store(context: Any, builder: Any, kinds: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write a vector to consecutive float32 elements."""
+    address = _address(context, builder, kinds[0], array, offset, kinds[2].count)
+    builder.store(vector, address, align=4)
+    return context.get_dummy_value()
+
+
+@_operation()
+def if_less(context: Any, builder: Any, kinds: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    """Lane by lane, `yes if a < b else no`."""
+    a, b, yes, no = _all_spread(context, builder, kinds, a, b, yes, no)
+    return builder.select(builder.fcmp_ordered("<", a, b), yes, no)
 
 
 @_operation(types.float32)
 def largest(_: Any, builder: Any, __: Any, vector: Any) -> Any:
     """Return the largest lane; none may be NaN."""
-    signature = ir.FunctionType(ir.FloatType(), [_VECTOR])
-    name = f"llvm.vector.reduce.fmax.v{LANES}f32"
-    reduce = cgutils.get_or_insert_function(builder.module, signature, name)
-    return builder.call(reduce, [vector], fastmath=("nnan",))
+    return _reduce(builder, "fmax", vector, fastmath="nnan")
+
+
+@_operation(types.float32)
+def lane_sum(_: Any, builder: Any, __: Any, vector: Any) -> Any:
+    """Return the sum of the lanes."""
+    return _reduce(builder, "fadd", _FLOAT(-0.0), vector, fastmath="reassoc")
 
 
 @_operation(types.uint64)
-def equal_bits(_: Any, builder: Any, __: Any, a: Any, b: Any) -> Any:
+def equal_bits(context: Any, builder: Any, kinds: Any, a: Any, b: Any) -> Any:
     """Return an integer with a bit set for each lane in which `a == b`."""
-    bits = builder.bitcast(builder.fcmp_ordered("==", a, b), ir.IntType(LANES))
-    return builder.zext(bits, ir.IntType(64))
+    same = builder.fcmp_ordered("==", *_all_spread(context, builder, kinds, a, b))
+    return builder.zext(builder.bitcast(same, ir.IntType(same.type.count)), ir.IntType(64))
 
 
 @_operation(types.float32)
@@ -120,11 +181,18 @@ def count_bits(_: Any, builder: Any, __: Any, word: Any) -> Any:
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
-    def emit(_: Any, builder: Any, __: Any, a: Any, b: Any) -> Any:
-        return getattr(builder, instruction)(a, b)
+    """Give vectors an arithmetic operator. Lowering it in place compiles faster than a call."""
 
-    apply = _operation(_lanes)(emit)
-    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _lanes else None)
+    @type_callable(symbol)
+    def result_of(_: Any) -> Any:
+        return lambda a, b: _vector_among((a, b))
+
+    @lower_builtin(symbol, _Vector, _Vector)
+    @lower_builtin(symbol, _Vector, types.Number)
+    @lower_builtin(symbol, types.Number, _Vector)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = _all_spread(context, builder, signature.args, *values)
+        return getattr(builder, instruction)(*operands)
 
 
 _define(operator.add, "fadd")

@@ -8,24 +8,25 @@ from cohortlens.kernels.jit import kernel
 
 @kernel
 def confusion(probabilities: Floats, labels: Ints, weights: Floats) -> Floats:
-    """Return weighted counts (n_sets, n_weightings, true class, predicted class).
+    """Return weighted counts (n_sets, n_weightings, true class * n_classes + predicted class).
 
     `probabilities` is (n_sets, n_rows, n_classes), `weights` is (n_weightings, n_rows).
-    The first class wins a tie.
+    There are two classes or more, and the first wins a tie.
     """
     n_sets, n_rows, n_classes = probabilities.shape
-    counts = np.zeros((n_sets, weights.shape[0], n_classes, n_classes))
-    predicted = np.empty(n_rows, np.uint32)
+    counts = np.zeros((n_sets, weights.shape[0], n_classes * n_classes))
+    cells = np.zeros(n_rows, np.uint64)
     for which in range(n_sets):
         for row in range(n_rows):
-            best, top = 0, probabilities[which, row, 0]
-            for label in range(1, n_classes):
-                best = max(best, label * (probabilities[which, row, label] > top))
-                top = max(top, probabilities[which, row, label])
-            predicted[row] = best
+            chances = probabilities[which, row]
+            best, top = np.int64(chances[1] > chances[0]), max(chances[0], chances[1])
+            for label in range(2, n_classes):
+                best, top = max(best, label * (chances[label] > top)), max(top, chances[label])
+            cells[row] = labels[row] * n_classes + best
         for weighting in range(weights.shape[0]):
+            table, own = counts[which, weighting], weights[weighting]
             for row in range(n_rows):
-                counts[which, weighting, labels[row], predicted[row]] += weights[weighting, row]
+                table[cells[row]] += own[row]
     return counts
 
 

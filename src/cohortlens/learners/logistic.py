@@ -1,18 +1,18 @@
 """liblinear's logistic regression: L2, C = 1, intercept penalised, one class against the rest."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, log_expit, softmax
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.errors import FitError
+from cohortlens.kernels.lanes import TILE
 from cohortlens.kernels.logistic import MAX_STEPS, Design, fit_subsets
 from cohortlens.learners.base import Learner, Refitter, Sample, Subsets
 
-_TOLERANCE = 1e-12
-_WINNER_TOLERANCE = 1e-5  # log-odds to about 0.001, which rarely changes a predicted class
+_WINNER_TOLERANCE = 4e-6  # log-odds to about 0.01, which changes about one prediction in 1,000
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,37 +37,40 @@ class Logistic(Learner):
 
     def fit(self, sample: Sample, state: int) -> LogisticModel:
         solved = [_solve_whole(sample, label) for label in _modelled(sample.n_classes)]
-        return LogisticModel(np.stack([axes @ design.start for design, axes in solved], axis=1))
+        return LogisticModel(np.stack([whole.coefficients for whole in solved], axis=1))
 
     def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
         return _LogisticRefitter(sample, queries, winner_only)
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
-        return 4e-6 + (n_features + 16) * (2e-9 * n_rows + 2e-10 * n_queries)
+        # Larger subsets start nearer to their solution, and take fewer steps.
+        steps = 5 + 25 / (1 + n_rows / (3 * n_features))
+        return 1e-6 + 1.2e-8 * n_queries + steps * (n_rows + 8) * (n_features + 24) * 6e-11
 
 
 class _LogisticRefitter:
     def __init__(self, sample: Sample, queries: Any, winner_only: bool) -> None:
         self._labels, self._n_classes = sample.labels, sample.n_classes
         self._winner_only = winner_only
-        tolerance = _WINNER_TOLERANCE if winner_only else _TOLERANCE
+        tolerance = _WINNER_TOLERANCE if winner_only else 0.0
         solved = [_solve_whole(sample, label) for label in _modelled(sample.n_classes)]
-        self._parts = [
-            (design._replace(tolerance=tolerance), (_with_intercept(queries) @ axes).T)
-            for design, axes in solved
-        ]
+        self._designs = [whole.design._replace(tolerance=tolerance) for whole in solved]
+        turned = [(_with_intercept(queries) @ whole.axes).T for whole in solved]
+        self._queries = np.array(turned, np.float32, order="C")
 
     def __call__(self, subsets: Subsets, states: Ints) -> Floats:
-        margins = np.stack([_solve(design, subsets) @ rows for design, rows in self._parts], axis=2)
+        margins = np.zeros((len(states), self._queries.shape[2], self._n_classes))
+        parts = zip(_modelled(self._n_classes), self._designs, self._queries, strict=True)
+        for label, design, queries in parts:
+            margins[..., label] = _solve(design, subsets) @ queries
         if self._n_classes == 2:
-            if self._winner_only:
-                return np.concatenate([-margins, margins], axis=2)
-            return _probabilities(margins)
+            return margins if self._winner_only else _probabilities(margins[..., 1:])
         # Like liblinear, give no probability to a class that the subset does not hold.
-        subset_of = np.repeat(np.arange(len(states)), np.diff(subsets.offsets))
-        held = np.zeros((len(states), 1, self._n_classes), bool)
-        held[subset_of, 0, self._labels[subsets.members]] = True
-        return _probabilities(np.where(held, margins, -np.inf))
+        bits = (1 << self._labels)[subsets.members]
+        held = np.bitwise_or.reduceat(bits, subsets.offsets[:-1])
+        subset, absent = np.nonzero(~held[:, None] >> np.arange(self._n_classes) & 1)
+        margins[subset, :, absent] = -np.inf
+        return margins if self._winner_only else _probabilities(margins)
 
 
 def _modelled(n_classes: int) -> range:
@@ -80,9 +83,9 @@ def _with_intercept(features: Any) -> Floats:
 
 def _probabilities(margins: Floats) -> Floats:
     if margins.shape[-1] == 1:
-        margins = np.concatenate([-margins, margins], axis=-1)
-    chances: Floats = expit(np.where(np.isinf(margins), margins, np.maximum(margins, -700)))
-    return chances / chances.sum(axis=-1, keepdims=True)
+        positive = expit(margins)
+        return np.concatenate([1 - positive, positive], axis=-1)
+    return np.asarray(softmax(log_expit(margins), axis=-1))
 
 
 def _solve(design: Design, subsets: Subsets) -> Floats:
@@ -95,23 +98,35 @@ def _solve(design: Design, subsets: Subsets) -> Floats:
     return coefficients
 
 
-def _solve_whole(sample: Sample, label: int) -> tuple[Design, Floats]:
-    """Fit all rows. Return the design in the axes of that fit's Hessian, and those axes."""
+class _Solution(NamedTuple):
+    coefficients: Floats
+    axes: Floats  # of the Hessian there, as columns
+    design: Design  # in those axes
+
+
+def _solve_whole(sample: Sample, label: int) -> _Solution:
+    """Fit all rows, for one class against the rest."""
     rows = _with_intercept(sample.features) * np.where(sample.labels == label, 1, -1)[:, None]
-    everyone = Subsets.of([np.arange(len(rows))])
+    # The solution lies in the span of the rows, which is the smaller space in a wide table.
+    span = np.linalg.qr(rows.T)[0] if rows.shape[1] > len(rows) else None
+    rows = rows if span is None else rows @ span
+    rough = _aligned(rows, sample.weights, np.zeros(rows.shape[1]))
+    found = rough.axes @ _solve(rough.design, Subsets.of([np.arange(len(rows))]))[0]
+    _, axes, design = _aligned(rows, sample.weights, found)
+    # One Newton step takes the kernel's single precision to double.
+    gradient = found - (sample.weights * expit(-rows @ found)) @ rows
+    found -= axes @ (gradient @ axes / (1 + design.curvature))
+    if span is None:
+        return _Solution(found, axes, design)
+    return _Solution(span @ found, span @ axes, design)
 
-    def aligned(coefficients: Floats) -> tuple[Design, Floats]:
-        chance = expit(rows @ coefficients)
-        bent = rows * np.sqrt(sample.weights * chance * (1 - chance))[:, None]
-        if rows.shape[1] > len(rows):  # solutions lie in the span of the rows
-            span = np.linalg.qr(rows.T)[0]
-            curvature, turn = np.linalg.eigh((bent @ span).T @ (bent @ span))
-            axes = span @ turn
-        else:
-            curvature, axes = np.linalg.eigh(bent.T @ bent)
-        spare = -len(curvature) % 4
-        axes, curvature = np.pad(axes, ((0, 0), (0, spare))), np.pad(curvature.clip(0), (0, spare))
-        return Design(rows @ axes, sample.weights, curvature, coefficients @ axes, _TOLERANCE), axes
 
-    design, axes = aligned(np.zeros(rows.shape[1]))
-    return aligned(axes @ _solve(design, everyone)[0])
+def _aligned(rows: Floats, weights: Floats, coefficients: Floats) -> _Solution:
+    chance = expit(rows @ coefficients)
+    bent = rows * np.sqrt(weights * chance * (1 - chance))[:, None]
+    curvature, axes = np.linalg.eigh(bent.T @ bent)
+    spare = (0, -len(curvature) % TILE)
+    axes, curvature = np.pad(axes, ((0, 0), spare)), np.pad(curvature.clip(0), spare)
+    arrays = ((rows @ axes).ravel(), weights, curvature, coefficients @ axes)
+    single: list[Any] = [array.astype(np.float32) for array in arrays]
+    return _Solution(coefficients, axes, Design(*single, 0.0))

@@ -26,9 +26,9 @@ def ratio(numerator: Floats, denominator: Floats) -> Floats:
 
 def counts(probabilities: Floats, labels: Ints, weights: Floats) -> Floats:
     """Return confusion matrices (n_sets, n_weightings, true, predicted)."""
-    return confusion(
-        np.ascontiguousarray(probabilities), labels.astype(np.int64), np.array(weights, float)
-    )
+    probabilities, n_classes = np.ascontiguousarray(probabilities), probabilities.shape[-1]
+    cells = confusion(probabilities, labels.astype(np.int64), np.array(weights, float))
+    return cells.reshape(*cells.shape[:2], n_classes, n_classes)
 
 
 def _hits(table: Floats) -> Floats:
