@@ -1,7 +1,11 @@
 """What the product accepts, and the checks that every way in shares."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from cohortlens.errors import CohortError, listing
 
@@ -33,11 +37,13 @@ def check_classes(classes: list[str], source: str) -> None:
 
 def check_finite(features: pd.DataFrame) -> None:
     numbers = features.select_dtypes("floating")
-    beyond = np.abs(numbers.to_numpy(float, na_value=np.nan)) > LARGEST_NUMBER
-    if beyond.any():
+    check_numbers(numbers.to_numpy(float, na_value=np.nan), numbers.columns)
+
+
+def check_numbers(numbers: NDArray[Any], names: Sequence[Any]) -> None:
+    if (beyond := np.abs(numbers) > LARGEST_NUMBER).any():
         row, column = np.argwhere(beyond)[0]
         raise CohortError(
-            f"Feature {numbers.columns[column]!r} holds an infinite or absurdly large value "
-            f"({numbers.iat[row, column]}, first in data row {row + 1}). Correct it or leave it "
-            "blank."
+            f"Feature {names[column]!r} holds an infinite or absurdly large value "
+            f"({numbers[row, column]}, first in data row {row + 1}). Correct it or leave it blank."
         )

@@ -86,8 +86,10 @@ def explain(model: Any, X: Any, background: Any, seed: int = 0, n_jobs: int = -1
         except NotFittedError as error:
             raise CohortError(f"{type(model).__name__} is not fitted yet.") from error
     known = getattr(model, "feature_names_in_", getattr(model, "feature_names", None))
-    names = list(as_table(X)) if known is None else list(map(str, known))
-    rows, reference = aligned(X, names, "X"), aligned(background, names, "background")
+    rows, reference = as_table(X), as_table(background, "background")
+    names = rows.columns.tolist() if known is None else list(map(str, known))
+    rows = aligned(rows, names, "X", isinstance(X, pd.DataFrame))
+    reference = aligned(reference, names, "background", isinstance(background, pd.DataFrame))
     if (expected := getattr(model, "n_features_in_", len(names))) != len(names):
         raise CohortError(f"X has {len(names)} features, but the model was fitted on {expected}.")
     as_frames = known is not None or (

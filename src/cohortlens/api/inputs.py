@@ -9,40 +9,45 @@ from cohortlens.arrays import Array
 from cohortlens.cohort.source import identity
 from cohortlens.errors import CohortError, listing
 from cohortlens.learners.dataset import Dataset
-from cohortlens.limits import check_classes, check_finite, check_shape
+from cohortlens.limits import check_classes, check_finite, check_numbers, check_shape
 
 
 def as_table(X: Any, name: str = "X") -> pd.DataFrame:
     """Return features as a DataFrame with unique text column names."""
-    if not isinstance(X, pd.DataFrame):
-        array = np.asarray(X, object if isinstance(X, list) else None)
-        if array.ndim != 2:
-            raise CohortError(
-                f"{name} must be a dense table of rows and features; its shape is {array.shape}."
-            )
-        X = pd.DataFrame(array)
-    table: pd.DataFrame = X.rename(columns=str).infer_objects()
-    if table.empty:
-        raise CohortError(f"{name} has no rows or no features; its shape is {table.shape}.")
+    cells = (
+        X if isinstance(X, pd.DataFrame) else np.asarray(X, object if isinstance(X, list) else None)
+    )
+    if cells.ndim != 2:
+        raise CohortError(
+            f"{name} must be a dense table of rows and features; its shape is {cells.shape}."
+        )
+    if cells.size == 0:
+        raise CohortError(f"{name} has no rows or no features; its shape is {cells.shape}.")
+    check_shape(len(cells), cells.shape[1], name)
+    if isinstance(cells, np.ndarray) and cells.dtype.kind == "f":  # pandas would take far longer
+        check_numbers(cells, names := list(map(str, range(cells.shape[1]))))
+        return pd.DataFrame(cells, columns=pd.Index(names, object))
+    table = pd.DataFrame(cells).rename(columns=str).infer_objects()
     if table.columns.has_duplicates:
         raise CohortError(
             f"{name} repeats the column {listing(table.columns[table.columns.duplicated()])}."
         )
-    check_shape(len(table), table.shape[1], name)
     check_finite(table)
     return table
 
 
-def aligned(X: Any, names: list[str], name: str) -> pd.DataFrame:
-    """Return `X` with these columns: matched by name for a DataFrame, by position for an array."""
-    table = as_table(X, name)
-    unnamed = names == [str(place) for place in range(len(names))] and set(table) != set(names)
-    if isinstance(X, pd.DataFrame) and not unnamed:
+def aligned(table: pd.DataFrame, names: list[str], name: str, by_name: bool) -> pd.DataFrame:
+    """Return `table` with these columns, matched `by_name` if both sides have names."""
+    own = table.columns.tolist()
+    if own == names:
+        return table
+    unnamed = names == [str(place) for place in range(len(names))] and set(own) != set(names)
+    if by_name and not unnamed:
         if missing := [column for column in names if column not in table]:
             raise CohortError(f"{name} lacks the feature {listing(missing)}.")
         return table[names]
-    if table.shape[1] != len(names):
-        raise CohortError(f"{name} has {table.shape[1]} features, but {len(names)} are expected.")
+    if len(own) != len(names):
+        raise CohortError(f"{name} has {len(own)} features, but {len(names)} are expected.")
     return table.set_axis(names, axis=1)
 
 
@@ -78,7 +83,8 @@ def validation_data(
     """Check `(X, y)` or `(X, y, groups)` against the training data."""
     if not isinstance(valid, tuple | list) or len(valid) not in (2, 3):
         raise CohortError("valid must be (X_valid, y_valid) or (X_valid, y_valid, groups_valid).")
-    table = aligned(valid[0], list(train.features), "X_valid")
+    table, has_names = as_table(valid[0], "X_valid"), isinstance(valid[0], pd.DataFrame)
+    table = aligned(table, list(train.features), "X_valid", has_names)
     given = _as_column(valid[1], len(table), "y_valid")
     labels = pd.Index(classes).get_indexer(pd.Index(given))
     if (labels < 0).any():
@@ -112,8 +118,8 @@ def refuse_copied_rows(train: pd.DataFrame, valid: pd.DataFrame, role: str) -> N
     """Without identifiers, a shared subject shows as a named index entry, or as a copied row."""
     if train.index.name is not None and train.index.name == valid.index.name:
         refuse_shared_subjects(list(map(str, train.index)), list(map(str, valid.index)), role)
-    known, rows = (pd.util.hash_pandas_object(table, index=False) for table in (train, valid))
-    copied = rows.isin(known).to_numpy()
+    known, rows = _row_hashes(train), _row_hashes(valid)
+    copied = rows.isin(known)
     # Coarse features repeat by chance, and then they repeat within each set too.
     if (
         copied.any()
@@ -127,6 +133,12 @@ def refuse_copied_rows(train: pd.DataFrame, valid: pd.DataFrame, role: str) -> N
             "so the two share subjects, which would bias their values. Split by subject, "
             "or name the subjects of both sets if these are different people."
         )
+
+
+def _row_hashes(table: pd.DataFrame) -> pd.Index:
+    if all(kind.kind in "fiub" for kind in table.dtypes.tolist()):  # pandas goes column by column
+        return pd.Index([hash(row.tobytes()) for row in table.to_numpy(float, na_value=np.nan)])
+    return pd.Index(pd.util.hash_pandas_object(table, index=False))
 
 
 def _all_distinct(table: pd.DataFrame) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from cohortlens.arrays import Floats, Ints
 from cohortlens.errors import CohortError, FitError
 from cohortlens.execution import Block, Executor, Result
-from cohortlens.explaining.estimated import kernel_shap
+from cohortlens.explaining.estimated import kernel_shap, stacked
 from cohortlens.explaining.forms import (
     LOG_ODDS,
     PREDICTION,
@@ -28,7 +29,9 @@ from cohortlens.learners.logistic import LogisticModel
 from cohortlens.learners.predictor import Predictor
 from cohortlens.seeds import Seed
 
-_ROWS_PER_BLOCK = 512
+Explainer = Callable[[Any, Seed], Floats]
+
+_ROWS_PER_BLOCK, _ROWS_PER_ESTIMATE = 512, 4
 # The paper's setting. Each sample runs the model on every background row, so those are few.
 KERNEL_SAMPLES, KERNEL_BACKGROUND = 3000, 20
 
@@ -80,16 +83,48 @@ def _own_output(model: Any) -> tuple[Callable[[Any], Floats], str]:
     raise CohortError(f"{type(model).__name__} is not a model: it has no predict method.")
 
 
-def _exact_block(shared: tuple[Form, Floats, Floats, Ints], seed: Seed, rows: slice) -> Result:
-    form, all_rows, background, player_of = shared
-    return {"values": form.shap(all_rows[rows], background, player_of)}
+def _explain_block(shared: tuple[Explainer, Any], seed: Seed, chosen: slice) -> Result:
+    explain, rows = shared
+    return {"values": explain(rows[chosen], seed)}
 
 
-def _estimated_block(
-    shared: tuple[Any, Any, Any, Ints, int | None], seed: Seed, rows: slice
-) -> Result:
-    output, all_rows, *rest = shared
-    return {"values": kernel_shap(output, all_rows[rows], *rest, seed)}  # type: ignore[call-arg,arg-type]
+def _in_blocks(
+    explain: Explainer,
+    rows: Any,
+    step: int,
+    seed: Seed,
+    executor: Executor,
+    holds_gil: bool = False,
+) -> Floats:
+    if len(rows) <= step and not holds_gil:  # a worker would only add its own delay
+        return explain(rows, seed)
+    shared = (explain, rows)
+    blocks = [
+        Block(_explain_block, shared, seed / start, (slice(start, start + step),))
+        for start in range(0, len(rows), step)
+    ]
+    return np.concatenate([result["values"] for result in executor.run_all(blocks, holds_gil)])
+
+
+def _exactly(form: Form, background: Floats, player_of: Ints, rows: Floats, _: Seed) -> Floats:
+    return form.shap(rows, background, player_of)
+
+
+def _numbers(table: Any) -> Floats:
+    if isinstance(table, np.ndarray) and table.dtype.kind == "f":
+        return table
+    return pd.DataFrame(table).to_numpy(float, na_value=np.nan)
+
+
+def _require_additive(attribution: Attribution, actual: Floats, scale: float) -> None:
+    total = attribution.base_values + attribution.values.sum(axis=1)
+    gap = np.abs(total - actual)
+    if not gap.max() <= 1e-4 * max(1.0, scale):  # XGBoost sums in float32
+        worst = np.unravel_index(gap.argmax(), gap.shape)
+        raise FitError(
+            f"The explanation of row {worst[0]} sums to {total[worst]:.6g}, but the model gives "
+            f"{actual[worst]:.6g}. The model may not be deterministic, or may change its inputs."
+        )
 
 
 def attribute(
@@ -105,42 +140,23 @@ def attribute(
     form = None if kernel_samples else exact_form(model)
     output, units = (form.output, form.units) if form else _own_output(model)
     player_of = np.arange(rows.shape[1]) if player_of is None else player_of
-    try:
-        # The model checks the rows here, before any kernel reads them.
-        actual, reference = (
-            np.asarray(output(table), float).reshape(len(table), -1) for table in (rows, background)
-        )
+    both, n_rows = stacked(rows, background), len(rows)
+    try:  # the model checks the rows here, before any kernel reads them
+        outputs = np.asarray(output(both), float).reshape(len(both), -1)
     except (ValueError, TypeError) as error:
         raise FitError(f"The model cannot predict these rows: {error}") from error
-    shared: tuple[Any, ...] = (output, rows, background, player_of, kernel_samples)
-    work, step = _estimated_block, 4
-    if form:
-        numbers = (
-            pd.DataFrame(table).to_numpy(float, na_value=np.nan) for table in (rows, background)
-        )
-        work, shared = _exact_block, (form, *numbers, player_of)  # type: ignore[assignment]
-        step = -(-len(rows) // -(-len(rows) // max(_ROWS_PER_BLOCK, len(background) // 2)))
-    blocks = [
-        Block(work, shared, seed / start, (slice(start, start + step),))
-        for start in range(0, len(rows), step)
-    ]
-    values = np.concatenate(
-        [result["values"] for result in executor.run_all(blocks, holds_gil=form is None)]
-    )
 
-    base = reference.mean(axis=0)
-    gap = np.abs(base + values.sum(axis=1) - actual)
-    if not gap.max() <= 1e-4 * max(
-        1.0, np.abs(actual).max(), np.abs(reference).max()
-    ):  # XGBoost sums in float32
-        row, column = np.unravel_index(gap.argmax(), gap.shape)
-        raise FitError(
-            f"The explanation of row {row} sums to "
-            f"{base[column] + values[row, :, column].sum():.6g}, but the model gives "
-            f"{actual[row, column]:.6g}. The model may not be deterministic, or may change its "
-            "inputs."
-        )
-    return Attribution(values, base, units, form is not None)
+    if form:
+        explain = partial(_exactly, form, _numbers(background), player_of)
+        # Each block pays again for the background and for the leaves' tables.
+        n_blocks = ceil(n_rows / max(_ROWS_PER_BLOCK, len(background) // 2))
+        values = _in_blocks(explain, _numbers(rows), ceil(n_rows / n_blocks), seed, executor)
+    else:
+        estimate = partial(kernel_shap, output, background, player_of, kernel_samples)
+        values = _in_blocks(estimate, rows, _ROWS_PER_ESTIMATE, seed, executor, holds_gil=True)
+    attribution = Attribution(values, outputs[n_rows:].mean(axis=0), units, form is not None)
+    _require_additive(attribution, outputs[:n_rows], np.abs(outputs).max())
+    return attribution
 
 
 def explain_predictor(
@@ -179,7 +195,6 @@ def shap_table(
     table = keys.loc[keys.index.repeat(n_classes)].reset_index(drop=True)
     table["class"] = pd.array(np.tile(classes, n_rows), "str")
     table["base_value"] = np.broadcast_to(attribution.base_values, (n_rows, n_classes)).ravel()
-    values = (
-        attribution.values.transpose(0, 2, 1).reshape(-1, n_features) + 0.0
-    )  # no negative zeros
+    values = attribution.values.transpose(0, 2, 1).reshape(-1, n_features)
+    values = values + 0.0  # no negative zeros
     return pd.concat([table, pd.DataFrame(values, columns=features)], axis=1)

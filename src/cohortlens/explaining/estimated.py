@@ -13,36 +13,37 @@ from cohortlens.seeds import Seed
 _GLOBAL_GENERATOR = threading.Lock()
 
 
+def stacked(rows: Any, background: Any) -> Any:
+    """Put two arrays, or two DataFrames, one above the other."""
+    if isinstance(rows, pd.DataFrame):
+        return pd.concat([rows, background], ignore_index=True)
+    return np.concatenate([rows, background])
+
+
 def kernel_shap(
     output: Callable[[Any], Floats],
-    rows: Any,
     background: Any,
     player_of: Ints,
     n_samples: int | None,
+    rows: Any,
     seed: Seed,
 ) -> Floats:
     """Return values (n_rows, n_players, n_outputs), with every feature kept."""
     import shap
 
     # shap mixes row numbers instead of cells, so that text and grouped columns work as well.
-    is_frame = isinstance(rows, pd.DataFrame)
-    pool: Any = (
-        pd.concat([rows, background], ignore_index=True)
-        if is_frame
-        else np.concatenate([rows, background])
-    )
+    pool = stacked(rows, background)
 
     def mixed_output(numbers: Floats) -> Floats:
         sources = numbers.astype(np.int32)[:, player_of]
-        if is_frame:
+        if isinstance(pool, pd.DataFrame):
+            columns = zip(pool.items(), sources.T, strict=True)
             mixed = pd.DataFrame(
-                {
-                    name: column.array.take(sources[:, place])
-                    for place, (name, column) in enumerate(pool.items())
-                }
+                {name: cells.array.take(taken) for (name, cells), taken in columns}
             )
-            return np.reshape(output(mixed), (len(sources), -1))
-        return np.reshape(output(np.take_along_axis(pool, sources, axis=0)), (len(sources), -1))
+        else:
+            mixed = np.take_along_axis(pool, sources, axis=0)
+        return np.reshape(output(mixed), (len(sources), -1))
 
     numbers = np.repeat(np.arange(len(pool), dtype=float)[:, None], player_of.max() + 1, axis=1)
     with _GLOBAL_GENERATOR:  # shap draws from NumPy's global state, which belongs to the user

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.errors import CohortError
-from cohortlens.kernels.tree_shap import add_tree_shap, deepest_path
+from cohortlens.kernels.tree_shap import add_tree_shap, deepest_path, walk_for
 from cohortlens.kernels.trees import LEAF, Trees
 
 PROBABILITY, LOG_ODDS, SCORE, PREDICTION = "probability", "log-odds", "decision score", "prediction"
-_LEAVES_AT_ONCE = 20_000  # keeps a compiled call short enough to interrupt
+_VISITS_AT_ONCE = 10_000_000  # of rows to nodes; keeps a compiled call short enough to interrupt
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,30 +27,33 @@ class TreeForm:
 
     def shap(self, rows: Floats, background: Floats, player_of: Ints) -> Floats:
         """Return values (n_rows, n_players, n_outputs)."""
-        trees, implied = self.trees, None
+        trees, depth, implied = self._prepared
         if trees.feature.max() >= rows.shape[1]:  # the kernel does not check bounds
             raise CohortError(
                 f"The rows have {rows.shape[1]} features, but the model uses at least "
                 f"{trees.feature.max() + 1}."
             )
-        if self.units == PROBABILITY:
-            # One class follows from the rest, so its pure leaves need no work.
-            implied = int(np.count_nonzero(trees.value[trees.feature == LEAF], axis=0).argmax())
-            trees = trees._replace(value=trees.value * (np.arange(trees.value.shape[1]) != implied))
         columns = np.array(np.concatenate([rows, background]).T, np.float32, order="C")
         columns[columns == np.float32(self.missing)] = np.nan
-        values, depth = (
-            np.zeros((trees.value.shape[1], player_of.max() + 1, len(rows))),
-            deepest_path(trees),
-        )
-        n_calls = min(
-            len(trees.roots), 1 + len(trees.feature) * len(columns[0]) // (500 * _LEAVES_AT_ONCE)
-        )
-        for roots in np.array_split(trees.roots, n_calls):
-            add_tree_shap(trees._replace(roots=roots), columns, player_of, depth, values)
+        walk = walk_for(columns, len(rows), player_of, depth)
+        values = np.zeros((trees.value.shape[1], player_of.max() + 1, len(rows)))
+        n_calls = 1 + trees.feature.size * columns.shape[1] // _VISITS_AT_ONCE
+        for roots in np.array_split(trees.roots, min(n_calls, trees.roots.size)):
+            add_tree_shap(trees._replace(roots=roots), walk, values)
         if implied is not None:
             values[implied] = -values.sum(axis=0)
         return values.T / len(background)
+
+    @cached_property
+    def _prepared(self) -> tuple[Trees, int, int | None]:
+        """Return the trees to walk, their depth, and any class that is left out of them."""
+        if self.units != PROBABILITY:
+            return self.trees, deepest_path(self.trees), None
+        # One class follows from the rest, so its pure leaves need no work.
+        value, is_leaf = self.trees.value.copy(), self.trees.feature == LEAF
+        implied = int(np.argmax([np.count_nonzero(is_leaf & (shares > 0)) for shares in value.T]))
+        value[:, implied] = 0
+        return self.trees._replace(value=value), deepest_path(self.trees), implied
 
 
 @dataclass(frozen=True, eq=False)

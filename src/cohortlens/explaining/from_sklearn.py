@@ -21,7 +21,7 @@ from cohortlens.explaining.forms import (
     LinearForm,
     TreeForm,
 )
-from cohortlens.kernels.trees import joined
+from cohortlens.kernels.trees import end_to_end
 
 _TREES = (tree.DecisionTreeClassifier, tree.DecisionTreeRegressor)
 _FORESTS = (
@@ -29,6 +29,14 @@ _FORESTS = (
     ensemble.RandomForestRegressor,
     ensemble.ExtraTreesClassifier,
     ensemble.ExtraTreesRegressor,
+)
+_NODE_ARRAYS = (
+    "feature",
+    "threshold",
+    "children_left",
+    "children_right",
+    "missing_go_to_left",
+    "value",
 )
 _LOG_ODDS_MODELS = (linear_model.LogisticRegression, LinearDiscriminantAnalysis)
 _LINKED = (
@@ -41,7 +49,7 @@ _LINKED = (
 def _rounded_down(thresholds: Floats) -> Floats:
     """scikit-learn compares float32 rows with float64 thresholds; rounding down is the same."""
     rounded = thresholds.astype(np.float32)
-    return np.where(rounded > thresholds, np.nextafter(rounded, np.float32(-np.inf)), rounded)
+    return np.nextafter(rounded, np.float32(-np.inf), out=rounded, where=rounded > thresholds)
 
 
 def _mean_of_members(members: list[Any], rows: Any) -> Floats:
@@ -54,45 +62,39 @@ def _mean_of_members(members: list[Any], rows: Any) -> Floats:
     return np.asarray(sum(member.predict(numbers) for member in members) / len(members))
 
 
+def _tree_form(model: Any) -> TreeForm:
+    members = [member.tree_ for member in getattr(model, "estimators_", [model])]
+    feature, threshold, left, right, missing_left, value = (
+        np.concatenate([getattr(member, name) for member in members]) for name in _NODE_ARRAYS
+    )
+    value = value.reshape(feature.size, -1) / len(members)
+    trees = end_to_end(
+        [member.node_count for member in members],
+        (feature, _rounded_down(threshold), left, right, missing_left, value),
+    )
+    units = PROBABILITY if is_classifier(model) else PREDICTION
+    if type(model) in _FORESTS:
+        return TreeForm(trees, units, partial(_mean_of_members, members))
+    return TreeForm(trees, units, model.predict_proba if is_classifier(model) else model.predict)
+
+
+def _linear_form(model: Any) -> LinearForm:
+    coefficients = np.atleast_2d(model.coef_.toarray() if issparse(model.coef_) else model.coef_).T
+    if not is_classifier(model):
+        return LinearForm(coefficients, PREDICTION, model.predict)
+    units = LOG_ODDS if isinstance(model, _LOG_ODDS_MODELS) else SCORE
+    return LinearForm(coefficients, units, model.decision_function)
+
+
 def form_of(model: Any) -> Form | None:
-    classifies = is_classifier(model)
-    if classifies and getattr(model, "n_outputs_", 1) > 1:
+    if is_classifier(model) and getattr(model, "n_outputs_", 1) > 1:
         raise CohortError(
             "A classifier with several label columns cannot be explained. Fit one per column."
         )
     if isinstance(model, _TREES + _FORESTS):
-        members = [member.tree_ for member in getattr(model, "estimators_", [model])]
-        trees = joined(
-            [
-                (
-                    member.feature,
-                    _rounded_down(member.threshold),
-                    member.children_left,
-                    member.children_right,
-                    member.missing_go_to_left,
-                    member.value.reshape(member.node_count, -1) / len(members),
-                )
-                for member in members
-            ]
-        )
-        units, output = (
-            (PROBABILITY, model.predict_proba) if classifies else (PREDICTION, model.predict)
-        )
-        return TreeForm(
-            trees, units, partial(_mean_of_members, members) if type(model) in _FORESTS else output
-        )
-    is_linear = type(model).__module__.startswith("sklearn.linear_model") or isinstance(
-        model, (*_LOG_ODDS_MODELS, LinearSVC, LinearSVR)
-    )
+        return _tree_form(model)
+    is_linear = isinstance(model, (*_LOG_ODDS_MODELS, LinearSVC, LinearSVR))
+    is_linear |= type(model).__module__.startswith("sklearn.linear_model")
     if is_linear and hasattr(model, "coef_") and not isinstance(model, _LINKED):
-        coefficients = np.atleast_2d(
-            model.coef_.toarray() if issparse(model.coef_) else model.coef_
-        ).T
-        if not classifies:
-            return LinearForm(coefficients, PREDICTION, model.predict)
-        return LinearForm(
-            coefficients,
-            LOG_ODDS if isinstance(model, _LOG_ODDS_MODELS) else SCORE,
-            model.decision_function,
-        )
+        return _linear_form(model)
     return None

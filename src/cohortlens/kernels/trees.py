@@ -1,5 +1,6 @@
 """The flat tree format that serves prediction, explanation and storage."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,20 +45,33 @@ def predict_trees(trees: Trees, rows: Floats) -> Floats:
     return output
 
 
-def joined(parts: list[tuple[Any, ...]]) -> Trees:
-    """Join trees given as the per-node arrays of `Trees`, with a negative `left` at leaves."""
-    sizes = [len(part[0]) for part in parts]
-    roots = np.cumsum([0, *sizes[:-1]])
-    feature, threshold, left, right, missing_left, value = map(
-        np.concatenate, zip(*parts, strict=True)
-    )
+def end_to_end(sizes: Sequence[int], nodes: Sequence[Any]) -> Trees:
+    """Make an ensemble of trees that each number their own nodes, with these `sizes`.
+
+    `nodes` holds the per-node arrays of `Trees`, tree after tree, with a negative `left` at leaves.
+    """
+    feature, threshold, left, right, missing_left, value = map(np.asarray, nodes)
+    roots = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
     shift = np.repeat(roots, sizes)
     return Trees(
-        roots.astype(np.int32),
+        roots,
         np.where(left < 0, LEAF, feature).astype(np.int32),
-        threshold.astype(np.float32),
-        (left + shift).astype(np.int32),
-        (right + shift).astype(np.int32),
+        threshold.astype(np.float32, copy=False),
+        left.astype(np.int32) + shift,
+        right.astype(np.int32) + shift,
         missing_left.astype(bool),
-        value.astype(float),
+        value.astype(float, copy=False),
+    )
+
+
+def mean_of(ensembles: Sequence[Trees]) -> Trees:
+    """Return one ensemble whose output is the mean of theirs."""
+    whole = Trees(*map(np.concatenate, zip(*ensembles, strict=True)))
+    sizes = [trees.feature.size for trees in ensembles]
+    starts = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
+    return whole._replace(
+        roots=whole.roots + np.repeat(starts, [trees.roots.size for trees in ensembles]),
+        left=whole.left + np.repeat(starts, sizes),
+        right=whole.right + np.repeat(starts, sizes),
+        value=whole.value / len(ensembles),
     )

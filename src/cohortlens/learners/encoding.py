@@ -1,12 +1,12 @@
 """Turn a table with text and gaps into numbers, using only what the training rows show."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
-from cohortlens.arrays import Floats, Ints
+from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.errors import CohortError
 
 MAX_CATEGORIES = 32
@@ -24,13 +24,12 @@ class Encoder:
     @classmethod
     def fit(cls, table: pd.DataFrame, scale: bool) -> "Encoder":
         categories = {
-            str(name): None if is_numeric_dtype(kind) else _commonest(table[name])
-            for name, kind in table.dtypes.items()
+            str(name): None if _holds_numbers(kind) else _commonest(table[name])
+            for name, kind in zip(table.columns.tolist(), table.dtypes.tolist(), strict=True)
         }
         numbers = _numbers(table, categories)
         gaps = np.isnan(numbers)
-        numbers[:, gaps.all(axis=0)] = 0
-        fill = np.nanmedian(numbers, axis=0) if gaps.any() else np.median(numbers, axis=0)
+        fill = _medians(numbers, gaps)
         if not scale:
             return cls(categories, fill, np.zeros_like(fill), np.ones_like(fill))
         numbers = np.where(gaps, fill, numbers)
@@ -49,6 +48,24 @@ class Encoder:
         return np.ascontiguousarray((imputed - self.centre) / self.spread)
 
 
+def _holds_numbers(kind: Any) -> bool:
+    return kind.kind in "fiub"
+
+
+def _as_floats(table: pd.DataFrame) -> Floats:
+    """Use one memory order, so that sums repeat to the bit however the table was built."""
+    return np.array(table.to_numpy(float, na_value=np.nan), order="C")
+
+
+def _medians(numbers: Floats, gaps: Bools) -> Floats:
+    """Like `np.nanmedian` over rows, which is several times slower. An empty column gets zero."""
+    ascending, counts = np.sort(numbers.T), len(numbers) - gaps.sum(axis=0)  # NaN sorts last
+    columns = np.arange(len(ascending))
+    return np.nan_to_num(
+        (ascending[columns, (counts - 1) // 2] + ascending[columns, counts // 2]) / 2
+    )
+
+
 def _commonest(column: pd.Series) -> list[str]:
     counts = column.dropna().astype(str).value_counts().sort_index()
     levels = sorted(counts.sort_values(ascending=False, kind="stable").index[:MAX_CATEGORIES])
@@ -56,19 +73,22 @@ def _commonest(column: pd.Series) -> list[str]:
 
 
 def _numbers(table: pd.DataFrame, categories: dict[str, list[str] | None]) -> Floats:
-    kinds = table.dtypes
-    for name, levels in categories.items():
-        if levels is None and not is_numeric_dtype(kinds[name]) and table[name].notna().any():
+    if table.columns.tolist() != list(categories):
+        table = table[list(categories)]
+    for (name, levels), kind in zip(categories.items(), table.dtypes.tolist(), strict=True):
+        if levels is None and not _holds_numbers(kind) and table[name].notna().any():
             raise CohortError(f"Feature {name!r} holds numbers in the training data but text here.")
-    if all(levels is None for levels in categories.values()):
-        # One memory order, so that sums repeat to the bit however the table was built.
-        return np.array(table[list(categories)].to_numpy(float, na_value=np.nan), order="C")
+    if not any(categories.values()):
+        return _as_floats(table)
+    # All numbers at once: column by column, pandas would take longer than a forest does.
+    numeric = [name for name, levels in categories.items() if levels is None]
+    columns = iter(_as_floats(table[numeric]).T)
     parts = []
     for name, levels in categories.items():
-        column = table[name]
         if levels is None:
-            parts.append(column.to_numpy(float, na_value=np.nan)[:, None])
+            parts.append(next(columns)[:, None])
         else:
+            column = table[name]
             level_of_row = pd.Index(levels).get_indexer(pd.Index(column.astype(str)))
             indicators = level_of_row[:, None] == np.arange(len(levels))
             parts.append(np.where(column.isna().to_numpy()[:, None], np.nan, indicators))

@@ -9,7 +9,7 @@ import numpy as np
 
 from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.execution import Block, Executor, Result
-from cohortlens.kernels.trees import LEAF, Trees, joined
+from cohortlens.kernels.trees import Trees, mean_of
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.forest import ForestModel
 from cohortlens.markers.forests import Visits, explain_block, tuned_forest
@@ -166,18 +166,4 @@ def final_model(visits: Visits, seed: Seed, executor: Executor) -> tuple[ForestM
         )
     )
     forests = [Trees(*(result[name] for name in Trees._fields)) for result in results]
-    parts = [
-        (
-            trees.feature,
-            trees.threshold,
-            np.where(trees.feature == LEAF, -1, trees.left),
-            *trees[4:6],
-            trees.value / len(forests),
-        )
-        for trees in forests
-    ]
-    whole = joined(parts)
-    roots = np.concatenate(
-        [start + trees.roots for start, trees in zip(whole.roots, forests, strict=True)]
-    )
-    return ForestModel(whole._replace(roots=roots)), results[0]["background"]
+    return ForestModel(mean_of(forests)), results[0]["background"]

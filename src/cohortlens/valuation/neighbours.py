@@ -17,7 +17,7 @@ N_NEIGHBOURS = 5
 def _nearest_first(distances: Floats) -> Ints:
     """Sort each row, with the earlier column first in a tie."""
     order = distances.argsort(axis=1)
-    ascending = np.take_along_axis(distances, order, axis=1)
+    ascending = np.sort(distances, axis=1)
     tied = (ascending[:, 1:] == ascending[:, :-1]).any(axis=1)
     order[tied] = distances[tied].argsort(axis=1, kind="stable")  # several times slower
     return order

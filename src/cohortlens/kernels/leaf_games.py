@@ -1,0 +1,155 @@
+"""The Shapley values of one leaf, which is a small game among the D players that its path tests.
+
+Every row has a D-bit pattern of the players whose tests it fails. A row and a background row
+reach the leaf together exactly when the coalition holds all that the background row fails and
+none that the row fails. So only the patterns matter, and there are two ways to sum over them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cohortlens.arrays import Floats, Ints
+from cohortlens.kernels.jit import inner
+from cohortlens.kernels.lanes import count_bits, lowest_bit
+
+WORD = 32
+_MOST_PLAYERS_FOR_TABLES = 18
+
+
+class Leaf(NamedTuple):
+    """A leaf, and how each row fares on the way to it."""
+
+    fails: Ints  # uint32 (words, rows then background rows)
+    players: Ints  # the player behind each bit
+    value: Floats  # (n_outputs,)
+
+
+class LeafSpace(NamedTuple):
+    """Constants and scratch arrays."""
+
+    orders: Floats  # [a, b] is a! b! / (a + b)!
+    tables: Floats
+    scratch: Floats
+    partners: Ints
+
+
+def leaf_space(most_players: int, n_rows: int, n_background: int) -> LeafSpace:
+    """Allocate for one thread, and for paths that test up to `most_players`."""
+    counts = np.arange(most_players + 1)
+    factors = np.maximum(counts, 1) / np.maximum(counts + counts[:, None], 1)
+    factors[:, 0] = 1
+    return LeafSpace(
+        orders=factors.cumprod(axis=1),
+        tables=np.zeros((2, 4 << min(most_players, _MOST_PLAYERS_FOR_TABLES - 2))),
+        scratch=np.zeros(n_rows + most_players + 4),
+        partners=np.zeros(n_background + 1, np.uint32),
+    )
+
+
+@inner
+def _sum_over_subsets(table: Floats, n_bits: int) -> None:
+    """Replace each entry by the sum over its index's subsets. Tables have four entries or more."""
+    for start in range(0, table.size, 4):
+        four = table[start : start + 4]
+        a, b, c, d = four[0], four[1], four[2], four[3]
+        four[1], four[2], four[3] = a + b, a + c, a + b + c + d
+    for bit in range(2, n_bits):
+        half = 1 << bit
+        for start in range(0, table.size, 2 * half):
+            without, within = table[start : start + half], table[start + half : start + 2 * half]
+            for place in range(half):
+                within[place] += without[place]
+
+
+@inner
+def _credit_by_tables(leaf: Leaf, space: LeafSpace, output: Floats) -> None:
+    """Cost D * 2**D + background + D * rows, with no term in rows times background.
+
+    Let Z(S) count the background rows that fail only within S, and w be the Shapley weight of a
+    coalition's size. For a row that passes the set U, player i gets Q(U) - R(U without i), where
+    Q sums w(|S| - 1) Z(S) and R sums (w(|S| - 1) + w(|S|)) Z(S) over the subsets S.
+    """
+    n_players, n_rows = leaf.players.size, output.shape[2]
+    size = max(4, 1 << n_players)
+    joining, both = space.tables[0, :size], space.tables[1, :size]
+    weight, per_row, fails = space.scratch[n_rows:], space.scratch, leaf.fails[0]
+    for subset in range(size):
+        both[subset] = 0
+    for pattern in fails[n_rows:]:
+        both[pattern] += 1
+    _sum_over_subsets(both, n_players)
+    for members in range(n_players + 3):
+        inside = 1 <= members <= n_players
+        weight[members] = (
+            space.orders[members - 1, n_players - members] / n_players if inside else 0
+        )
+    for subset in range(size):
+        members = np.uint64(count_bits(subset))
+        joining[subset] = both[subset] * weight[members]
+        both[subset] *= weight[members] + weight[members + np.uint64(1)]
+    _sum_over_subsets(joining, n_players)
+    _sum_over_subsets(both, n_players)
+
+    everyone = np.uint32((1 << n_players) - 1)
+    for row in range(n_rows):
+        per_row[row] = joining[everyone & ~fails[row]]
+    for column in range(leaf.value.size):
+        value = leaf.value[column]
+        for bit in range(n_players if value else 0):
+            credit, others = output[column, leaf.players[bit]], everyone & ~np.uint32(1 << bit)
+            for row in range(n_rows):
+                credit[row] += value * (per_row[row] - both[others & ~fails[row]])
+
+
+@inner
+def _credit_by_pairs(leaf: Leaf, space: LeafSpace, output: Floats) -> None:
+    """Cost rows * background at any depth. Few pairs reach a deep leaf, and only those do work."""
+    fails, n_rows, n_players = leaf.fails, output.shape[2], leaf.players.size
+    shares, partners, background = space.scratch, space.partners, fails[0, n_rows:]
+    for row in range(n_rows):
+        mine, n_partners = fails[0, row], 0
+        for other in range(background.size):
+            partners[np.uint64(n_partners)] = n_rows + other
+            n_partners += (background[other] & mine) == 0
+        own = count_bits(np.int64(mine))
+        for word in fails[1:]:
+            mine, kept = word[row], 0
+            own += count_bits(np.int64(mine))
+            for other in partners[:n_partners]:
+                partners[np.uint64(kept)] = other
+                kept += (word[other] & mine) == 0
+            n_partners = kept
+        if n_partners == 0:
+            continue
+
+        for bit in range(n_players):
+            shares[bit] = 0
+        blame = 0.0
+        for other in partners[:n_partners]:
+            theirs = 0
+            for word in fails:
+                theirs += count_bits(np.int64(word[other]))
+            chance = space.orders[own, theirs]
+            blame += chance
+            for word in range(fails.shape[0]):
+                bits = np.int64(fails[word, other])
+                while bits:
+                    shares[word * WORD + lowest_bit(bits)] += chance / theirs
+                    bits &= bits - 1
+        for bit in range(n_players):
+            shares[bit] -= blame / max(own, 1) * (fails[bit // WORD, row] >> (bit % WORD) & 1)
+        for column in range(leaf.value.size):
+            for bit in range(n_players if leaf.value[column] else 0):
+                output[column, leaf.players[bit], row] += leaf.value[column] * shares[bit]
+
+
+@inner
+def credit_leaf(leaf: Leaf, space: LeafSpace, output: Floats) -> None:
+    """Add the leaf's values to `output` (n_outputs, n_players, n_rows), in the cheaper way."""
+    size, n_rows = leaf.players.size, output.shape[2]
+    by_pairs = n_rows * (leaf.fails.shape[1] - n_rows) * (2 + 30 * 0.75**size)
+    if size <= _MOST_PLAYERS_FOR_TABLES and (size + 3) << size < by_pairs:
+        _credit_by_tables(leaf, space, output)
+    else:
+        _credit_by_pairs(leaf, space, output)
