@@ -44,10 +44,8 @@ def theirs(python, path, kind, peer):
 
 
 def main():
-    python, rows = (
-        peer_python("shap", "shap", "shapiq", "woodelf-explainer", "xgboost", "scikit-learn"),
-        [],
-    )
+    python = peer_python("shap", "shap", "shapiq", "woodelf-explainer", "xgboost", "scikit-learn")
+    rows = []
     for case in CASES:
         with tempfile.TemporaryDirectory() as folder:
             np.savez(path := Path(folder) / "data.npz", **inputs(*case))

@@ -165,11 +165,9 @@ def mangle(content, rng):
             ]
         )
     if kind in (2, 3):  # one cell, or a whole column below the header
-        rows, column, piece = (
-            [line.rstrip(b"\n").split(b",") for line in lines],
-            rng.randrange(8),
-            rng.choice(_PIECES),
-        )
+        rows = [line.rstrip(b"\n").split(b",") for line in lines]
+        column = rng.randrange(8)
+        piece = rng.choice(_PIECES)
         for row in rows[1:] if kind == 2 else [rng.choice(rows)]:
             row[column % len(row)] = piece
         return b"\n".join(map(b",".join, rows))

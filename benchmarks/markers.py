@@ -45,10 +45,8 @@ def peer_forest(visits, held, seed):
         return RandomForestClassifier(count, max_features=mtry, random_state=0).fit(X, y)
 
     model, fitting = timed(tuned)
-    background, rows = (
-        visits.sample.features[chosen[:, : visits.background_per_class].ravel()],
-        visits.sample.features[held[visits.subjects]],
-    )
+    background = visits.sample.features[chosen[:, : visits.background_per_class].ravel()]
+    rows = visits.sample.features[held[visits.subjects]]
     explainer = shap.TreeExplainer(
         model,
         shap.maskers.Independent(background, len(background)),

@@ -54,10 +54,8 @@ def development_sets():
         | (z[:, 2] > 0.8)
         | ((z[:, 3] < -0.3) & (z[:, 4] > -0.1))
     )
-    digits, (measures, progression) = (
-        datasets.load_digits(),
-        datasets.load_diabetes(return_X_y=True),
-    )
+    digits = datasets.load_digits()
+    measures, progression = datasets.load_diabetes(return_X_y=True)
     return {
         "paquid": public("paquid/baseline.csv", "outcome", id="ID"),
         "phoneme": public("phoneme/phoneme.csv", "column_6"),

@@ -63,11 +63,9 @@ def trial(scenario, number):
 
     def on_fresh(model):
         each = [fold.selected.predictors[model](fresh.features) for fold in folds]
-        own, risks, scoring = (
-            np.stack([p.probabilities for p in each]),
-            np.stack([p.risks for p in each]),
-            (fresh.labels, fresh.weights[None]),
-        )
+        own = np.stack([p.probabilities for p in each])
+        risks = np.stack([p.risks for p in each])
+        scoring = (fresh.labels, fresh.weights[None])
         return np.array(
             [
                 metrics.accuracy(own, *scoring).mean(),

@@ -61,10 +61,8 @@ def test_losing_a_worker_changes_nothing(client):
         "budget": 20,
     }
     visits, killer = cohort("continuum", 0, 80), KillsAWorker(client)
-    here, there = (
-        cl.run_markers(visits, **options),
-        cl.run_markers(visits, scheduler=client.scheduler.address, progress=killer, **options),
-    )
+    here = cl.run_markers(visits, **options)
+    there = cl.run_markers(visits, scheduler=client.scheduler.address, progress=killer, **options)
     assert killer.killed
     for name, table in here.tables.items():
         assert_frame_equal(table, there.tables[name], check_exact=True)

@@ -57,10 +57,8 @@ def test_a_clinics_sheet_gets_the_papers_rules():
 
 
 def test_a_horizon_needs_a_known_unit_of_time():
-    table, options = (
-        sheet().rename(columns={"month": "wave"}),
-        SHEET | {"time": "wave", "horizon": 12, "features": "score"},
-    )
+    table = sheet().rename(columns={"month": "wave"})
+    options = SHEET | {"time": "wave", "horizon": 12, "features": "score"}
     with pytest.raises(cl.CohortError, match="--time-unit"):
         cl.load_cohort(table, **options)
     labels = (
@@ -93,10 +91,8 @@ def test_weights_undo_the_bias_of_dropping_the_censored():
 
 @pytest.mark.parametrize("name", ["adni", "aibl"])
 def test_the_readers_recover_the_simulators_truth(simulated, name):
-    cohort, truth = (
-        cl.load_cohort(simulated / name),
-        pd.read_csv(simulated / "truth.csv", index_col="subject"),
-    )
+    cohort = cl.load_cohort(simulated / name)
+    truth = pd.read_csv(simulated / "truth.csv", index_col="subject")
     truth = truth[truth["cohort"] == name.upper()]
     rows, expected = cohort.to_frame().set_index("subject"), truth.dropna(subset="label")
     assert rows["label"].to_dict() == expected["label"].to_dict() and cohort.facts["simulated"]

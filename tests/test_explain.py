@@ -144,10 +144,8 @@ def test_columns_match_by_name_and_shap_can_plot_the_result():
     X, y = simulated_table(50, 3)
     table = pd.DataFrame(X, columns=["a", "b", "c"])
     model = cl.ForestClassifier(5).fit(table, np.array(["no", "yes"])[y])
-    straight, turned = (
-        cl.explain(model, table, table),
-        cl.explain(model, table.iloc[:, ::-1], table[["b", "a", "c"]]),
-    )
+    straight = cl.explain(model, table, table)
+    turned = cl.explain(model, table.iloc[:, ::-1], table[["b", "a", "c"]])
     assert_allclose(straight.values, turned.values)
     assert (turned.units, turned.output_names, turned.feature_names) == (
         "probability",

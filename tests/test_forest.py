@@ -68,11 +68,9 @@ def test_accuracy_and_probabilities_match_scikit_learn_over_many_seeds(n_train, 
 
 def test_ending_the_vote_early_predicts_as_the_kept_forest_does():
     X, y = simulated_table(260, 9, 3)
-    sample, everyone, states = (
-        sample_of(X[:60], y[:60]),
-        np.arange(60),
-        np.arange(150, dtype=np.uint64),
-    )
+    sample = sample_of(X[:60], y[:60])
+    everyone = np.arange(60)
+    states = np.arange(150, dtype=np.uint64)
     quick = Forest().refitter(sample, X[60:], winner_only=True)(
         Subsets.of([everyone] * 150), states
     )

@@ -49,10 +49,8 @@ def test_shap_values_sum_to_each_visits_probability(run):
 
 
 def test_per_class_metrics_match_scikit_learn(run):
-    table, rows = (
-        run.tables["per_class"].set_index(["class", "metric"])["estimate"],
-        run.predictions,
-    )
+    table = run.tables["per_class"].set_index(["class", "metric"])["estimate"]
+    rows = run.predictions
     for name in CLASSES:
         actual, called = rows["label"] == name, rows["predicted"] == name
         expected = [
@@ -320,10 +318,8 @@ def test_a_subjects_risks_never_depend_on_their_own_label():
 
 
 def test_group_tests_use_a_doubled_variance_and_holms_correction(run):
-    rows, tests = (
-        run.predictions,
-        run.tables["group_tests"].query("measure == 'probability'").dropna(subset="first"),
-    )
+    rows = run.predictions
+    tests = run.tables["group_tests"].query("measure == 'probability'").dropna(subset="first")
     assert_allclose(tests["p_adjusted"], multipletests(tests["p"], method="holm")[1])
     pair = tests.iloc[0]
     rows = rows.assign(

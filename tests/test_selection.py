@@ -256,10 +256,8 @@ def test_the_external_cohort_changes_nothing_and_its_differences_are_named():
         .assign(x2=lambda rows: 1000 * rows["x2"])
         .rename(columns=str.upper)
     )
-    alone, checked = (
-        cl.run_selection(frame[:100], **options),
-        cl.run_selection(frame[:100], external=outside, **options),
-    )
+    alone = cl.run_selection(frame[:100], **options)
+    checked = cl.run_selection(frame[:100], external=outside, **options)
     for name in ("values", "predictions", "shap"):
         assert_frame_equal(alone.tables[name], checked.tables[name])
     assert checked.tables["external_features"].set_index("feature")[

@@ -64,8 +64,8 @@ class DaskCluster:
         except (CancelledError, KilledWorker, OSError, ImportError) as error:
             raise Resumable(
                 f"The cluster could not finish the work ({type(error).__name__}: {error}). Check "
-                "that it is up and that "
-                "every worker has cohortlens, then run the same command again to continue."
+                "that it is up and that every worker has cohortlens, then run the same command "
+                "again to continue."
             ) from error
 
     def _tasks(self, blocks: Iterator[Block]) -> Iterator[list[Block]]:

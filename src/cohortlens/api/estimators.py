@@ -58,11 +58,9 @@ class ForestClassifier(_Classifier):
     def __init__(
         self, n_estimators: int = 50, max_features: int | None = None, random_state: Any = 0
     ) -> None:
-        self.n_estimators, self.max_features, self.random_state = (
-            n_estimators,
-            max_features,
-            random_state,
-        )
+        self.n_estimators = n_estimators
+        self.max_features = max_features
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
         """Grow the forest."""
@@ -115,7 +113,9 @@ class ValueSelectedClassifier(_Classifier):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Select and fit. `groups` names each row's subject, whose rows stay or go together."""
         y = validate_data(self, y=y)
-        rows, labels, state = self._rows(X, reset=True), self._labels(y), self._state()
+        rows = self._rows(X, reset=True)
+        labels = self._labels(y)
+        state = self._state()
         check_consistent_length(rows, y)
         if (
             self.estimator is None
@@ -132,10 +132,8 @@ class ValueSelectedClassifier(_Classifier):
             data = training_data(rows, labels, groups)[0]
             with Executor(self.n_jobs) as executor:
                 opinion = Screen(data)(Seed(state), executor)
-            self.kept_, self.agreement_ = (
-                opinion.kept[data.subjects],
-                opinion.agreement[data.subjects],
-            )
+            self.kept_ = opinion.kept[data.subjects]
+            self.agreement_ = opinion.agreement[data.subjects]
         estimator = (
             ForestClassifier(random_state=None) if self.estimator is None else clone(self.estimator)
         )

@@ -83,7 +83,8 @@ def validation_data(
     """Check `(X, y)` or `(X, y, groups)` against the training data."""
     if not isinstance(valid, tuple | list) or len(valid) not in (2, 3):
         raise CohortError("valid must be (X_valid, y_valid) or (X_valid, y_valid, groups_valid).")
-    table, has_names = as_table(valid[0], "X_valid"), isinstance(valid[0], pd.DataFrame)
+    table = as_table(valid[0], "X_valid")
+    has_names = isinstance(valid[0], pd.DataFrame)
     table = aligned(table, list(train.features), "X_valid", has_names)
     given = _as_column(valid[1], len(table), "y_valid")
     labels = pd.Index(classes).get_indexer(pd.Index(given))
@@ -108,9 +109,8 @@ def refuse_shared_subjects(training: list[str], other: list[str], role: str) -> 
     if shared := sorted({name for name in other if identity(name) in known}):
         raise CohortError(
             f"The training and {role} sets share {len(shared)} of their subjects (first: "
-            f"{shared[0]!r}), "
-            "which would bias the results. Split by subject, not by visit; different people need "
-            "different names."
+            f"{shared[0]!r}), which would bias the results. Split by subject, not by visit; "
+            "different people need different names."
         )
 
 
@@ -129,9 +129,8 @@ def refuse_copied_rows(train: pd.DataFrame, valid: pd.DataFrame, role: str) -> N
     ):
         raise CohortError(
             f"{copied.sum()} {role} rows also stand in the training set (first: row "
-            f"{copied.argmax()}), "
-            "so the two share subjects, which would bias their values. Split by subject, "
-            "or name the subjects of both sets if these are different people."
+            f"{copied.argmax()}), so the two share subjects, which would bias their values. Split "
+            "by subject, or name the subjects of both sets if these are different people."
         )
 
 

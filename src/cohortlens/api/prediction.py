@@ -66,7 +66,8 @@ def predict(
     if isinstance(run, Run) and run.folder is None:
         raise CohortError("This run was not stored, so it has no model. Run it with out=...")
     folder = Path(run.folder or "") if isinstance(run, Run) else Path(run)
-    stored, trained = read_model(folder), Settings.of({}, folder / "config.toml")
+    stored = read_model(folder)
+    trained = Settings.of({}, folder / "config.toml")
     about, predictor = stored.about, stored.predictor
     settings = settings_for(data, options | {"quick": trained.quick})
     table = data_of(data, settings)

@@ -199,10 +199,8 @@ def run_selection(
 
     second = options.pop("external") if isinstance(options.get("external"), pd.DataFrame) else None
     cohort, settings, learner = _begin(data, "select", out, options)
-    known, second = (
-        comparison.profile(cohort.features),
-        settings.external if second is None else second,
-    )
+    known = comparison.profile(cohort.features)
+    second = settings.external if second is None else second
     if second is None and settings.external_volumes:
         raise CohortError("--external-volumes needs --external.")
     try:

@@ -28,8 +28,8 @@ def inspect(
     classes, features = summary["classes"], tables["features"]
     say(
         f"{'Simulated ' * summary['simulated']}{cohort.name or 'table'}: "
-        f"{counted(summary['n_subjects'], 'subject')}, "
-        f"{counted(summary['n_rows'], 'row')}, {counted(len(features), 'feature')}."
+        f"{counted(summary['n_subjects'], 'subject')}, {counted(summary['n_rows'], 'row')}, "
+        f"{counted(len(features), 'feature')}."
         + f" The positive class is {classes[-1]}." * (len(classes) == 2)
         + "\n"
     )

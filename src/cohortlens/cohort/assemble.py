@@ -40,7 +40,9 @@ def assemble(data: Path | pd.DataFrame, settings: Settings, purpose: Purpose) ->
         data, settings, purpose == "select" or bool(settings.volumes or settings.features)
     )
     rows, classes, censoring, facts = eligible(source, scans, settings, purpose)
-    flow, label, volumes = source.flow, label_column(source, settings), volumes_of(source, scans)
+    flow = source.flow
+    label = label_column(source, settings)
+    volumes = volumes_of(source, scans)
     names = choose_features(
         source, rows.index, (label, _codes(rows, classes)), volumes, settings, purpose
     )
@@ -54,17 +56,7 @@ def assemble(data: Path | pd.DataFrame, settings: Settings, purpose: Purpose) ->
     if empty := [name for name in classes if not rows["label"].eq(name).any()]:
         flow.notes.append(f"No row of class {listing(empty)} is left.")
         classes = [name for name in classes if name not in empty]
-    return build(
-        source,
-        rows,
-        settings,
-        classes,
-        names,
-        volumes,
-        censoring,
-        losses,
-        facts,
-    )
+    return build(source, rows, settings, classes, names, volumes, censoring, losses, facts)
 
 
 def build(

@@ -76,7 +76,8 @@ def choose_features(
 ) -> list[str]:
     """Return the features for these rows, and note every column that is left out or doubtful."""
     (label, labels), notes = outcome, source.flow.notes
-    roles, dropped = context_columns(source, settings), _named(settings.drop, source, volumes)
+    roles = context_columns(source, settings)
+    dropped = _named(settings.drop, source, volumes)
     if settings.features:
         vouched, candidates = _named(settings.features, source, volumes), []
         if barred := [

@@ -140,7 +140,8 @@ def _comparison(tokens: list[str], text: str) -> Comparison:
     def words(part: list[str]) -> str:
         return " ".join(token[1:-1] if _kind(token) == "q" else token for token in part)
 
-    column, negation = words(tokens[: form.end("column")]), "not " * ("n" in kinds)
+    column = words(tokens[: form.end("column")])
+    negation = "not " * ("n" in kinds)
     if form["symbol"]:
         symbol = tokens[form.start("symbol")]
         return Comparison(

@@ -41,7 +41,8 @@ def conversions(
         )
     person, names = pd.factorize(rows["subject"])
     stage = pd.Index(stages).get_indexer(pd.Index(rows["label"]))
-    months, is_baseline = rows["months"].to_numpy(), baseline_rows(rows).to_numpy() & (stage >= 0)
+    months = rows["months"].to_numpy()
+    is_baseline = baseline_rows(rows).to_numpy() & (stage >= 0)
     baseline = np.unique(person, return_index=True)[1]  # any row stands for those who have none
     baseline[person[is_baseline]] = np.flatnonzero(is_baseline)
 

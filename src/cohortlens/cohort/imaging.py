@@ -172,9 +172,9 @@ def attach_volumes(source: Source, scans: Scans) -> pd.DataFrame:
         examples = about["name" if "name" in about else "subject"]
         raise CohortError(
             f"None of the {len(about)} scans matches a subject's visit. Scans are named like "
-            f"{listing(examples, 2)}, "
-            f"subjects like {listing(source.visits['subject'].unique(), 2)}. Use the same names, "
-            "or add a column of scan names."
+            f"{listing(examples, 2)}, subjects like "
+            f"{listing(source.visits['subject'].unique(), 2)}. Use the same names, or add a "
+            "column of scan names."
         )
     if unmatched := len(about) - pairs["scan"].nunique():
         source.flow.notes.append(

@@ -8,13 +8,7 @@ import pandas as pd
 from cohortlens.cohort.codes import without_codes
 from cohortlens.cohort.readers.mapping import SIMULATED
 from cohortlens.cohort.readers.plain import read_times
-from cohortlens.cohort.source import (
-    DAYS_PER_MONTH,
-    Source,
-    among,
-    nominal_month,
-    visit_code,
-)
+from cohortlens.cohort.source import DAYS_PER_MONTH, Source, among, nominal_month, visit_code
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Settings
 from cohortlens.tables.cells import each_distinct, first_match
@@ -128,9 +122,8 @@ def join_table(source: Source, path: Path, settings: Settings) -> None:
     if (repeated := keys.duplicated()).any():
         raise CohortError(
             f"{path.name} has different rows for subject {keys['subject'][repeated].iloc[0]!r} "
-            f"(line {repeated.idxmax()}) "
-            f"{'at one time' if when else 'and no time to choose by'}, so joining it would "
-            "multiply rows. Keep one."
+            f"(line {repeated.idxmax()}) {'at one time' if when else 'and no time to choose by'}, "
+            "so joining it would multiply rows. Keep one."
         )
     visits = source.visits[["subject"]].assign(when=source.visits[when[0]] if when else 0.0)
     if when and when[0] == "visit":

@@ -91,8 +91,7 @@ def stages_of(diagnoses: pd.Series, settings: Settings, source: Source) -> list[
     if unknown := [name for name in found if name not in stages]:
         raise CohortError(
             f"The diagnosis {listing(unknown)} is not among --classes, so it cannot be judged a "
-            "conversion or a reversion. "
-            "Add it in its place, or leave those cells blank."
+            "conversion or a reversion. Add it in its place, or leave those cells blank."
         )
     return stages
 
@@ -101,7 +100,8 @@ def ordered_classes(
     labels: pd.Series, settings: Settings, data: Source, purpose: Purpose
 ) -> list[str]:
     """Return the classes to analyse, mildest first, with any positive one last."""
-    source, found = f"column {labels.name!r}", sorted(labels.dropna().unique(), key=str.casefold)
+    source = f"column {labels.name!r}"
+    found = sorted(labels.dropna().unique(), key=str.casefold)
     if settings.classes:
         classes = _given_order(found, settings, source, all_occur=True)
     elif data.name and not settings.label:

@@ -70,7 +70,8 @@ def reason_to_omit(column: pd.Series, subjects: Ints, labels: Ints) -> str | Non
 
 def reason_to_doubt(column: pd.Series, labels: Ints, label_name: str) -> str | None:
     """Return why the user should check a feature that is kept, or None."""
-    levels, present = pd.factorize(column, sort=True)[0], column.notna().to_numpy()
+    levels = pd.factorize(column, sort=True)[0]
+    present = column.notna().to_numpy()
     if (
         present.sum() >= _LEAST_ROWS
         and _separation(levels[present], labels[present], is_numeric_dtype(column)) >= _SUSPICIOUS

@@ -27,7 +27,8 @@ def draw_subsets(n_players: int, offsets: Ints, state: Ints) -> Ints:
 @kernel
 def sort_subsets(members: Ints, offsets: Ints, rename: Ints) -> Ints:
     """Return `rename[members]`, ascending within each subset. `rename` is a permutation."""
-    output, count = np.empty(members.size, np.uint32), np.zeros(rename.size, np.int32)
+    output = np.empty(members.size, np.uint32)
+    count = np.zeros(rename.size, np.int32)
     for subset in range(offsets.size - 1):
         for member in members[offsets[subset] : offsets[subset + 1]]:
             count[rename[member]] += 1
@@ -60,7 +61,8 @@ def rows_of_coalitions(
             held, n_held = held & (held - 1), n_held + 1
         usable[coalition] = n_held >= needed
 
-    output, output_offsets = np.empty(n_rows, np.uint32), np.zeros(offsets.size, np.int64)
+    output = np.empty(n_rows, np.uint32)
+    output_offsets = np.zeros(offsets.size, np.int64)
     size, n_usable = 0, 0
     for coalition in range(usable.size):
         if usable[coalition]:

@@ -19,7 +19,8 @@ def confusion(probabilities: Floats, labels: Ints, weights: Floats) -> Floats:
     for which in range(n_sets):
         for row in range(n_rows):
             chances = probabilities[which, row]
-            best, top = np.int64(chances[1] > chances[0]), max(chances[0], chances[1])
+            best = np.int64(chances[1] > chances[0])
+            top = max(chances[0], chances[1])
             for label in range(2, n_classes):
                 best, top = max(best, label * (chances[label] > top)), max(top, chances[label])
             cells[row] = labels[row] * n_classes + best

@@ -25,7 +25,8 @@ class Walk(NamedTuple):
 
 def walk_for(columns: Floats, n_rows: int, player_of: Ints, depth: int) -> Walk:
     """Allocate for one thread, and for paths of up to `depth` tests."""
-    most_players, n_all = min(depth, int(player_of.max()) + 1), columns.shape[1]
+    most_players = min(depth, int(player_of.max()) + 1)
+    n_all = columns.shape[1]
     return Walk(
         columns=columns,
         player_of=player_of,

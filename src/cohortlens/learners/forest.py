@@ -25,10 +25,8 @@ class ForestModel:
     def importances(self, n_features: int) -> Floats:
         """Return each feature's share of the decrease in impurity, averaged over the trees."""
         cuts = np.flatnonzero(self.trees.feature != LEAF)
-        tree, gain = (
-            np.searchsorted(self.trees.roots, cuts, "right") - 1,
-            self.trees.value[cuts, 0].clip(1e-12),
-        )
+        tree = np.searchsorted(self.trees.roots, cuts, "right") - 1
+        gain = self.trees.value[cuts, 0].clip(1e-12)
         shares = np.bincount(
             self.trees.feature[cuts], gain / np.bincount(tree, gain)[tree], n_features
         )
@@ -73,7 +71,8 @@ class Grower:
         self._weights = sample.weights[by_class] if sample.weighted else np.empty(0)
         values = _by_feature(np.asarray(sample.features)[by_class])
         values[np.isnan(values)] = np.inf
-        ranks, levels = np.empty(values.shape, np.uint32), np.zeros_like(values)
+        ranks = np.empty(values.shape, np.uint32)
+        levels = np.zeros_like(values)
         n_levels = np.empty(len(values), np.int64)
         for feature, column in enumerate(values):
             distinct, ranks[feature] = np.unique(column, return_inverse=True)

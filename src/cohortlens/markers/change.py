@@ -34,7 +34,9 @@ def courses(explained: Explained, months: Floats) -> pd.DataFrame:
         reverted=("reverted", "any"),
     )
     table = table[table["visits"] >= LEAST_VISITS]
-    first, last, names = table["first"].to_numpy(), table["last"].to_numpy(), explained.classes
+    first = table["first"].to_numpy()
+    last = table["last"].to_numpy()
+    names = explained.classes
     # The paper looks at the two ends alone.
     reverted = table["end"] < table["start"] if explained.as_published else table["reverted"]
     course = [

@@ -33,12 +33,10 @@ def per_class(probabilities: Floats, outcomes: Outcomes, seed: Seed) -> pd.DataF
 
     def measures(weights: Floats) -> Floats:
         table = metrics.counts(probabilities[None], labels, weights)[0]
-        hits, actual, called, total = (
-            np.einsum("wcc->wc", table),
-            table.sum(axis=2),
-            table.sum(axis=1),
-            weights.sum(axis=1, keepdims=True),
-        )
+        hits = np.einsum("wcc->wc", table)
+        actual = table.sum(axis=2)
+        called = table.sum(axis=1)
+        total = weights.sum(axis=1, keepdims=True)
         rejections = total - actual - called + hits
         areas = [
             metrics.class_auc(probabilities[None, :, label], labels == label, weights)[0]
@@ -55,7 +53,8 @@ def per_class(probabilities: Floats, outcomes: Outcomes, seed: Seed) -> pd.DataF
             axis=2,
         )
 
-    draws, rows = resample_subjects(measures, outcomes.subjects, outcomes.weights, seed), []
+    draws = resample_subjects(measures, outcomes.subjects, outcomes.weights, seed)
+    rows = []
     for label, name in enumerate(outcomes.classes):
         denominators = (
             labels >= 0,
@@ -76,10 +75,8 @@ def per_class(probabilities: Floats, outcomes: Outcomes, seed: Seed) -> pd.DataF
 
 
 def confusion(probabilities: Floats, outcomes: Outcomes) -> pd.DataFrame:
-    table, classes = (
-        metrics.counts(probabilities[None], outcomes.labels, outcomes.weights[None])[0, 0],
-        outcomes.classes,
-    )
+    table = metrics.counts(probabilities[None], outcomes.labels, outcomes.weights[None])[0, 0]
+    classes = outcomes.classes
     return pd.DataFrame(
         {
             "label": np.repeat(classes, len(classes)),

@@ -116,20 +116,17 @@ def run_forests(
 
     The extra rows go through the first few repeats only, held out along with their subjects.
     """
-    n_rows, shape = len(visits.subjects), (int(visits.player_of.max()) + 1, visits.sample.n_classes)
+    n_rows = len(visits.subjects)
+    shape = (int(visits.player_of.max()) + 1, visits.sample.n_classes)
     shared = (visits, np.concatenate([visits.sample.features, extra]))
-    own, others, settings = (
-        Averages(n_rows, *shape),
-        Averages(len(extra), *shape),
-        Counter[tuple[int, int]](),
-    )
+    own = Averages(n_rows, *shape)
+    others = Averages(len(extra), *shape)
+    settings = Counter[tuple[int, int]]()
 
     def plans() -> Iterator[tuple[Block, int, Ints, Ints]]:
         for repeat, fold, held in scheme.held_out(seed / "partitions"):
-            rows, more = (
-                np.flatnonzero(held[visits.subjects]),
-                np.flatnonzero(held[extra_subjects] & (repeat < N_REFERENCE_REPEATS)),
-            )
+            rows = np.flatnonzero(held[visits.subjects])
+            more = np.flatnonzero(held[extra_subjects] & (repeat < N_REFERENCE_REPEATS))
             yield (
                 Block(
                     explain_block,

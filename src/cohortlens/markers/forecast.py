@@ -86,10 +86,8 @@ def at_risk(
     if table.empty:
         return "no one is unconverted at the landmark and seen again after it"
     horizon = horizon or float(max(np.floor(table["followed"].median()), table["followed"].min()))
-    time, converted = (
-        table["event"].fillna(table["followed"]).to_numpy(),
-        (table["event"] <= horizon).to_numpy(),
-    )
+    time = table["event"].fillna(table["followed"]).to_numpy()
+    converted = (table["event"] <= horizon).to_numpy()
     known = converted | (time >= horizon)
     if min(converted.sum(), (known & ~converted).sum()) < LEAST_PER_OUTCOME:
         return (
@@ -116,8 +114,10 @@ def _predictors(
     executor: Executor,
 ) -> dict[str, Floats]:
     """Explain each subject's early visits with forests that saw neither them nor the `tested`."""
-    rows, shared = np.concatenate([people.first, people.latest]), (visits, visits.sample.features)
-    averages, plans = Averages(len(rows), int(visits.player_of.max()) + 1, len(data.classes)), []
+    rows = np.concatenate([people.first, people.latest])
+    shared = (visits, visits.sample.features)
+    averages = Averages(len(rows), int(visits.player_of.max()) + 1, len(data.classes))
+    plans = []
     for repeat in range(n_repeats):
         for fold, held in enumerate(data.folds(N_INNER_FOLDS, seed / repeat)):
             unseen = np.flatnonzero((held | tested)[data.subjects[rows]])
@@ -164,15 +164,11 @@ def forecast(
     outcome = Dataset(
         pd.DataFrame(), events, np.arange(n), people.censoring.weights(), ("stable", "converted")
     )
-    stage, predictions = (
-        np.eye(len(data.classes))[data.labels[people.first]],
-        np.empty((len(MODELS), n, 2)),
-    )
+    stage = np.eye(len(data.classes))[data.labels[people.first]]
+    predictions = np.empty((len(MODELS), n, 2))
     for fold, held in executor.steps(outcome.folds(N_OUTER_FOLDS, seed / "folds")):
-        tested, train = (
-            np.isin(np.arange(data.n_subjects), people.subjects[held]),
-            np.flatnonzero(~held),
-        )
+        tested = np.isin(np.arange(data.n_subjects), people.subjects[held])
+        train = np.flatnonzero(~held)
         measures = _predictors(visits, data, people, tested, n_repeats, seed / fold, executor)
         for place, parts in enumerate(MODELS.values()):
             design = np.hstack([measures[part] for part in parts])

@@ -65,13 +65,12 @@ def tune(
     """Choose the tree count and `mtry` by accuracy over folds of whole subjects."""
     distinct, numbers = np.unique(subjects, return_inverse=True)
     fold_of = (seed.generator().permutation(distinct.size) % N_TUNING_FOLDS)[numbers]
-    step, correct = TREE_COUNTS[0], np.zeros((len(TREE_COUNTS), len(mtry_grid)))
+    step = TREE_COUNTS[0]
+    correct = np.zeros((len(TREE_COUNTS), len(mtry_grid)))
     n_steps = TREE_COUNTS[-1] // step
     for fold in np.unique(fold_of):
-        held, train = (
-            np.flatnonzero(fold_of == fold),
-            Subsets.of([np.flatnonzero(fold_of != fold)] * n_steps),
-        )
+        held = np.flatnonzero(fold_of == fold)
+        train = Subsets.of([np.flatnonzero(fold_of != fold)] * n_steps)
         queries = np.array(sample.features[held].T, np.float32, order="C")
         for place, mtry in enumerate(mtry_grid):
             # A smaller forest is the first trees of the largest, so only that one is grown.

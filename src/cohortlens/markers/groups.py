@@ -39,7 +39,8 @@ class Explained:
 
     def groups(self) -> dict[tuple[int, int], Ints]:
         """Return the rows of each (true, predicted) pair that occurs."""
-        cells, n = self.labels * len(self.classes) + self.predicted, len(self.classes)
+        cells = self.labels * len(self.classes) + self.predicted
+        n = len(self.classes)
         return {divmod(int(cell), n): np.flatnonzero(cells == cell) for cell in np.unique(cells)}
 
     def name_of(self, group: tuple[int, int]) -> str:
@@ -72,7 +73,9 @@ def _some_distances(vectors: Floats, subjects: Ints, seed: Seed) -> Floats:
 
 def compare_groups(explained: Explained, seed: Seed) -> dict[str, pd.DataFrame]:
     """Return `groups`, `group_tests` and `group_shap`."""
-    groups, vectors, n = explained.groups(), explained.vectors, int(explained.subjects.max()) + 1
+    groups = explained.groups()
+    vectors = explained.vectors
+    n = int(explained.subjects.max()) + 1
     score = explained.probabilities.max(axis=1)
     sizes = {group: np.unique(explained.subjects[rows]).size for group, rows in groups.items()}
     tested = [group for group in groups if sizes[group] >= LEAST_SUBJECTS]
@@ -82,15 +85,11 @@ def compare_groups(explained: Explained, seed: Seed) -> dict[str, pd.DataFrame]:
         for group, rows in groups.items():
             subjects, details = explained.subjects[rows], {}
             if measure == "probability":
-                estimates[group], spread = (
-                    contrasts.mean_without_each(score[rows], subjects, n),
-                    score[rows],
-                )
+                estimates[group] = contrasts.mean_without_each(score[rows], subjects, n)
+                spread = score[rows]
             else:
-                estimates[group], spread = (
-                    cosine.mean_distance(vectors[rows], subjects, n),
-                    _some_distances(vectors[rows], subjects, seed),
-                )
+                estimates[group] = cosine.mean_distance(vectors[rows], subjects, n)
+                spread = _some_distances(vectors[rows], subjects, seed)
                 details = {
                     "raw_score_distance": cosine.mean_distance(
                         explained.standardised[rows], subjects, n

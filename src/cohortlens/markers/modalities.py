@@ -20,10 +20,8 @@ def _leading(shap: pd.DataFrame, total: str) -> pd.DataFrame:
 def correlate(explained: Explained, volumes: tuple[str, ...], rows: Ints) -> pd.DataFrame:
     """Return Spearman correlations of the worst class's SHAP values, over one row per subject."""
     shap = pd.DataFrame(explained.shap[rows, :, -1], columns=explained.features.columns)
-    scores, imaging = (
-        _leading(shap.drop(columns=list(volumes)), ALL_SCORES),
-        _leading(shap[list(volumes)], ALL_VOLUMES),
-    )
+    scores = _leading(shap.drop(columns=list(volumes)), ALL_SCORES)
+    imaging = _leading(shap[list(volumes)], ALL_VOLUMES)
     with np.errstate(invalid="ignore", divide="ignore"):
         rho: Floats = np.corrcoef(stats.rankdata(np.hstack([scores, imaging]), axis=0).T)[
             : scores.shape[1], scores.shape[1] :

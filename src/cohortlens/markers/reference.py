@@ -41,7 +41,8 @@ def twins(rows: Floats, labels: Ints, seed: Seed) -> Floats:
     Each twin keeps its row's class and severity, the direction in which the classes differ most.
     The rest is redrawn from one Gaussian copula per class, with single-peaked margins.
     """
-    generator, result = seed.generator(), np.empty((N_REFERENCES, *rows.shape))
+    generator = seed.generator()
+    result = np.empty((N_REFERENCES, *rows.shape))
     scaled = (rows - rows.mean(axis=0)) / np.maximum(rows.std(axis=0), 1e-12)
     class_means = np.stack([scaled[labels == label].mean(axis=0) for label in np.unique(labels)])
     severity = (

@@ -47,12 +47,10 @@ class Study:
     """Each step adds its tables, or says in `skipped` why it could not run."""
 
     def __init__(self, cohort: Cohort, settings: Settings, executor: Executor) -> None:
-        self.cohort, self.settings, self.executor, self.seed = (
-            cohort,
-            settings,
-            executor,
-            Seed(settings.seed),
-        )
+        self.cohort = cohort
+        self.settings = settings
+        self.executor = executor
+        self.seed = Seed(settings.seed)
         subjects, self.names = pd.factorize(cohort.subjects)
         self.data = Dataset(
             cohort.features, cohort.labels, subjects, cohort.weights, cohort.classes
@@ -83,10 +81,8 @@ class Study:
         return order[np.unique(by[order], return_index=True)[1]]
 
     def _scheme(self) -> ensemble.Scheme:
-        n_folds, budget = (
-            ensemble.Scheme(self.data, 1, self.as_published).n_folds,
-            self.settings.budget,
-        )
+        n_folds = ensemble.Scheme(self.data, 1, self.as_published).n_folds
+        budget = self.settings.budget
         if budget is not None and budget < 2 * n_folds:
             raise CohortError(
                 f"A budget of {budget} forests is too small: two rounds of {n_folds} folds need "
@@ -101,7 +97,9 @@ class Study:
 
     def classify(self) -> tuple[Explained, Ints, tuple[Floats, Ints, Ints] | None]:
         """Run the forests. Return the visits, those to cluster, and the sets that test clusters."""
-        data, scheme, features = self.data, self._scheme(), self.visits.sample.features
+        data = self.data
+        scheme = self._scheme()
+        features = self.visits.sample.features
         candidates: Ints = np.arange(len(data.labels))
         twinned: Ints = np.empty(0, np.int64)
         sets = np.empty((0, 0, features.shape[1]))
@@ -175,7 +173,9 @@ class Study:
         )
 
     def _score(self, explained: Explained, averages: ensemble.Averages) -> None:
-        data, keys, seed = self.data, self.cohort.keys(), self.seed / "intervals"
+        data = self.data
+        keys = self.cohort.keys()
+        seed = self.seed / "intervals"
         predictions = classification.with_risks(explained.probabilities, data, self.seed / "risks")
         per_visit, per_class = classification.reliability(averages, explained.noise, data.outcomes)
         attribution = Attribution(explained.shap, averages.base_values, PROBABILITY, exact=True)

@@ -44,7 +44,9 @@ def silhouettes(distances: Floats, most_k: int, seed: Seed) -> dict[int, tuple[f
 def jaccard_stability(distances: Floats, centres: Ints, n_resamples: int, seed: Seed) -> Floats:
     """Hennig's clusterboot: each cluster's mean best overlap with those of a resample."""
     k, generator = len(centres), seed.generator()
-    labels, total, seen = distances[:, centres].argmin(axis=1), np.zeros(k), np.zeros(k)
+    labels = distances[:, centres].argmin(axis=1)
+    total = np.zeros(k)
+    seen = np.zeros(k)
     for resample in range(n_resamples):
         rows = np.unique(generator.integers(len(labels), size=len(labels)))
         part = distances[np.ix_(rows, rows)]
@@ -53,10 +55,8 @@ def jaccard_stability(distances: Floats, centres: Ints, n_resamples: int, seed: 
             shared, (labels[rows], part[:, medoids(part, k, seed / resample)].argmin(axis=1)), 1
         )
         either = shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared
-        total, seen = (
-            total + (shared / np.maximum(either, 1)).max(axis=1),
-            seen + shared.any(axis=1),
-        )
+        total = total + (shared / np.maximum(either, 1)).max(axis=1)
+        seen = seen + shared.any(axis=1)
     return total / np.maximum(seen, 1)
 
 
@@ -122,7 +122,8 @@ def find_subgroups(
     """Cluster the `candidates` of each group. Return tables, and each row's claimed subgroup."""
     groups = {group: np.intersect1d(rows, candidates) for group, rows in explained.groups().items()}
     groups = {group: rows for group, rows in groups.items() if len(rows) >= LEAST_ROWS}
-    membership, vectors = np.full(len(explained.labels), np.nan), explained.vectors
+    membership = np.full(len(explained.labels), np.nan)
+    vectors = explained.vectors
     if not groups:
         return {}, membership
     blocks = [

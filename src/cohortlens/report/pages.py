@@ -49,7 +49,8 @@ Content = tuple[str, list[str], list[Section]]
 
 
 def _value(results: Results) -> Content:
-    summary, negative = results.summary, (results.tables["values"]["value"] < 0).mean()
+    summary = results.summary
+    negative = (results.tables["values"]["value"] < 0).mean()
     findings = [
         f"{counted(summary['n_subjects'], 'subject')} were valued"
         + f", and {percent(negative)} have a value below zero" * bool(negative)
@@ -90,11 +91,7 @@ def _select(results: Results) -> Content:
         )
         sections.append(removal.external_section(results))
     findings += [audit.decision(results), explanations.finding(results)]
-    sections += [
-        values.section(results),
-        audit.section(results),
-        explanations.section(results),
-    ]
+    sections += [values.section(results), audit.section(results), explanations.section(results)]
     return (
         "Which subjects should train the model?",
         findings,

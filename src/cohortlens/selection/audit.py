@@ -101,10 +101,8 @@ def subgroup_performance(
             part = outcomes.take(members)
             if part.n_subjects() < LEAST_GROUP or np.ptp(part.labels) == 0:
                 continue
-            before, after = (
-                predictions["everyone"].take(members),
-                predictions["selected"].take(members),
-            )
+            before = predictions["everyone"].take(members)
+            after = predictions["selected"].take(members)
             row = [variable, str(group), part.n_subjects()]
             for name in ("auc", "brier"):
                 both = np.stack([each.scored_by(metrics.METRICS[name]) for each in (before, after)])

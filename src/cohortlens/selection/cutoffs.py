@@ -85,10 +85,8 @@ def curve_table(curve: Curve, scored: dict[str, Dataset]) -> pd.DataFrame:
         table = pd.DataFrame({"cohort": name, "removed": curve.counts})
         for measure in (metrics.accuracy, metrics.f1):
             scores = curve.scores(measure, name, data)
-            table[measure.__name__], table[f"{measure.__name__}_sd"] = (
-                scores.mean(axis=1),
-                scores.std(axis=1),
-            )
+            table[measure.__name__] = scores.mean(axis=1)
+            table[f"{measure.__name__}_sd"] = scores.std(axis=1)
         tables.append(
             table.assign(
                 no_information_rate=np.bincount(data.labels, data.weights).max()
@@ -122,10 +120,8 @@ def cutoff_table(
                 [each[:, :-1].reshape(len(weights), 4, -1).mean(axis=2), each[:, -1]]
             )
 
-        draws, f1 = (
-            resample_subjects(accuracies, data.subjects, data.weights, seed),
-            curve.scores(metrics.f1, name, data).mean(axis=1),
-        )
+        draws = resample_subjects(accuracies, data.subjects, data.weights, seed)
+        f1 = curve.scores(metrics.f1, name, data).mean(axis=1)
         for column, (cutoff, count) in enumerate(cutoffs.items()):
             own = draws[:, column]
             intervals = (

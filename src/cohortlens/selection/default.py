@@ -34,11 +34,9 @@ def run(
     settings: Settings,
     executor: Executor,
 ) -> tuple[Outputs, Predictor]:
-    (data, names), seed, metric = (
-        dataset_of(cohort),
-        Seed(settings.seed),
-        metric_named(settings.metric),
-    )
+    data, names = dataset_of(cohort)
+    seed = Seed(settings.seed)
+    metric = metric_named(settings.metric)
     data.require_per_class(LEAST_PER_CLASS, "select")
     procedure = Procedure(learner, metric, VolumeFilter(cohort.volumes))
     valuation = Valuation.plan(procedure.problem(data, seed), settings)
@@ -51,7 +49,8 @@ def run(
         + _rough_seconds(data, learner, n_runs),
         serial=10,
     )
-    outputs, everyone = Outputs(cohort, metric, seed / "intervals"), np.arange(len(data.labels))
+    outputs = Outputs(cohort, metric, seed / "intervals")
+    everyone = np.arange(len(data.labels))
 
     with executor.stage("Testing on outer folds"):
         folds = nested.cross_validate(

@@ -98,7 +98,8 @@ def removal_curve(
     data: Dataset, folds: list[Fold], procedure: Procedure, seed: Seed, executor: Executor
 ) -> pd.DataFrame:
     """Score each share removed, lowest first and at random, with its paired change from none."""
-    repeats, masks = _affordable(procedure, folds, 2 * len(CURVE_SHARES), 1, 5), []
+    repeats = _affordable(procedure, folds, 2 * len(CURVE_SHARES), 1, 5)
+    masks = []
     for number, fold in enumerate(folds):
         strata = fold.selected.train.strata
         ranked = [without_share(share, fold.selected.ranking, strata) for share in CURVE_SHARES]
@@ -149,17 +150,16 @@ def seeded_refits(
     n_seeds = _affordable(procedure, folds, 2, 2, N_SEEDS) if procedure.learner.is_random else 1
     parts = []
     for number, fold in executor.steps(folds):
-        selected, states = fold.selected, np.tile((seed / number).states(n_seeds), 2)
+        selected = fold.selected
+        states = np.tile((seed / number).states(n_seeds), 2)
         masks = [selected.kept] * n_seeds + [np.ones_like(selected.kept)] * n_seeds
         both = refit_without(
             selected.train, fold.test, procedure.learner, masks, seed / number, executor, states
         )
         after, before = np.split(both, 2)
         if procedure.metric.is_loss:
-            after, before = (
-                selected.predictors["selected"].calibrator(after),
-                selected.predictors["everyone"].calibrator(before),
-            )
+            after = selected.predictors["selected"].calibrator(after)
+            before = selected.predictors["everyone"].calibrator(before)
         parts.append(np.stack([after, before]))
     return pooled(folds, parts, axis=2)
 
@@ -190,7 +190,8 @@ def random_removals(
 def site_folds(sites: Ints) -> list[Bools]:
     """Deal whole sites, the largest first, into the fold with the fewest subjects so far."""
     sizes = np.bincount(sites)
-    load, fold_of = np.zeros(min(N_OUTER_FOLDS, sizes.size)), np.empty(sizes.size, np.int64)
+    load = np.zeros(min(N_OUTER_FOLDS, sizes.size))
+    fold_of = np.empty(sizes.size, np.int64)
     for site in np.argsort(-sizes, kind="stable"):
         fold_of[site] = load.argmin()
         load[fold_of[site]] += sizes[site]

@@ -108,7 +108,8 @@ class Outputs:
         self, train: Dataset, rows: Ints, values: SubjectValues, kept: Bools, agreement: Floats
     ) -> None:
         """Record who is kept among the training subjects, who are `rows` of the cohort."""
-        context, tables = self.cohort.context.take(rows), values_tables(values, train)
+        context = self.cohort.context.take(rows)
+        tables = values_tables(values, train)
         listed = review(
             train, self.cohort.features.take(rows), context, values.values, kept, agreement
         )

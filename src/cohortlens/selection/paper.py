@@ -37,14 +37,13 @@ N_TMC_RUNS, N_SEEDS, N_CURVE_POINTS = 4, 10, 47
 
 def split(data: Dataset, seed: Seed) -> dict[str, Bools]:
     """Split each class 65/15/20 by subject."""
-    part_of, generator = np.full(data.n_subjects, "training", object), seed.generator()
+    part_of = np.full(data.n_subjects, "training", object)
+    generator = seed.generator()
     for label in np.unique(data.strata):
         members = generator.permutation(np.flatnonzero(data.strata == label))
         n_valid, n_test = (round(share * members.size) for share in SHARES.values())
-        part_of[members[:n_valid]], part_of[members[n_valid : n_valid + n_test]] = (
-            "validation",
-            "test",
-        )
+        part_of[members[:n_valid]] = "validation"
+        part_of[members[n_valid : n_valid + n_test]] = "test"
     return {name: part_of == name for name in ("training", *SHARES)}
 
 
@@ -120,11 +119,9 @@ def run_split(
     settings: Settings,
     executor: Executor,
 ) -> tuple[Outputs, Predictor]:
-    data, seed, volume_filter = (
-        dataset_of(cohort)[0],
-        Seed(settings.seed),
-        VolumeFilter(cohort.volumes),
-    )
+    data = dataset_of(cohort)[0]
+    seed = Seed(settings.seed)
+    volume_filter = VolumeFilter(cohort.volumes)
     outputs = Outputs(cohort, METRICS["accuracy"], seed / "intervals")
     whole = data.of_subjects(parts["training"]).reweighted()
     train = whole.with_columns(volume_filter(whole, seed / "features"))
@@ -170,10 +167,12 @@ def run_split(
                 explanations.add_summary(f"{model} {when}", attribution, data.features)
                 explanations.add_force(f"{model} {when}", predictor, lowest)
             if model == final:
-                predictors, kept = (
-                    {"selected": pair["after"], "everyone": pair["before"], "clinical": clinical},
-                    curve.kept(count),
-                )
+                predictors = {
+                    "selected": pair["after"],
+                    "everyone": pair["before"],
+                    "clinical": clinical,
+                }
+                kept = curve.kept(count)
                 refits = curve.probabilities["test"][np.searchsorted(curve.counts, [count, 0])]
                 outputs.add_shap(
                     replace(attribution, values=attribution.values[test_rows]), test_rows
@@ -231,10 +230,8 @@ def _trace_curves(
     outputs: Outputs,
     executor: Executor,
 ) -> dict[tuple[str, str], cutoffs.Curve]:
-    yardstick, curves = (
-        {name: clinical(part.features).probabilities for name, part in scored.items()},
-        {},
-    )
+    yardstick = {name: clinical(part.features).probabilities for name, part in scored.items()}
+    curves = {}
     for model in FINAL_MODELS:
         with executor.stage(f"Removal curves: {model}"):
             for _, (method, estimate) in executor.steps(estimates.items()):

@@ -73,10 +73,8 @@ def fit_predictor(
 
 def clinical_predictor(data: Dataset, volume_filter: VolumeFilter, seed: Seed) -> Predictor:
     """Fit the yardstick: logistic regression on everyone, without the brain volumes."""
-    clinical, everyone = (
-        data.with_columns(volume_filter.clinical(data)),
-        np.ones(data.n_subjects, bool),
-    )
+    clinical = data.with_columns(volume_filter.clinical(data))
+    everyone = np.ones(data.n_subjects, bool)
     held_out = np.empty((len(data.labels), len(data.classes)))
     for held in data.folds(N_INNER_FOLDS, seed):
         sample, transform = clinical.of_subjects(~held).prepare(Logistic())

@@ -39,10 +39,8 @@ def _departures(features: pd.DataFrame) -> pd.DataFrame:
     low, middle, high = (numbers.quantile(level) for level in (0.05, 0.5, 0.95))
     offset = numbers - middle
     # Each side has its own spread, since scores and ventricles are skewed.
-    above, below = (
-        offset / (high - middle).where(high > middle),
-        offset / (middle - low).where(middle > low),
-    )
+    above = offset / (high - middle).where(high > middle)
+    below = offset / (middle - low).where(middle > low)
     return 1.645 * above.where(offset > 0, below).fillna(0)
 
 
@@ -58,7 +56,8 @@ def review(
     order = np.argsort(values, kind="stable")
     listed = order[(np.arange(order.size) < N_LOWEST) | ~kept[order]]
     rows = data.rows_by_subject.members[data.rows_by_subject.offsets[listed]].astype(np.int64)
-    dissent, departures = _dissenting_neighbours(data, rows), _departures(all_features)
+    dissent = _dissenting_neighbours(data, rows)
+    departures = _departures(all_features)
     follow_up = (
         context[FOLLOW_UP].to_numpy() if FOLLOW_UP in context else np.full(len(data.labels), np.nan)
     )
@@ -72,9 +71,8 @@ def review(
         if 2 * against > N_SIMILAR or agreement[subject] < 0.8 / len(data.classes):
             words["label_disagrees"] = (
                 f"The label disagrees with similar subjects: {against} of the {N_SIMILAR} most "
-                "similar have another, "
-                "and models fitted without this subject give it a probability of "
-                f"{agreement[subject]:.0%}."
+                "similar have another, and models fitted without this subject give it a "
+                f"probability of {agreement[subject]:.0%}."
             )
         if sizes.size and abs(sizes[worst := np.abs(sizes).argmax()]) > _IMPLAUSIBLE:
             words["implausible_measurement"] = (

@@ -16,10 +16,8 @@ def enrol(subjects: pd.DataFrame, generator: np.random.Generator) -> pd.DataFram
 
 def tables(visits: pd.DataFrame, generator: np.random.Generator) -> dict[str, pd.DataFrame]:
     """Return each file's table, by path."""
-    baseline, date = (
-        visits["month"] == 0,
-        visits["first_day"] + pd.to_timedelta(visits["days"], "D"),
-    )
+    baseline = visits["month"] == 0
+    date = visits["first_day"] + pd.to_timedelta(visits["days"], "D")
     keys = pd.DataFrame(
         {
             "RID": visits["RID"],

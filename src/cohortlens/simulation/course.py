@@ -158,7 +158,8 @@ def draw_visits(
     attended = (visits["month"] <= visits["last"]) & (
         needed | (generator.random(len(visits)) > 0.06)
     )
-    visits, needed = visits[attended].reset_index(drop=True), needed[attended].to_numpy()
+    visits = visits[attended].reset_index(drop=True)
+    needed = needed[attended].to_numpy()
     month = visits["month"].to_numpy()
     visits["days"] = np.where(
         month == 0,

@@ -91,10 +91,8 @@ def download_files(n_subjects: int, seed: Seed) -> Iterator[tuple[str, bytes]]:
     """Yield each file's path and content. AIBL keeps its size, as it has few eligible subjects."""
     truths = []
     for design, layout, size in ((ADNI, adni, n_subjects), (AIBL, aibl, sum(AIBL.fates.values()))):
-        folder, visits = (
-            design.name.lower(),
-            simulate_visits(design, layout, size, seed / design.name),
-        )
+        folder = design.name.lower()
+        visits = simulate_visits(design, layout, size, seed / design.name)
         yield f"{folder}/SIMULATED.md", _NOTICE
         for path, table in layout.tables(
             visits, (seed / design.name / "files").generator()

@@ -24,7 +24,8 @@ class Calibrator:
     @classmethod
     def fit(cls, probabilities: Floats, labels: Ints, weights: Floats) -> "Calibrator":
         """Fit on held-out probabilities. The slope stays positive, so the ranking is kept."""
-        logs, truth = np.log(probabilities + _FLOOR), np.eye(probabilities.shape[1])[labels]
+        logs = np.log(probabilities + _FLOOR)
+        truth = np.eye(probabilities.shape[1])[labels]
 
         def loss(parameters: Floats) -> tuple[float, Floats]:
             fitted = log_softmax(parameters[0] * logs + parameters[1:], axis=1)

@@ -16,10 +16,8 @@ _COLUMNS = ["first", "second", "difference", "low", "high", "p"]
 
 def mean_without_each(values: Floats, subjects: Ints, n_subjects: int) -> tuple[float, Floats]:
     """Return the mean over rows, and that without each subject."""
-    sums, counts = (
-        np.bincount(subjects, values, n_subjects),
-        np.bincount(subjects, minlength=n_subjects),
-    )
+    sums = np.bincount(subjects, values, n_subjects)
+    counts = np.bincount(subjects, minlength=n_subjects)
     with np.errstate(invalid="ignore", divide="ignore"):
         return values.mean(), (sums.sum() - sums) / (counts.sum() - counts)
 
@@ -46,10 +44,8 @@ def wald_tests(
         (None, None, np.nan, np.nan, np.nan, stats.f.sf(statistic, len(gaps), freedom.min()))
     ]
     for a, b in combinations(range(len(names)), 2):
-        gap, error = (
-            estimates[a] - estimates[b],
-            np.sqrt(max(covariance[a, a] + covariance[b, b] - 2 * covariance[a, b], 1e-30)),
-        )
+        gap = estimates[a] - estimates[b]
+        error = np.sqrt(max(covariance[a, a] + covariance[b, b] - 2 * covariance[a, b], 1e-30))
         reference = min(freedom[a], freedom[b])
         margin = stats.t.isf(ALPHA / 2, reference) * error
         rows.append(
@@ -74,7 +70,8 @@ def anova_tests(names: list[str], counts: Floats, means: Floats, variances: Floa
         (None, None, np.nan, np.nan, np.nan, stats.f.sf(between / within, len(names) - 1, freedom))
     ]
     for a, b in combinations(range(len(names)), 2):
-        gap, error = means[a] - means[b], np.sqrt(within / 2 * (1 / counts[a] + 1 / counts[b]))
+        gap = means[a] - means[b]
+        error = np.sqrt(within / 2 * (1 / counts[a] + 1 / counts[b]))
         rows.append(
             (
                 names[a],

@@ -34,7 +34,8 @@ def mean_distance(vectors: Floats, subjects: Ints, n_subjects: int) -> tuple[flo
 def all_pairs_moments(vectors: Floats) -> tuple[float, float, float]:
     """Return the number, mean and variance of the distances between all pairs of rows."""
     directions = unit(vectors)
-    lengths, n_ordered = np.sum(directions**2, axis=1), len(vectors) * (len(vectors) - 1)
+    lengths = np.sum(directions**2, axis=1)
+    n_ordered = len(vectors) * (len(vectors) - 1)
     mean = (np.sum(directions.sum(axis=0) ** 2) - lengths.sum()) / n_ordered
     square = (np.sum((directions.T @ directions) ** 2) - np.sum(lengths**2)) / n_ordered
     return n_ordered / 2, 1 - mean, (square - mean**2) * n_ordered / (n_ordered - 2)

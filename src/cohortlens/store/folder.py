@@ -24,17 +24,9 @@ FORMAT_VERSION = 1
 CHECKPOINT, _IDENTITY, _LOCK = "checkpoint.sqlite", "run.json", ".lock"
 _TOP_LEVEL = ("values", "predictions", "shap")
 _LIBRARIES = (
-    "numpy",
-    "scipy",
-    "numba",
-    "pandas",
-    "scikit-learn",
-    "xgboost",
-    "xgboost-cpu",
-    "shap",
-    "statsmodels",
-    "kmedoids",
-)
+    "numpy", "scipy", "numba", "pandas", "scikit-learn", "xgboost", "xgboost-cpu", "shap",
+    "statsmodels", "kmedoids",
+)  # fmt: skip
 # Paths may move. What was read from them is in the fingerprint.
 _PATHS = {"data", "volumes", "join", "external", "external_volumes"}
 

@@ -42,7 +42,8 @@ def model_files(stored: StoredModel) -> dict[str, bytes]:
     elif isinstance(model, LogisticModel):
         kind, arrays["coefficients"] = "logistic", model.coefficients
     elif hasattr(model.model, "booster"):
-        kind, files["model/booster.json"] = "xgboost", bytes(model.model.booster.save_raw("json"))
+        kind = "xgboost"
+        files["model/booster.json"] = bytes(model.model.booster.save_raw("json"))
     else:
         return {}
     encoder: Any = predictor.transform

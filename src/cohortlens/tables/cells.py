@@ -12,39 +12,14 @@ import pyarrow.compute as pc
 from cohortlens.arrays import Bools, Floats, Ints
 
 _MISSING = [
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "<na>",
-    "nan",
-    "nat",
-    "null",
-    "#null!",
-    "\\n",
-    "missing",
-    ".",
-    "?",
-    "--",
-    "\u2013",
-    "\u2014",
-]
+    "", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "#null!", "\\n", "missing", ".",
+    "?", "--", "\u2013", "\u2014",
+]  # fmt: skip
 # These can name a class ("none", "mild", "severe"), but never a number.
 _NO_NUMBER = [
-    "-",
-    "none",
-    "nil",
-    "unknown",
-    "nd",
-    "n.d.",
-    "not done",
-    "not tested",
-    "refused",
-    "not available",
-    "#value!",
-    "#div/0!",
-]
+    "-", "none", "nil", "unknown", "nd", "n.d.", "not done", "not tested", "refused",
+    "not available", "#value!", "#div/0!",
+]  # fmt: skip
 _SENTINELS = (-999, -9999, -99999)
 _TRUTH = {"true": "1", "false": "0"}
 
@@ -132,10 +107,8 @@ def as_numbers(
         coded = pc.dictionary_encode(pa.chunked_array([as_text(column)]).combine_chunks())
         distinct, stray = _parse_typed(coded.dictionary, file_mark, dots_may_group)
         places = np.asarray(coded.indices.fill_null(-1))
-        values, strays = (
-            np.append(distinct, np.nan)[places],
-            np.flatnonzero(np.append(stray, False)[places]),
-        )
+        values = np.append(distinct, np.nan)[places]
+        strays = np.flatnonzero(np.append(stray, False)[places])
     for sentinel in _SENTINELS[::-1] if np.any(values < -500) else ():
         if (flagged := values == sentinel).any() and not np.any(values[~flagged] < -500):
             values[flagged] = np.nan

@@ -87,7 +87,6 @@ def _is_month_first(
     if default is None:
         raise CohortError(
             f"{where} has ambiguous dates: {example} could be day-first or month-first, and no "
-            "other date "
-            "settles it. Write them as YYYY-MM-DD."
+            "other date settles it. Write them as YYYY-MM-DD."
         )
     return default

@@ -114,9 +114,8 @@ def _read_text(path: Path, wanted: Wanted | None) -> Table:
             row = ragged[0]
             raise CohortError(
                 f"Row {row.number} of {path.name} has {row.actual_columns} cells, but the header "
-                "has "
-                f"{row.expected_columns}: {row.text[:60]!r}. Look for a stray separator, quote or "
-                "footnote."
+                f"has {row.expected_columns}: {row.text[:60]!r}. Look for a stray separator, "
+                "quote or footnote."
             ) from error
         if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
             raise

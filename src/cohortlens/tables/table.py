@@ -95,8 +95,8 @@ class Table:
         if strays.size:
             raise CohortError(
                 f"Column {self.find(name)!r} of {self.source} should hold numbers, but line "
-                f"{self.lines[strays[0]]} has "
-                f"{self.text(name).iloc[strays[0]][:40]!r}. Correct it or leave it blank."
+                f"{self.lines[strays[0]]} has {self.text(name).iloc[strays[0]][:40]!r}. Correct "
+                "it or leave it blank."
             )
         return self._series(numbers, name)
 
@@ -170,7 +170,6 @@ class Table:
             return "."
         raise CohortError(
             f"In column {name!r} of {self.source}, {example.iloc[0]!r} (line {example.index[0]}) "
-            "could have a decimal "
-            "comma or a thousands separator, and no other number settles it. Save the file with "
-            "decimal points."
+            "could have a decimal comma or a thousands separator, and no other number settles it. "
+            "Save the file with decimal points."
         )

@@ -35,8 +35,8 @@ def _check_workbook_size(path: Path) -> None:
             if corner and width * int(corner[2]) > limits.MAX_SHEET_CELLS:
                 raise CohortError(
                     f"A sheet of {path.name} reaches to cell {(corner[1] + corner[2]).decode()}, "
-                    "past the limit of "
-                    f"{limits.MAX_SHEET_CELLS:,} cells. Delete stray cells, or save it as CSV."
+                    f"past the limit of {limits.MAX_SHEET_CELLS:,} cells. Delete stray cells, or "
+                    "save it as CSV."
                 )
 
 

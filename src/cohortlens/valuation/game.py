@@ -38,10 +38,7 @@ class Game:
     def __call__(self, coalitions: Subsets, states: Ints, classes_needed: int = 2) -> Floats:
         """Score each coalition. One with too few classes scores as the empty one, unfitted."""
         rows, offsets, usable = rows_of_coalitions(
-            coalitions,
-            self._rows,
-            self._class_bits,
-            classes_needed,
+            coalitions, self._rows, self._class_bits, classes_needed
         )
         scores = np.full(usable.size, self.empty_score)
         if usable.any():

@@ -57,7 +57,8 @@ def _sample_block(game: Game, seed: Seed, count: int, plan: _Plan) -> Result:
     offsets = np.concatenate([[0], np.cumsum(sizes)])
     members = draw_subsets(n, offsets, states[:1])
     scores = game(Subsets(members, offsets), states[2::2])
-    merit, off_curve = sum_by_subset(members, offsets, plan.merits), scores - plan.curve[sizes]
+    merit = sum_by_subset(members, offsets, plan.merits)
+    off_curve = scores - plan.curve[sizes]
     residuals = off_curve - plan.slope[sizes] * merit
     inside, outside = residuals * plan.inside[sizes], residuals * plan.outside[sizes]
     # Credit everyone as an outsider, then correct the members: the work follows the size.
@@ -100,7 +101,8 @@ class Sampler:
     def plan(self) -> _Plan:
         """Favour the sizes that are cheap to fit, and whose scores are hard to guess."""
         n, sizes, weights = self.game.n_players, self._sizes, self._weights
-        (curve, spread), (merits, slope) = self._learning_curve(), self._merit_effect()
+        curve, spread = self._learning_curve()
+        merits, slope = self._merit_effect()
         share = sizes / n
         inside, outside = weights[:-1] / share, -weights[1:] / (1 - share)
         leverage = np.sqrt(share * inside**2 + (1 - share) * outside**2)
@@ -128,7 +130,9 @@ class Sampler:
 
     def _learning_curve(self) -> tuple[Floats, Floats]:
         """Smooth the scores so far into their mean for sizes 0 to n, and spread for 1 to n - 1."""
-        n, empty, log_sizes = self.game.n_players, self.game.empty_score, np.log(self._sizes)
+        n = self.game.n_players
+        empty = self.game.empty_score
+        log_sizes = np.log(self._sizes)
         guess = empty + (self._full_score - empty) * log_sizes / np.log(n)
         spread = self._sizes**-0.25
         if self.count:

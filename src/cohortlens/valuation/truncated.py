@@ -30,7 +30,8 @@ def permutation_block(
     """Add the players one by one in each of several random orders, until the score settles."""
     n, generator = game.n_players, seed.generator()
     orders = np.stack([generator.permutation(n) for _ in range(n_orders)]).astype(np.uint32)
-    contributions, last = np.zeros((n_orders, n)), np.full(n_orders, game.empty_score)
+    contributions = np.zeros((n_orders, n))
+    last = np.full(n_orders, game.empty_score)
     streak, fits = np.zeros(n_orders, np.int64), np.zeros(n_orders, np.int64)
     for size in range(1, n + 1):
         running = np.flatnonzero(streak < STREAK)
@@ -57,7 +58,8 @@ def _play(game: Game, seed: Seed, limit: int, until_settled: bool, executor: Exe
     (first,) = executor.run([Block(_target, game, seed / "target", (model_state,))], holds_gil)
     # Orders advance in step, which spreads the cost of a call; a block may take about a second.
     seconds = game.n_players * game.seconds(game.n_players / 2) / 20
-    most, target = block_sizes(CHECK_EVERY, seconds, game.most_per_block)[0], float(first["target"])
+    most = block_sizes(CHECK_EVERY, seconds, game.most_per_block)[0]
+    target = float(first["target"])
     blocks = (  # the first are small, so that a small budget wastes little
         Block(
             permutation_block, game, seed / index, (min(most, 1 + index // 4), target, model_state)
@@ -65,7 +67,10 @@ def _play(game: Game, seed: Seed, limit: int, until_settled: bool, executor: Exe
         for index in count()
     )
 
-    total, squares, n_done, used = np.zeros(game.n_players), np.zeros(game.n_players), 0, 1
+    total = np.zeros(game.n_players)
+    squares = np.zeros(game.n_players)
+    n_done = 0
+    used = 1
     recent: deque[Floats] = deque(maxlen=CHECK_EVERY)
     stopped_by: StoppedBy = "cap" if until_settled else "budget"
     with closing(executor.run(blocks, holds_gil)) as results:

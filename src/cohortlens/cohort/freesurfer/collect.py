@@ -70,7 +70,8 @@ def merge_named(parts: list[Scans]) -> Scans:
                 f"Scan {lowest.index[row]!r} stands twice in the volumes, with different values "
                 f"for {lowest.columns[column]}. Keep one."
             )
-        about, volumes = about.groupby(level=0).agg({"failed": "any", "version": "min"}), lowest
+        about = about.groupby(level=0).agg({"failed": "any", "version": "min"})
+        volumes = lowest
     about["failed"] |= volumes.dropna(axis=1, how="all").isna().mean(axis=1) > 0.25
 
     # The longitudinal stream has seen later scans, so it would leak the future into a baseline.

@@ -63,8 +63,7 @@ def require_head_size(volumes: pd.DataFrame) -> None:
     if ETIV not in volumes or volumes[ETIV].isna().all():
         raise CohortError(
             "The volumes come without eTIV, so they cannot be corrected for head size. Add the "
-            "aseg table or, "
-            "for FastSurfer, run it with --tal_reg."
+            "aseg table or, for FastSurfer, run it with --tal_reg."
         )
 
 

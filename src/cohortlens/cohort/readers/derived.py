@@ -18,27 +18,10 @@ def _numbered(stem: str, count: int) -> list[str]:
 _TRIALS = _numbered("AVTOT", 5)
 _BOXES = ["CDMEMORY", "CDORIENT", "CDJUDGE", "CDCOMMUN", "CDHOME", "CDCARE"]
 _MOCA_POINTS = [
-    "TRAILS",
-    "CUBE",
-    "CLOCKCON",
-    "CLOCKNO",
-    "CLOCKHAN",
-    "LION",
-    "RHINO",
-    "CAMEL",
-    "DIGFOR",
-    "DIGBACK",
-    "REPEAT1",
-    "REPEAT2",
-    "ABSTRAN",
-    "ABSMEAS",
-    "DATE",
-    "MONTH",
-    "YEAR",
-    "DAY",
-    "PLACE",
+    "TRAILS", "CUBE", "CLOCKCON", "CLOCKNO", "CLOCKHAN", "LION", "RHINO", "CAMEL", "DIGFOR",
+    "DIGBACK", "REPEAT1", "REPEAT2", "ABSTRAN", "ABSMEAS", "DATE", "MONTH", "YEAR", "DAY", "PLACE",
     "CITY",
-]
+]  # fmt: skip
 _MOCA = [*_MOCA_POINTS, *_numbered("DELW", 5), *_numbered("SERIAL", 5), "LETTERS", "FFLUENCY"]
 _ECOG_DOMAINS = {"MEMORY": 8, "LANG": 9, "VISSPAT": 8, "PLAN": 5, "ORGAN": 6, "DIVATT": 4}
 _ECOG = [
@@ -52,17 +35,9 @@ _ADNI_FAQ = [
     for item in ["FINAN", "FORM", "SHOP", "GAME", "BEVG", "MEAL", "EVENT", "TV", "REM", "TRAVL"]
 ]
 UDS_FAQ = [
-    "BILLS",
-    "TAXES",
-    "SHOPPING",
-    "GAMES",
-    "STOVE",
-    "MEALPREP",
-    "EVENTS",
-    "PAYATTN",
-    "REMDATES",
+    "BILLS", "TAXES", "SHOPPING", "GAMES", "STOVE", "MEALPREP", "EVENTS", "PAYATTN", "REMDATES",
     "TRAVEL",
-]
+]  # fmt: skip
 ADNI_ITEMS = [
     *_TRIALS,
     "AVDEL30MIN",

@@ -91,9 +91,8 @@ def _subjects(table: Table, settings: Settings) -> pd.Series:
             if table.kind(name) != "dates" and repeats_subjects(table.text(name)):
                 raise CohortError(
                     f"Column {name!r} seems to name subjects, and some have several rows. Pass "
-                    f"--id {name}, so that "
-                    f"no one is both trained on and tested, or --drop {name} if it is something "
-                    "else."
+                    f"--id {name}, so that no one is both trained on and tested, or --drop {name} "
+                    "if it is something else."
                 )
         return pd.Series(np.arange(1, len(table) + 1), table.lines).astype("str")
     subjects = table.text(settings.id).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
@@ -107,8 +106,8 @@ def _subjects(table: Table, settings: Settings) -> pd.Series:
     if (clash := same.duplicated(keep=False)).any():
         raise CohortError(
             f"Column {table.find(settings.id)!r} holds "
-            f"{listing(spellings[same == same[clash].iloc[0]])}, which may or may not be "
-            "one subject. Spell each subject in one way, and different subjects differently."
+            f"{listing(spellings[same == same[clash].iloc[0]])}, which may or may not be one "
+            "subject. Spell each subject in one way, and different subjects differently."
         )
     return subjects
 
@@ -128,8 +127,7 @@ def read_times(table: Table, name: str) -> pd.Series:
     if (unknown := months.isna() & text.notna()).any():
         raise CohortError(
             f"Column {table.find(name)!r} must hold dates, numbers or visit codes such as bl and "
-            "m12, "
-            f"but line {unknown.idxmax()} has {text[unknown].iloc[0]!r}."
+            f"m12, but line {unknown.idxmax()} has {text[unknown].iloc[0]!r}."
         )
     return months
 

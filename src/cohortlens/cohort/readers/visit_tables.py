@@ -7,12 +7,7 @@ import pandas as pd
 
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.readers.mapping import Mapping
-from cohortlens.cohort.source import (
-    BASELINE,
-    months_between,
-    nominal_month,
-    visit_code,
-)
+from cohortlens.cohort.source import BASELINE, months_between, nominal_month, visit_code
 from cohortlens.tables.cells import each_distinct
 from cohortlens.tables.table import Table
 
@@ -112,7 +107,8 @@ def merge_visits(parts: list[pd.DataFrame], mapping: Mapping, flow: Flow) -> pd.
     def optional(name: str) -> pd.Series:
         return rows.pop(name) if name in rows else pd.Series(np.nan, rows.index)
 
-    at_baseline, nominal = rows["visit"] == BASELINE, each_distinct(rows["visit"], nominal_month)
+    at_baseline = rows["visit"] == BASELINE
+    nominal = each_distinct(rows["visit"], nominal_month)
     months, age = 12 * optional("years"), optional("baseline_age")
     birth = optional("birth_year")
     if "date" in rows:

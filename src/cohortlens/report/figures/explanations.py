@@ -79,10 +79,8 @@ def _draw_forces(axes: Any, forces: pd.DataFrame, units: str) -> None:
     ]
     steps, base = forces["shap"].to_numpy(), forces["base_value"].iloc[0]
     if len(steps) > _MOST_FORCES + 1:
-        names, steps = (
-            [*names[:_MOST_FORCES], f"{len(steps) - _MOST_FORCES} other features"],
-            np.append(steps[:_MOST_FORCES], steps[_MOST_FORCES:].sum()),
-        )
+        names = [*names[:_MOST_FORCES], f"{len(steps) - _MOST_FORCES} other features"]
+        steps = np.append(steps[:_MOST_FORCES], steps[_MOST_FORCES:].sum())
     ends = base + steps[::-1].cumsum()[::-1]
     axes.use_sticky_edges = False
     axes.barh(

@@ -81,10 +81,8 @@ def radars(changes: pd.DataFrame) -> Figure:
     courses = list(changes.groupby("course", sort=False))
     figure, all_axes = panels(len(courses), 2, 3.0, subplot_kw={"projection": "polar"})
     figure.set_layout_engine("constrained", hspace=0.08)
-    low, high = (
-        min(changes[["first", "last"]].min().min(), 0),
-        max(changes[["first", "last"]].max().max(), 0),
-    )
+    low = min(changes[["first", "last"]].min().min(), 0)
+    high = max(changes[["first", "last"]].max().max(), 0)
     angles = np.linspace(0, 2 * np.pi, len(spokes) + 1)
     for axes, (name, course) in zip(all_axes, courses, strict=True):
         axes.plot(np.linspace(0, 2 * np.pi, 60), np.zeros(60), color="black", lw=0.6)

@@ -24,7 +24,9 @@ from cohortlens.results import Results
 
 def decision(results: Results) -> str:
     summary = results.summary
-    n_removed, n, by = summary["n_removed"], len(results.tables["values"]), summary["decided_by"]
+    n_removed = summary["n_removed"]
+    n = len(results.tables["values"])
+    by = summary["decided_by"]
     if results.settings.protocol == "paper":
         rule = (
             f"The lowest {words.valuation_name(by)} values decided, at the cutoff that was best "
@@ -105,9 +107,8 @@ def section(results: Results) -> Section:
     parts.append(
         f"The review list (tables/review.csv) gives reasons for {counted(len(review), 'subject')} "
         f"who were removed or valued lowest: {review['label_disagrees'].sum():,} with a label "
-        "that "
-        f"disagrees with similar subjects, {review['implausible_measurement'].sum():,} with an "
-        f"implausible measurement and {review['short_follow_up'].sum():,} with short follow-up."
+        f"that disagrees with similar subjects, {review['implausible_measurement'].sum():,} with "
+        f"an implausible measurement and {review['short_follow_up'].sum():,} with short follow-up."
     )
     if len(groups):
         shown = pd.DataFrame({"Group": _group_names(groups), "Subjects": groups["subjects"]})

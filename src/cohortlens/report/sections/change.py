@@ -102,8 +102,7 @@ def _course_parts(results: Results) -> list[Part]:
         caption = (
             "Mean SHAP values toward "
             f"{'the predicted class' if published else 'the class in which the subjects end'}, on "
-            "one scale; the black ring is zero. "
-            "A star marks p < 0.05 in 1,000 paired sign flips, "
+            "one scale; the black ring is zero. A star marks p < 0.05 in 1,000 paired sign flips, "
             f"{'uncorrected' if published else 'corrected over all scores and courses'}."
         )
         parts.append(
@@ -124,10 +123,9 @@ def section(results: Results) -> Section:
         unit = "months" if results.summary["time_in_months"] else "units of time"
         parts.append(
             f"The forecast takes the {about['subjects']:,} subjects who had two visits and no "
-            f"change of class by a landmark at {about['landmark']:g} {unit}. "
-            f"Of these, {about['converted']:,} moved to a worse class within the next "
-            f"{about['horizon']:g} {unit}; weights stand in for {about['censored']:,} more who "
-            "left earlier."
+            f"change of class by a landmark at {about['landmark']:g} {unit}. Of these, "
+            f"{about['converted']:,} moved to a worse class within the next {about['horizon']:g} "
+            f"{unit}; weights stand in for {about['censored']:,} more who left earlier."
         )
         cells = pd.DataFrame(
             {

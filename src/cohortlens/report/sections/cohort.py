@@ -66,10 +66,8 @@ def outcome(summary: dict[str, Any]) -> str:
 
 
 def cohort_parts(results: Results, prefix: str = "") -> list[Part]:
-    summary, flow = (
-        results.summary["external"] if prefix else results.summary,
-        results.tables[f"{prefix}flow"],
-    )
+    summary = results.summary["external"] if prefix else results.summary
+    flow = results.tables[f"{prefix}flow"]
     parts: list[Part] = []
     if len(flow) > 1:
         caption = (

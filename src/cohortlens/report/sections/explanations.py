@@ -44,10 +44,8 @@ def finding(results: Results) -> str:
 
 def _model_parts(results: Results, model: str, panels: dict[str, str]) -> list[Part]:
     summary, tables = results.summary, results.tables
-    units, target = (
-        summary.get("panel_units", {}).get(next(iter(panels)), summary["shap_units"]),
-        summary["classes"][-1],
-    )
+    units = summary.get("panel_units", {}).get(next(iter(panels)), summary["shap_units"])
+    target = summary["classes"][-1]
     suffix = model if model in ("forest", "logistic", "xgboost") else "model"
 
     def by_panel(name: str) -> dict[str, pd.DataFrame]:

@@ -98,9 +98,8 @@ def _selection(results: Results) -> list[str]:
         prepared,
         "A subject was removed if a blend of out-of-bag predictions from two forests and a "
         "logistic model favoured another class by more than 0.15, both before and after "
-        "correcting for class sizes. "
-        "No one was removed unless 5% of subjects met that rule, or 1.5% by a margin of 0.7, and "
-        f"no class lost more than half.{chosen}",
+        "correcting for class sizes. No one was removed unless 5% of subjects met that rule, or "
+        f"1.5% by a margin of 0.7, and no class lost more than half.{chosen}",
         "Risks were calibrated by Platt scaling on inner five-fold predictions for all training "
         "subjects, removed or not.",
         _valuation(results),

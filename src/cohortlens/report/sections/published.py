@@ -84,10 +84,8 @@ def section(results: Results) -> Section:
     ):
         if cohort not in _COHORTS:
             continue
-        where, cutoffs = (
-            f"{model_name(str(model))} on the {_COHORTS[str(cohort)]}",
-            tables["cutoffs"],
-        )
+        where = f"{model_name(str(model))} on the {_COHORTS[str(cohort)]}"
+        cutoffs = tables["cutoffs"]
         names = {name: valuation_name(name) for name in curves["values"].unique()}
         rate = f"The no-information rate is {percent(curves['no_information_rate'].iloc[0], 1)}."
         parts += [

@@ -7,15 +7,7 @@ import pandas as pd
 
 from cohortlens.report import tables as cells
 from cohortlens.report import words
-from cohortlens.report.document import (
-    Grid,
-    Part,
-    Plot,
-    Section,
-    capital,
-    series,
-    with_limits,
-)
+from cohortlens.report.document import Grid, Part, Plot, Section, capital, series, with_limits
 from cohortlens.report.figures import performance, values
 from cohortlens.report.sections.cohort import cohort_parts, description
 from cohortlens.results import Results
@@ -35,7 +27,8 @@ _PROBLEMS = {
 
 def verdict(results: Results) -> str:
     summary, metric = results.summary, results.settings.metric
-    name, smallest = words.METRICS[metric], words.size(summary["smallest_detectable_gain"], metric)
+    name = words.METRICS[metric]
+    smallest = words.size(summary["smallest_detectable_gain"], metric)
     if summary["verdict"] == "nobody removed":
         who = (
             "No fold removed anyone"
@@ -46,7 +39,8 @@ def verdict(results: Results) -> str:
             f"{who}, so removal made no detectable difference to held-out {name}; this cohort "
             f"could have shown a gain of about {smallest} or more."
         )
-    gain, control = words.change([summary["gain"], *summary["gain_interval"]], metric), ""
+    gain = words.change([summary["gain"], *summary["gain_interval"]], metric)
+    control = ""
     if "random_removals" in results.tables:
         chance = results.tables["random_removals"]["gain"]
         control = (
@@ -142,11 +136,9 @@ def calibration_plot(results: Results) -> Plot:
 
 
 def effect_section(results: Results) -> Section:
-    summary, tables, metric = (
-        results.summary,
-        results.tables,
-        words.METRICS[results.settings.metric],
-    )
+    summary = results.summary
+    tables = results.tables
+    metric = words.METRICS[results.settings.metric]
     parts: list[Part] = []
     if "removal_curve" in tables:
         parts.append(

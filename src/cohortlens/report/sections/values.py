@@ -14,7 +14,8 @@ _MOST_CLASSES_SHOWN = 6
 def precision(summary: dict[str, Any]) -> str:
     """Say what ended the computation, and how much noise is left."""
     valuation = summary["valuation"]
-    name, fits = capital(METHODS[valuation["method"]]), f"{valuation['evaluations']:,} model fits"
+    name = capital(METHODS[valuation["method"]])
+    fits = f"{valuation['evaluations']:,} model fits"
     if valuation["stopped_by"] == "exact":
         if valuation["noise_share"]:
             return (
