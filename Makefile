@@ -1,7 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Numba does not notice when a kernel's callee changes, so each version of the kernels gets a cache.
-export NUMBA_CACHE_DIR := $(CURDIR)/.numba_cache/$(firstword $(shell cat src/cohortlens/kernels/*.py | cksum))
 
 .PHONY: demo test lint benchmark
 

@@ -59,8 +59,8 @@ def claims(kind, seed, n_subjects=240):
     visits = cl.load_cohort(cohort(kind, seed, n_subjects), "markers", **options)
     with Executor(1) as executor:
         study = Study(visits, Settings(budget=20, quick=True, seed=seed), executor)
-        explained, *to_cluster = study.classify()
-        study.compare(explained, *to_cluster)
+        explained, references = study.classify()
+        study.compare(explained, references)
         study.follow(explained, visits.months)
         if kind == "unrelated":
             study.look_ahead(visits.months)

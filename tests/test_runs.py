@@ -21,7 +21,7 @@ from sklearn.naive_bayes import GaussianNB
 import cohortlens as cl
 from cohortlens.store.checkpoint import BlockFile
 from cohortlens.store.models import read_model
-from cohortlens.valuation import semivalues
+from cohortlens.valuation import sampler
 
 FIXTURES = Path(__file__).parent / "runs"
 QUICK = {"label": "dx", "id": "id", "quick": True, "budget": 200}
@@ -92,9 +92,9 @@ def test_other_settings_or_data_are_refused_by_name(value, people, tmp_path):
 
 def test_a_larger_budget_extends_a_finished_valuation(value, tmp_path, monkeypatch):
     value("--budget", 1500)
-    draws, original = [], semivalues._sample_block
+    draws, original = [], sampler._sample_block
     monkeypatch.setattr(
-        semivalues,
+        sampler,
         "_sample_block",
         lambda game, seed, count, plan: draws.append(count) or original(game, seed, count, plan),
     )

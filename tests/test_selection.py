@@ -226,17 +226,19 @@ def test_the_papers_split_has_its_sizes():
 def test_test_and_external_labels_change_nothing_that_is_fitted(simulated):
     options = {"features": ["MMSE", "LDELTOTAL", *cl.load_cohort(simulated / "aibl").volumes[:12]]}
     cohort, external = (cl.load_cohort(simulated / name, **options) for name in ("adni", "aibl"))
-    data, names = dataset_of(cohort)
+    data, _ = dataset_of(cohort)
     parts, settings = paper.split(data, Seed(0)), Settings(protocol="paper", quick=True, budget=600)
     changed = (
         replace(cohort, labels=np.where(parts["test"], 1 - cohort.labels, cohort.labels)),
         replace(external, labels=1 - external.labels),
     )
     with Executor() as executor:
-        (first, model), (second, other) = (
-            paper.run_split(own, parts, names, outside, "forest", settings, executor)
+        studies = [
+            paper.Study(own, parts, outside, settings, executor)
             for own, outside in ((cohort, external), changed)
-        )
+        ]
+        model, other = (study.run("forest") for study in studies)
+    first, second = (study.outputs for study in studies)
     for name in ("values", "all_values", "importance", "shap"):
         assert_frame_equal(first.tables[name], second.tables[name])
     honest = [

@@ -57,3 +57,20 @@ def shap_by_enumeration(output, row, background, players=None):
     return semivalues(
         len(players), all_scores(len(players), lambda part: means[sum(1 << bit for bit in part)])
     )
+
+
+def output_of_trees(trees, row):
+    def below(node):
+        if trees.feature[node] < 0:
+            return trees.value[node]
+        value = row[trees.feature[node]]
+        left = trees.missing_left[node] if np.isnan(value) else value <= trees.threshold[node]
+        return below(trees.left[node] if left else trees.right[node])
+
+    return sum(map(below, trees.roots))
+
+
+def depth_below(trees, node):
+    if trees.feature[node] < 0:
+        return 0
+    return 1 + max(depth_below(trees, child[node]) for child in (trees.left, trees.right))

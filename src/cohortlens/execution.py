@@ -4,7 +4,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
@@ -16,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 from cohortlens.arrays import Array
 from cohortlens.errors import CohortError
+from cohortlens.progress import Progress, Reporter, duration
 from cohortlens.seeds import Seed
 
 Result = dict[str, Array]
@@ -34,15 +35,6 @@ class Block:
     shared: Any  # the large input, common to many blocks
     seed: Seed  # names the block within its run
     arguments: tuple[Any, ...] = ()
-
-
-class Progress(Protocol):
-    """Receives each stage's name and its share done, from 0 to 1."""
-
-    def __call__(self, stage: str, done: float) -> None: ...
-
-    def tell(self, message: str) -> None:
-        """Receive a remark, such as the estimated time."""
 
 
 class Checkpoint(Protocol):
@@ -96,7 +88,7 @@ def in_order(
             future.cancel()
 
 
-class Executor:
+class Executor(Reporter):
     """Threads for compiled work, processes for models that hold the GIL, or a cluster."""
 
     def __init__(
@@ -106,14 +98,14 @@ class Executor:
         checkpoint: Checkpoint | None = None,
         cluster: Cluster | None = None,
     ) -> None:
+        super().__init__(progress)
         if n_jobs == 0:
             raise CohortError("The number of jobs cannot be 0. Use -1 for all cores.")
         cores = joblib.cpu_count()
         self._n_workers = min(n_jobs, 4 * cores) if n_jobs > 0 else max(1, cores + 1 + n_jobs)
-        self._speed_up = cluster.n_workers if cluster else min(self._n_workers, cores)
-        self._progress, self._checkpoint, self._cluster = progress, checkpoint, cluster
-        self._stage: str | None = None
-        self._span, self._shown = (0.0, 1.0), 0.0
+        self.n_cores = min(self._n_workers, cores)
+        self._speed_up = cluster.n_workers if cluster else self.n_cores
+        self._checkpoint, self._cluster = checkpoint, cluster
         self._processes: Any = None
 
     def __enter__(self) -> Self:
@@ -133,10 +125,8 @@ class Executor:
         blocks = iter(blocks)
         # Results are recorded in order, so those of an earlier attempt come first.
         for block in blocks:
-            if (
-                self._checkpoint is None
-                or (result := self._checkpoint.get(str(block.seed))) is None
-            ):
+            result = None if self._checkpoint is None else self._checkpoint.get(str(block.seed))
+            if result is None:
                 yield from self._compute(block, blocks, holds_gil)
                 return
             yield result
@@ -182,51 +172,9 @@ class Executor:
 
     def announce(self, seconds: float, serial: float = 0) -> None:
         """Tell the user how long work of this many seconds on one core should take."""
-        if self._progress:
-            total = serial + seconds / max(1, self._speed_up)
-            amount = (
-                f"{total / 3600:.1f} hours"
-                if total > 5400
-                else f"{total / 60:.0f} minutes"
-                if total > 90
-                else "a minute"
-            )
-            self._progress.tell(
-                f"Estimated time: about {amount}, on {self._speed_up} "
-                f"worker{'s' * (self._speed_up != 1)}."
-            )
-
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        """Report the enclosed work under a name of its own."""
-        self._stage, self._span, self._shown = name, (0.0, 1.0), 0.0
-        self.advance(0)
-        yield
-        self.advance(1)
-        self._stage = None
-
-    @contextmanager
-    def part(self, start: float, stop: float) -> Iterator[None]:
-        """Count the enclosed work as this stretch of the current step."""
-        low, high = outer = self._span
-        self._span = (low + start * (high - low), low + stop * (high - low))
-        yield
-        self.advance(1)
-        self._span = outer
-
-    def steps(self, items: Iterable[Item]) -> Iterator[tuple[int, Item]]:
-        """Enumerate `items`, giving the loop's body an equal part of the current step for each."""
-        items = list(items)
-        for index, item in enumerate(items):
-            with self.part(index / len(items), (index + 1) / len(items)):
-                yield index, item
-
-    def advance(self, done: float) -> None:
-        """Report the share done of the current step. A bar never moves back."""
-        if self._progress and self._stage:
-            low, high = self._span
-            self._shown = max(self._shown, low + min(done, 1) * (high - low))
-            self._progress(self._stage, self._shown)
+        total = duration(serial + seconds / max(1, self._speed_up))
+        workers = "1 worker" if self._speed_up == 1 else f"{self._speed_up} workers"
+        self.tell(f"Estimated time: about {total}, on {workers}.")
 
 
 def block_sizes(total: int, seconds_each: float, most: int = 4096) -> list[int]:

@@ -9,7 +9,8 @@ from itertools import cycle, islice
 from typing import Any
 
 from cohortlens.errors import CohortError, Resumable
-from cohortlens.execution import Block, Progress, Result, in_order, one_blas_thread
+from cohortlens.execution import Block, Result, in_order, one_blas_thread
+from cohortlens.progress import Progress
 from cohortlens.version import __version__
 
 _CONNECT_SECONDS = 5

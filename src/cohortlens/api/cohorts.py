@@ -52,39 +52,42 @@ def data_of(data: object, settings: Settings) -> Path | pd.DataFrame:
     return settings.data
 
 
+def _variables(cohort: Cohort) -> pd.DataFrame:
+    """Return the first clinical features, and the context that does not repeat one of them."""
+    clinical = cohort.features.drop(columns=list(cohort.volumes)).iloc[:, :_MOST_DESCRIBED]
+    others = {
+        name: column
+        for name, column in cohort.context.items()
+        if name not in ("site", *clinical)
+        and not any(column.equals(clinical[own]) for own in clinical)
+    }
+    return pd.concat([clinical, pd.DataFrame(others, clinical.index)], axis=1)
+
+
+def _feature_table(cohort: Cohort) -> pd.DataFrame:
+    names, is_number = (
+        cohort.features.columns,
+        [kind.kind == "f" for kind in cohort.features.dtypes],
+    )
+    kinds = np.select(
+        [names.isin(cohort.volumes), np.array(is_number)], ["volume", "number"], "text"
+    )
+    missing = cohort.features.isna().sum().to_numpy()
+    return pd.DataFrame({"feature": list(names), "kind": kinds, "missing": missing})
+
+
 def describe(cohort: Cohort) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
     """Return a cohort's headline figures and tables, for `inspect` and for every report."""
     subjects, names = pd.factorize(cohort.subjects)
-    context = cohort.context.drop(columns="site", errors="ignore")
-    clinical = cohort.features.drop(columns=list(cohort.volumes))
-    own = [
-        name
-        for name in context
-        if not any(
-            context[name].equals(column) for _, column in clinical.iloc[:, :_MOST_DESCRIBED].items()
-        )
-    ]
-    variables = pd.concat([clinical.iloc[:, :_MOST_DESCRIBED], context[own]], axis=1)
-    variables = variables.loc[:, ~variables.columns.duplicated()]
     # Visits of one person are not independent, so the tests take each subject's first.
-    by_time = np.argsort(
-        np.zeros(len(subjects)) if cohort.months is None else cohort.months, kind="stable"
-    )
-    first_rows = by_time[np.unique(subjects[by_time], return_index=True)[1]]
+    first_rows = cohort.first_rows(subjects)
     tables = {
         "flow": cohort.flow.to_frame(),
         "exclusions": cohort.flow.exclusions(),
-        "characteristics": characteristics(variables, cohort.labels, cohort.classes, first_rows),
-        "features": pd.DataFrame(
-            {
-                "feature": list(cohort.features),
-                "kind": [
-                    "volume" if name in cohort.volumes else "number" if kind.kind == "f" else "text"
-                    for name, kind in cohort.features.dtypes.items()
-                ],
-                "missing": cohort.features.isna().sum().to_numpy(),
-            }
+        "characteristics": characteristics(
+            _variables(cohort), cohort.labels, cohort.classes, first_rows
         ),
+        "features": _feature_table(cohort),
     }
     if cohort.labels.min() < 0:
         del tables["characteristics"]
@@ -101,8 +104,8 @@ def describe(cohort: Cohort) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
         ).tolist(),
         "notes": list(cohort.flow.notes),
     }
-    if FOLLOW_UP in context:
-        summary["follow_up_range"] = [context[FOLLOW_UP].min(), context[FOLLOW_UP].max()]
+    if FOLLOW_UP in cohort.context:
+        summary["follow_up_range"] = cohort.context[FOLLOW_UP].agg(["min", "max"]).tolist()
     if cohort.censoring:
         summary["horizon"] = cohort.censoring.horizon
         summary["kaplan_meier_risk"] = list(cohort.censoring.kaplan_meier_risk())

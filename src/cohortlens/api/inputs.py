@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cohortlens.api.overlap import refuse_copied_rows, refuse_shared_subjects
 from cohortlens.arrays import Array
-from cohortlens.cohort.source import identity
 from cohortlens.errors import CohortError, listing
 from cohortlens.learners.dataset import Dataset
 from cohortlens.limits import check_classes, check_finite, check_numbers, check_shape
@@ -102,45 +102,3 @@ def validation_data(
     else:
         refuse_copied_rows(train.features, table, "validation")
     return Dataset(table, labels, np.arange(len(table)), np.ones(len(table)), train.classes)
-
-
-def refuse_shared_subjects(training: list[str], other: list[str], role: str) -> None:
-    known = set(map(identity, training))
-    if shared := sorted({name for name in other if identity(name) in known}):
-        raise CohortError(
-            f"The training and {role} sets share {len(shared)} of their subjects (first: "
-            f"{shared[0]!r}), which would bias the results. Split by subject, not by visit; "
-            "different people need different names."
-        )
-
-
-def refuse_copied_rows(train: pd.DataFrame, valid: pd.DataFrame, role: str) -> None:
-    """Without identifiers, a shared subject shows as a named index entry, or as a copied row."""
-    if train.index.name is not None and train.index.name == valid.index.name:
-        refuse_shared_subjects(list(map(str, train.index)), list(map(str, valid.index)), role)
-    known, rows = _row_hashes(train), _row_hashes(valid)
-    copied = rows.isin(known)
-    # Coarse features repeat by chance, and then they repeat within each set too.
-    if (
-        copied.any()
-        and known.is_unique
-        and rows.is_unique
-        and (copied.sum() > 2 * len(rows) / len(known) + 5 or _all_distinct(train))
-    ):
-        raise CohortError(
-            f"{copied.sum()} {role} rows also stand in the training set (first: row "
-            f"{copied.argmax()}), so the two share subjects, which would bias their values. Split "
-            "by subject, or name the subjects of both sets if these are different people."
-        )
-
-
-def _row_hashes(table: pd.DataFrame) -> pd.Index:
-    if all(kind.kind in "fiub" for kind in table.dtypes.tolist()):  # pandas goes column by column
-        return pd.Index([hash(row.tobytes()) for row in table.to_numpy(float, na_value=np.nan)])
-    return pd.Index(pd.util.hash_pandas_object(table, index=False))
-
-
-def _all_distinct(table: pd.DataFrame) -> bool:
-    """Return whether some measurement is so fine that no two people share a value."""
-    measurements = table.select_dtypes("floating")
-    return any(column.is_unique and (column % 1 != 0).any() for _, column in measurements.items())

@@ -6,14 +6,15 @@ from typing import Any
 import pandas as pd
 
 from cohortlens.api.cohorts import Data, data_of, settings_for
+from cohortlens.api.conduct import Computed, Job, Place, conduct, fingerprint
 from cohortlens.api.runs import Run
-from cohortlens.api.studies import Computed, Place, conduct, fingerprint
 from cohortlens.cohort import comparison
 from cohortlens.cohort.newcomers import new_subjects
 from cohortlens.cohort.sources import is_download
 from cohortlens.errors import CohortError
-from cohortlens.execution import Executor, Progress
+from cohortlens.execution import Executor
 from cohortlens.explaining.attribution import explain_predictor, shap_table
+from cohortlens.progress import Progress
 from cohortlens.seeds import Seed
 from cohortlens.settings import Settings
 from cohortlens.stats.performance import predictions_table
@@ -110,5 +111,5 @@ def predict(
 
     data_hash = fingerprint(cohort, extra=(folder / "model/arrays.npz").read_bytes())
     return conduct(
-        "predict", settings, cohort, data_hash, Place(out, n_jobs, None, progress), compute
+        Job("predict", settings, cohort, data_hash), Place(out, n_jobs, None, progress), compute
     )

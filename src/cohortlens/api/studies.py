@@ -1,113 +1,28 @@
 """Run a study from the user's files to its report."""
 
-import hashlib
-from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cohortlens.api.cluster import connected
 from cohortlens.api.cohorts import Data, data_of, describe, settings_for
-from cohortlens.api.inputs import refuse_copied_rows, refuse_shared_subjects
-from cohortlens.api.runs import Run, load_run
+from cohortlens.api.conduct import Computed, Job, Place, conduct, fingerprint
+from cohortlens.api.overlap import refuse_copied_rows, refuse_shared_subjects
+from cohortlens.api.runs import Run
 from cohortlens.cohort import comparison
 from cohortlens.cohort.assemble import assemble
 from cohortlens.cohort.model import Cohort, Purpose
 from cohortlens.cohort.newcomers import external_cohort
 from cohortlens.errors import CohortError
-from cohortlens.execution import Executor, Progress
+from cohortlens.execution import Executor
 from cohortlens.learners.base import Learner
-from cohortlens.learners.predictor import Predictor
 from cohortlens.learners.registry import learner_for
-from cohortlens.results import Kind, Results, plain
+from cohortlens.progress import Progress
 from cohortlens.seeds import Seed
 from cohortlens.settings import Settings
 from cohortlens.stats.metrics import metric_named
-from cohortlens.store.folder import claimed, identity_of, require_available
-from cohortlens.store.models import StoredModel, model_files
-
-Tables = dict[str, pd.DataFrame]
-Computed = tuple[dict[str, Any], Tables, Predictor | None]
-
-
-@dataclass(frozen=True)
-class Place:
-    """Where a run is computed and kept. None of this changes its results."""
-
-    out: str | Path | None = None
-    n_jobs: int = -1
-    scheduler: Any = None
-    progress: Progress | None = None
-
-
-def fingerprint(*cohorts: Cohort | None, extra: bytes = b"") -> str:
-    """Hash what is analysed, so that a moved or re-saved file is still the same data."""
-    digest = hashlib.sha256(extra)
-    for cohort in filter(None, cohorts):
-        digest.update(
-            repr(
-                (cohort.classes, list(cohort.features), list(cohort.context), cohort.flow.steps)
-            ).encode()
-        )
-        for table in (
-            cohort.keys().assign(label=cohort.labels, weight=cohort.weights),
-            cohort.features,
-            cohort.context,
-        ):
-            if table.shape[1]:
-                digest.update(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
-    return digest.hexdigest()
-
-
-def conduct(
-    kind: Kind,
-    settings: Settings,
-    cohort: Cohort,
-    data_hash: str,
-    place: Place,
-    compute: Callable[[Executor], Computed],
-) -> Run:
-    """Compute a run, or continue or reopen the one in `place.out`, then store and render it."""
-    with ExitStack() as stack:
-        folder = None
-        if place.out is not None:
-            folder = stack.enter_context(
-                claimed(Path(place.out), identity_of(kind, settings, data_hash))
-            )
-            if folder.finished:
-                return load_run(folder.path)
-        with ExitStack() as working:
-            cluster = working.enter_context(connected(place.scheduler, place.progress))
-            checkpoint = working.enter_context(folder.checkpoint()) if folder else None
-            summary, tables, predictor = compute(
-                working.enter_context(Executor(place.n_jobs, place.progress, checkpoint, cluster))
-            )
-        about, described = describe(cohort)
-        results = Results(kind, settings, plain(about | summary), described | tables)
-        if folder is None:
-            return Run.of(results, None)
-
-        from cohortlens.report.pages import render
-
-        if place.progress:
-            place.progress.tell("Drawing the report")
-        files = render(results)
-        if predictor:
-            facts = cohort.facts | {
-                name: about[name] for name in ("classes", "horizon") if name in about
-            }
-            facts |= {
-                "volumes": cohort.volumes,
-                "profile": comparison.profile(cohort.features[predictor.columns]),
-            }
-            files |= model_files(StoredModel(predictor, facts))
-        folder.save(results, files)
-        folder.tidy(extendable=kind in ("value", "select"))
-        return Run.of(results, folder.path)
+from cohortlens.store.folder import require_available
 
 
 def _begin(
@@ -124,6 +39,22 @@ def _begin(
         data if isinstance(data, Cohort) else assemble(data_of(data, settings), settings, purpose)
     )
     return cohort, settings, learner
+
+
+def _external(data: Path | pd.DataFrame | None, settings: Settings, main: Cohort) -> Cohort | None:
+    if data is None:
+        if settings.external_volumes:
+            raise CohortError("--external-volumes needs --external.")
+        return None
+    try:
+        external = external_cohort(data, settings, main, comparison.profile(main.features))
+    except CohortError as error:
+        raise CohortError(f"--external: {error}") from error
+    if main.name or settings.id:
+        refuse_shared_subjects(list(main.subjects), list(external.subjects), "external")
+    if not main.name:
+        refuse_copied_rows(main.features, external.features, "external")
+    return external
 
 
 def run_valuation(
@@ -162,14 +93,8 @@ def run_valuation(
         }
         return summary, values_tables(values, rows), None
 
-    return conduct(
-        "value",
-        settings,
-        cohort,
-        fingerprint(cohort),
-        Place(out, n_jobs, scheduler, progress),
-        compute,
-    )
+    job = Job("value", settings, cohort, fingerprint(cohort))
+    return conduct(job, Place(out, n_jobs, scheduler, progress), compute)
 
 
 def run_selection(
@@ -188,7 +113,7 @@ def run_selection(
         out: The run folder. With None, nothing is written.
         n_jobs: Workers; -1 uses all cores.
         scheduler: A Dask client, or its scheduler's address.
-        progress: Receives progress; see `cohortlens.execution.Progress`.
+        progress: Receives progress; see `cohortlens.progress.Progress`.
         **options: The command line's options, such as `label="outcome"` or `quick=True`.
             `model` may also be a scikit-learn classifier, and `external` a DataFrame.
 
@@ -199,18 +124,7 @@ def run_selection(
 
     second = options.pop("external") if isinstance(options.get("external"), pd.DataFrame) else None
     cohort, settings, learner = _begin(data, "select", out, options)
-    known = comparison.profile(cohort.features)
-    second = settings.external if second is None else second
-    if second is None and settings.external_volumes:
-        raise CohortError("--external-volumes needs --external.")
-    try:
-        external = None if second is None else external_cohort(second, settings, cohort, known)
-    except CohortError as error:
-        raise CohortError(f"--external: {error}") from error
-    if external and (cohort.name or settings.id):
-        refuse_shared_subjects(list(cohort.subjects), list(external.subjects), "external")
-    if external and not cohort.name:
-        refuse_copied_rows(cohort.features, external.features, "external")
+    external = _external(settings.external if second is None else second, settings, cohort)
 
     def compute(executor: Executor) -> Computed:
         outputs, predictor = (paper if settings.protocol == "paper" else default).run(
@@ -224,18 +138,12 @@ def run_selection(
                 for name in ("flow", "exclusions", "characteristics")
             }
             outputs.tables["external_features"] = comparison.differences(
-                external.features[predictor.columns], known
+                external.features[predictor.columns], comparison.profile(cohort.features)
             )
         return outputs.summary, outputs.tables, predictor
 
-    return conduct(
-        "select",
-        settings,
-        cohort,
-        fingerprint(cohort, external),
-        Place(out, n_jobs, scheduler, progress),
-        compute,
-    )
+    job = Job("select", settings, cohort, fingerprint(cohort, external), learner)
+    return conduct(job, Place(out, n_jobs, scheduler, progress), compute)
 
 
 def run_markers(
@@ -255,11 +163,9 @@ def run_markers(
         raise CohortError("markers always uses the forest. Leave out the model.")
     if cohort.features.isna().to_numpy().any() or np.any(cohort.weights != 1):
         raise CohortError("markers needs complete visits. Load the cohort with purpose='markers'.")
+    job = Job("markers", settings, cohort, fingerprint(cohort), learner)
     return conduct(
-        "markers",
-        settings,
-        cohort,
-        fingerprint(cohort),
+        job,
         Place(out, n_jobs, scheduler, progress),
         lambda executor: study.run(cohort, settings, executor),
     )

@@ -1,14 +1,14 @@
 """From the user's files to a cohort: read, find the eligible, and choose the features."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cohortlens.cohort.columns import DEMOGRAPHICS, choose_features, context_columns, safe_name
 from cohortlens.cohort.conditions import Condition
-from cohortlens.cohort.eligibility import eligible, volumes_of
+from cohortlens.cohort.eligibility import Eligible, eligible, volumes_of
 from cohortlens.cohort.imaging import attach_volumes
 from cohortlens.cohort.joining import join_table
 from cohortlens.cohort.labels import label_column
@@ -18,7 +18,7 @@ from cohortlens.cohort.sources import read_source
 from cohortlens.errors import listing
 from cohortlens.limits import check_classes, check_finite
 from cohortlens.settings import Settings
-from cohortlens.stats.survival import Censoring
+from cohortlens.tables.cells import numbers_as_text
 
 
 def gather(
@@ -39,38 +39,27 @@ def assemble(data: Path | pd.DataFrame, settings: Settings, purpose: Purpose) ->
     source, scans = gather(
         data, settings, purpose == "select" or bool(settings.volumes or settings.features)
     )
-    rows, classes, censoring, facts = eligible(source, scans, settings, purpose)
-    flow = source.flow
-    label = label_column(source, settings)
-    volumes = volumes_of(source, scans)
-    names = choose_features(
-        source, rows.index, (label, _codes(rows, classes)), volumes, settings, purpose
-    )
+    found = eligible(source, scans, settings, purpose)
+    rows, classes, volumes = found.rows, found.classes, volumes_of(source, scans)
+    outcome = label_column(source, settings), _codes(rows, classes)
+    names = choose_features(source, rows.index, outcome, volumes, settings, purpose)
     losses = None
     if purpose == "markers":
-        rows, losses = _complete_cases(rows, source.columns.loc[rows.index, names], classes, flow)
-    check_classes(
-        [name for name in classes if rows["label"].eq(name).any()],
-        "After the exclusions, the label",
-    )
-    if empty := [name for name in classes if not rows["label"].eq(name).any()]:
-        flow.notes.append(f"No row of class {listing(empty)} is left.")
-        classes = [name for name in classes if name not in empty]
-    return build(source, rows, settings, classes, names, volumes, censoring, losses, facts)
+        features = source.columns.loc[rows.index, names]
+        rows, losses = _complete_cases(rows, features, classes, source.flow)
+    left = [name for name in classes if rows["label"].eq(name).any()]
+    check_classes(left, "After the exclusions, the label")
+    if empty := [name for name in classes if name not in left]:
+        source.flow.notes.append(f"No row of class {listing(empty)} is left.")
+    cohort = build(source, found._replace(rows=rows, classes=left), settings, names, volumes)
+    return replace(cohort, losses=losses)
 
 
 def build(
-    source: Source,
-    rows: pd.DataFrame,
-    settings: Settings,
-    classes: list[str],
-    names: list[str],
-    volumes: list[str],
-    censoring: Censoring | None,
-    losses: pd.DataFrame | None,
-    facts: dict[str, Any],
+    source: Source, found: Eligible, settings: Settings, names: list[str], volumes: list[str]
 ) -> Cohort:
     """Collect the chosen rows and features."""
+    rows, classes, censoring, facts = found
     features = (
         source.columns.loc[rows.index, names].rename(columns=safe_name).reset_index(drop=True)
     )
@@ -82,8 +71,8 @@ def build(
     for name in (FOLLOW_UP, "event_months", "freesurfer_version", "field_strength"):
         if name in rows and name not in context:
             context[name] = rows[name]
-    if "site" in context and context["site"].dtype.kind == "f":
-        context["site"] = context["site"].map("{:.15g}".format, na_action="ignore").astype("str")
+    if "site" in context:
+        context["site"] = numbers_as_text(context["site"])
     context = context.dropna(axis=1, how="all").reset_index(drop=True)
     wanted = set(map(source.find, settings.covariates))
     covariates = [
@@ -92,20 +81,20 @@ def build(
         if role in context and (name in wanted if wanted else role in DEMOGRAPHICS)
     ]
     return Cohort(
-        source.name,
-        rows["subject"].to_numpy(object),
-        _codes(rows, classes),
-        tuple(classes),
-        features,
-        tuple(name for name in names if name in volumes),
-        context,
-        tuple(covariates),
-        rows["time"].to_numpy() if "time" in rows else None,
-        rows["months"].to_numpy(float) if "months" in rows else None,
-        censoring,
-        source.flow,
-        losses,
-        facts,
+        name=source.name,
+        subjects=rows["subject"].to_numpy(object),
+        labels=_codes(rows, classes),
+        classes=tuple(classes),
+        features=features,
+        volumes=tuple(name for name in names if name in volumes),
+        context=context,
+        covariates=tuple(covariates),
+        time=rows["time"].to_numpy() if "time" in rows else None,
+        months=rows["months"].to_numpy(float) if "months" in rows else None,
+        censoring=censoring,
+        flow=source.flow,
+        losses=None,
+        facts=facts,
     )
 
 

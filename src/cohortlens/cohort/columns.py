@@ -28,6 +28,8 @@ _USUAL_NAMES = {
 }
 # The tables of a run use these names for their own columns.
 _RESERVED = ("subject", "label", "time", "class", "base_value")
+_LEFT_OUT = "Not used as a feature, since it {}: {}. --features can bring it back."
+_DOUBTED = "Used as a feature, although it {}: {}. Check it, and --drop it if in doubt."
 
 
 def context_columns(source: Source, settings: Settings) -> dict[str, str]:
@@ -66,6 +68,41 @@ def _named(names: tuple[str, ...], source: Source, volumes: list[str]) -> list[s
     return list(dict.fromkeys(name for group in groups for name in group))
 
 
+def _asked_for(source: Source, volumes: list[str], label: str, settings: Settings) -> list[str]:
+    names = _named(settings.features, source, volumes)
+    never = (label, context_columns(source, settings).get(FOLLOW_UP), *source.key_names)
+    if barred := [name for name in names if name in never]:
+        raise CohortError(
+            f"{listing(barred)} cannot be a feature: the label, the identifier and the follow-up "
+            "never are."
+        )
+    return names
+
+
+def _papers_own(source: Source, rows: pd.Index, purpose: Purpose) -> list[str]:
+    wanted = SELECTION_FEATURES if purpose == "select" else MARKER_FEATURES
+    found = [
+        name
+        for name in wanted
+        if name in source.columns and source.columns.loc[rows, name].notna().any()
+    ]
+    if absent := [name for name in wanted if name not in found]:
+        source.flow.notes.append(
+            f"The data lacks the paper's features {listing(absent, 10)}; the rest are used."
+        )
+    return found
+
+
+def _without_a_role(source: Source, label: str, settings: Settings) -> list[str]:
+    roles = context_columns(source, settings)
+    named = [roles.get("site"), roles.get(FOLLOW_UP), *map(source.find, settings.covariates)]
+    if with_role := [name for name in source.candidates if name in named and name != label]:
+        source.flow.notes.append(
+            f"Used for audits and adjustment, and not as features: {listing(with_role)}."
+        )
+    return [name for name in source.candidates if name not in named]
+
+
 def choose_features(
     source: Source,
     rows: pd.Index,
@@ -76,47 +113,17 @@ def choose_features(
 ) -> list[str]:
     """Return the features for these rows, and note every column that is left out or doubtful."""
     (label, labels), notes = outcome, source.flow.notes
-    roles = context_columns(source, settings)
     dropped = _named(settings.drop, source, volumes)
     if settings.features:
-        vouched, candidates = _named(settings.features, source, volumes), []
-        if barred := [
-            name for name in vouched if name in (label, roles.get(FOLLOW_UP), *source.key_names)
-        ]:
-            raise CohortError(
-                f"{listing(barred)} cannot be a feature: the label, the identifier and the "
-                "follow-up never are."
-            )
+        vouched, candidates = _asked_for(source, volumes, label, settings), []
     else:
-        paper = (
-            ()
-            if source.name is None
-            else SELECTION_FEATURES
-            if purpose == "select"
-            else MARKER_FEATURES
-        )
-        vouched = [
-            name
-            for name in paper
-            if name in source.columns and source.columns.loc[rows, name].notna().any()
-        ]
-        if absent := [name for name in paper if name not in vouched]:
-            notes.append(
-                f"The data lacks the paper's features {listing(absent, 10)}; the rest are used."
-            )
-        vouched += volumes
-        named = [roles.get("site"), roles.get(FOLLOW_UP), *map(source.find, settings.covariates)]
-        candidates = [name for name in source.candidates if name not in named]
-        if with_role := [name for name in source.candidates if name in named and name != label]:
-            notes.append(
-                f"Used for audits and adjustment, and not as features: {listing(with_role)}."
-            )
-
+        vouched = (_papers_own(source, rows, purpose) if source.name else []) + volumes
+        candidates = _without_a_role(source, label, settings)
     subjects = pd.factorize(source.visits.loc[rows, "subject"])[0]
     chosen, remarks = [], defaultdict(list)
-    for name in (
-        name for name in dict.fromkeys([*vouched, *candidates]) if name not in (label, *dropped)
-    ):
+    for name in dict.fromkeys([*vouched, *candidates]):
+        if name in (label, *dropped):
+            continue
         column = source.columns.loc[rows, name]
         if column.dtype.kind == "M" and name in vouched:
             raise CohortError(
@@ -127,19 +134,14 @@ def choose_features(
         if reason == screening.NO_VALUES and name in vouched:
             raise CohortError(f"Feature {name!r} {reason}.")
         if reason and name not in vouched:
-            remarks[
-                f"Not used as a feature, since it {reason}: {{}}. --features can bring it back."
-            ].append(name)
+            remarks[_LEFT_OUT, reason].append(name)
             continue
         chosen.append(name)
-        if reason := reason or (
-            None if name in volumes else screening.reason_to_doubt(column, labels, label)
+        if name not in volumes and (
+            doubt := reason or screening.reason_to_doubt(column, labels, label)
         ):
-            remarks[
-                f"Used as a feature, although it {reason}: {{}}. Check it, and --drop it if in "
-                "doubt."
-            ].append(name)
-    notes += [remark.format(listing(names, 30)) for remark, names in remarks.items()]
+            remarks[_DOUBTED, doubt].append(name)
+    notes += [remark.format(why, listing(names, 30)) for (remark, why), names in remarks.items()]
     if not chosen:
         raise CohortError(" ".join(["No column is left to serve as a feature.", *notes]))
     return chosen

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.errors import CohortError, listing
+from cohortlens.tables.cells import numbers_as_text
 
 Profile = dict[str, dict[str, Any]]
 _MOST_OUTSIDE = 0.1
@@ -40,11 +41,7 @@ def conformed(features: pd.DataFrame, known: Profile) -> pd.DataFrame:
         if levels is None:
             columns[name] = column.astype(float)
         else:
-            text = (
-                column.map("{:.15g}".format, na_action="ignore")
-                if column.dtype.kind == "f"
-                else column
-            )
+            text = numbers_as_text(column)
             spelling = {level.casefold(): level for level in levels}
             columns[name] = text.map(
                 lambda value, spelling=spelling: spelling.get(value.casefold(), value),

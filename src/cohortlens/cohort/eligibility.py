@@ -1,6 +1,6 @@
 """Apply a study's rules to the visits: who is eligible, and with what label."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,15 @@ from cohortlens.stats.survival import Censoring
 from cohortlens.vocabulary.regions import SUMMED_VOLUMES, VOLUMES
 
 
+class Eligible(NamedTuple):
+    """The rows to analyse, with their `label`."""
+
+    rows: pd.DataFrame
+    classes: list[str]
+    censoring: Censoring | None
+    facts: dict[str, Any]
+
+
 def volumes_of(source: Source, scans: pd.DataFrame | None) -> list[str]:
     return [
         name for name in (*SUMMED_VOLUMES, *VOLUMES) if scans is not None and name in source.columns
@@ -24,8 +33,7 @@ def volumes_of(source: Source, scans: pd.DataFrame | None) -> list[str]:
 
 def eligible(
     source: Source, scans: pd.DataFrame | None, settings: Settings, purpose: Purpose
-) -> tuple[pd.DataFrame, list[str], Censoring | None, dict[str, Any]]:
-    """Return the rows to analyse with their `label`, the classes, any censoring, and facts."""
+) -> Eligible:
     flow, label = source.flow, label_column(source, settings)
     rows = restrict(source.visits.assign(label=source.columns[label]), source, settings)
     converting = bool(
@@ -57,12 +65,12 @@ def eligible(
             "with --volumes."
         )
     if not converting:
-        return rows, classes, None, facts
+        return Eligible(rows, classes, None, facts)
     rows, censoring = _at_horizon(rows, settings.horizon, flow)
     rows = rows.drop(columns=["time", "months"]).assign(
         label=np.array(classes)[rows["converted"].astype(int)]
     )
-    return rows, classes, censoring, facts
+    return Eligible(rows, classes, censoring, facts)
 
 
 def restrict(rows: pd.DataFrame, source: Source, settings: Settings) -> pd.DataFrame:
@@ -120,9 +128,7 @@ def _label_conversion(
         for name in (settings.from_ or "MCI", settings.to or "Dementia")
     )
     facts["conversion"] = [start, end]
-    if (
-        settings.horizon and "visit" in rows
-    ):  # the scheduled visit counts, be it some days early or late
+    if settings.horizon and "visit" in rows:  # the scheduled visit counts, early or late
         rows["months"] = rows["months"].mask(
             rows["visit"] == f"m{settings.horizon:g}", settings.horizon
         )

@@ -7,7 +7,7 @@ from cohortlens.cohort.source import DIAGNOSES, Source
 from cohortlens.errors import CohortError, listing
 from cohortlens.limits import MAX_CLASSES, check_classes
 from cohortlens.settings import Settings
-from cohortlens.tables.cells import spelling_key
+from cohortlens.tables.cells import numbers_as_text, spelling_key
 
 # Words whose clinical order is not in doubt, mildest first.
 _STAGES = (
@@ -27,11 +27,8 @@ def find_class(name: str, classes: list[str], source: str) -> str:
         if spelling_key(known) == spelling_key(name):
             return known
     stage = _STAGE_OF.get(name.casefold(), -1)
-    if (
-        name.upper() in ("AD", "NL", "NC")
-        and len(same := [known for known in classes if _STAGE_OF.get(known.casefold()) == stage])
-        == 1
-    ):
+    same = [known for known in classes if _STAGE_OF.get(known.casefold()) == stage]
+    if name.upper() in ("AD", "NL", "NC") and len(same) == 1:
         return same[0]
     raise CohortError(f"There is no class {name!r} in {source}. It has {listing(classes)}.")
 
@@ -58,10 +55,7 @@ def label_column(source: Source, settings: Settings) -> str:
             f"Name the column to predict with --label. The table has {listing(source.columns, 12)}."
         )
     name = source.find(settings.label or "diagnosis")
-    if source.columns[name].dtype.kind == "f":
-        source.columns[name] = (
-            source.columns[name].map("{:.15g}".format, na_action="ignore").astype("str")
-        )
+    source.columns[name] = numbers_as_text(source.columns[name])
     return name
 
 

@@ -108,6 +108,13 @@ class Cohort:
         keys = pd.DataFrame({"subject": pd.array(self.subjects, "str")})
         return keys if self.time is None else keys.assign(time=self.time)
 
+    def first_rows(self, by: Ints) -> Ints:
+        """Return the earliest row of each value of `by`."""
+        order = (
+            np.arange(len(by)) if self.months is None else np.argsort(self.months, kind="stable")
+        )
+        return order[np.unique(by[order], return_index=True)[1]]
+
     def to_frame(self) -> pd.DataFrame:
         """Return `subject`, `label`, `time` if any, then the features."""
         keys = self.keys()

@@ -11,7 +11,7 @@ from cohortlens.cohort.assemble import build, gather
 from cohortlens.cohort.comparison import Profile, conformed
 from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.conversion import baseline_rows
-from cohortlens.cohort.eligibility import eligible, require_scans, restrict
+from cohortlens.cohort.eligibility import Eligible, eligible, require_scans, restrict
 from cohortlens.cohort.labels import find_class, label_column
 from cohortlens.cohort.model import Cohort
 from cohortlens.cohort.source import Source
@@ -127,17 +127,8 @@ def external_cohort(
             f"Every eligible subject of the external cohort is {rows['label'].iloc[0]!r}, so "
             "nothing can be told apart."
         )
-    return build(
-        source,
-        rows,
-        own,
-        list(main.classes),
-        list(known),
-        list(main.volumes),
-        censoring,
-        None,
-        facts,
-    )
+    found = Eligible(rows, list(main.classes), censoring, facts)
+    return build(source, found, own, list(known), list(main.volumes))
 
 
 def new_subjects(
@@ -176,7 +167,6 @@ def new_subjects(
         "simulated": source.simulated or facts["simulated"],
         "time_in_months": source.time_in_months,
     }
-    cohort = build(
-        source, rows.assign(label=None), settings, classes, list(known), volumes, None, None, facts
-    )
+    found = Eligible(rows.assign(label=None), classes, None, facts)
+    cohort = build(source, found, settings, list(known), volumes)
     return replace(cohort, context=cohort.context[[]])

@@ -41,6 +41,11 @@ def months_between(start: pd.Series, end: pd.Series) -> pd.Series:
     return (end - start) / pd.Timedelta(days=1) / DAYS_PER_MONTH
 
 
+def subject_matching(pattern: str) -> Callable[[str], str | None]:
+    """Return a `subject_of` for a cohort whose identifiers follow this upper-case pattern."""
+    return lambda name: found[0] if (found := re.search(pattern, name.upper())) else None
+
+
 def identity(name: str) -> str:
     """Return what "sub-007", "007" and "7.0" share, for matching between files."""
     return re.sub(r"^0+(?=\d)|(?<=\d)\.0$", "", name.casefold().removeprefix("sub-"))

@@ -31,7 +31,8 @@ from cohortlens.seeds import Seed
 
 Explainer = Callable[[Any, Seed], Floats]
 
-_ROWS_PER_BLOCK, _ROWS_PER_ESTIMATE = 512, 4
+_LEAST_ROWS_PER_BLOCK, _MOST_ROWS_PER_BLOCK = 512, 4096
+_ROWS_PER_ESTIMATE = 4
 # The paper's setting. Each sample runs the model on every background row, so those are few.
 KERNEL_SAMPLES, KERNEL_BACKGROUND = 3000, 20
 
@@ -49,8 +50,7 @@ class Attribution:
 def exact_form(model: Any) -> Form | None:
     """Return the model as trees or as a linear function, if it is one."""
     if isinstance(model, CheckedModel):
-        inner: Any = model.model
-        return exact_form(inner.booster if hasattr(inner, "booster") else inner.estimator)
+        return exact_form(getattr(model.model, "native", None))
     if isinstance(model, ForestModel):
         return TreeForm(model.trees, PROBABILITY, model.predict_proba)
     if isinstance(model, LogisticModel):
@@ -149,7 +149,10 @@ def attribute(
     if form:
         explain = partial(_exactly, form, _numbers(background), player_of)
         # Each block pays again for the background and for the leaves' tables.
-        n_blocks = ceil(n_rows / max(_ROWS_PER_BLOCK, len(background) // 2))
+        most = max(
+            _LEAST_ROWS_PER_BLOCK, len(background) // 2, min(n_rows / 4, _MOST_ROWS_PER_BLOCK)
+        )
+        n_blocks = ceil(n_rows / most)
         values = _in_blocks(explain, _numbers(rows), ceil(n_rows / n_blocks), seed, executor)
     else:
         estimate = partial(kernel_shap, output, background, player_of, kernel_samples)

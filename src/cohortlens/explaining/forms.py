@@ -10,7 +10,7 @@ import numpy as np
 from cohortlens.arrays import Floats, Ints
 from cohortlens.errors import CohortError
 from cohortlens.kernels.tree_shap import add_tree_shap, deepest_path, walk_for
-from cohortlens.kernels.trees import LEAF, Trees
+from cohortlens.kernels.trees import LEAF, Trees, by_feature
 
 PROBABILITY, LOG_ODDS, SCORE, PREDICTION = "probability", "log-odds", "decision score", "prediction"
 _VISITS_AT_ONCE = 10_000_000  # of rows to nodes; keeps a compiled call short enough to interrupt
@@ -33,7 +33,7 @@ class TreeForm:
                 f"The rows have {rows.shape[1]} features, but the model uses at least "
                 f"{trees.feature.max() + 1}."
             )
-        columns = np.array(np.concatenate([rows, background]).T, np.float32, order="C")
+        columns = by_feature(np.concatenate([rows, background]))
         columns[columns == np.float32(self.missing)] = np.nan
         walk = walk_for(columns, len(rows), player_of, depth)
         values = np.zeros((trees.value.shape[1], player_of.max() + 1, len(rows)))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cohortlens.arrays import Floats, Ints
-from cohortlens.kernels.jit import inner
+from cohortlens.kernels.jit import inlined, inner
 from cohortlens.kernels.lanes import (
     LANES,
     TILE,
@@ -220,7 +220,7 @@ def count_classes(table: RankedTable, space: CutSpace, rows: Ints) -> tuple[int,
     return total, n_present < 2
 
 
-@inner
+@inlined
 def best_cut(
     table: RankedTable, space: CutSpace, rows: Ints, features: Ints, total: int
 ) -> tuple[Any, int, Any]:

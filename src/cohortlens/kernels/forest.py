@@ -6,7 +6,7 @@ import numpy as np
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.kernels.cuts import NO_CUT, CutSpace, RankedTable, best_cut, count_classes
-from cohortlens.kernels.jit import inner, kernel
+from cohortlens.kernels.jit import inlined, inner, kernel
 from cohortlens.kernels.random import draw_to_front, random_below
 from cohortlens.kernels.trees import LEAF, Trees
 
@@ -34,6 +34,10 @@ class Batch(NamedTuple):
 
 
 class _Growth(NamedTuple):
+    """One forest as it grows."""
+
+    recipe: Recipe
+    trees: Trees
     state: Ints
     features: Ints  # a permutation, whose front is each node's draw
     asked: Ints  # the query rows in play; each node is a range of this
@@ -70,64 +74,73 @@ def _between(low: Any, high: Any) -> Any:
     return min(rounded, _LARGEST)
 
 
+@inlined
+def _choose_cut(
+    table: RankedTable, space: CutSpace, growth: _Growth, rows: Ints, total: int
+) -> tuple[Any, int, Any]:
+    """Like scikit-learn, draw beyond `max_features` only while every draw is constant."""
+    found = (NO_CUT, np.int64(0), np.float32(0))
+    drawn, wanted = np.int64(0), growth.recipe.max_features
+    while found[0] == NO_CUT and drawn < growth.features.size:
+        draw_to_front(growth.state, growth.features, drawn, wanted)  # type: ignore[arg-type]
+        found = best_cut(table, space, rows, growth.features[drawn:wanted], total)
+        drawn, wanted = wanted, wanted + 1
+    return found  # type: ignore[return-value]
+
+
+@inlined
+def _close_leaf(space: CutSpace, growth: _Growth, node: int, asked: Ints, total: int) -> None:
+    for label in range(space.class_count.size):
+        share = space.class_count[label] / total
+        if growth.recipe.keep_trees:
+            growth.trees.value[node, label] = share
+        if share > 0:
+            for query in asked:
+                growth.votes[query, label] += share
+
+
 @inner
 def _grow_tree(
-    table: RankedTable,
-    recipe: Recipe,
-    space: CutSpace,
-    growth: _Growth,
-    trees: Trees,
-    root: tuple[int, int, int, int, int],
+    table: RankedTable, space: CutSpace, growth: _Growth, node: int, stop: int, ask_stop: int
 ) -> int:
-    """Grow one tree, carrying the query rows down to their votes. Return the next free node."""
-    stack, features = growth.stack, growth.features
-    node, start, stop, ask_start, ask_stop = root
-    n_nodes, waiting = node + 1, 0
+    """Grow a tree from `node`, on `space.rows[:stop]`, and return the next free node.
+
+    The query rows `growth.asked[:ask_stop]` are carried down to their votes.
+    """
+    stack, trees, keep = growth.stack, growth.trees, growth.recipe.keep_trees
+    start, ask_start, n_nodes, waiting = 0, 0, node + 1, 0
     while True:
         rows, asked = space.rows[start:stop], growth.asked[ask_start:ask_stop]
-        score, feature, cut = NO_CUT, 0, np.float32(0)
-        total, pure = 1, True
-        if recipe.keep_trees or asked.size:
+        score, feature, cut, total = NO_CUT, 0, np.float32(0), np.int64(1)
+        if keep or asked.size:
             total, pure = count_classes(table, space, rows)
-        # Like scikit-learn, draw beyond `max_features` only while every draw is constant.
-        drawn, wanted = 0, recipe.max_features
-        while not pure and score == NO_CUT and drawn < features.size:
-            draw_to_front(growth.state, features, drawn, wanted)
-            score, feature, cut = best_cut(table, space, rows, features[drawn:wanted], total)
-            drawn, wanted = wanted, wanted + 1
-
-        if score != NO_CUT:
-            values, next_value = table.values[feature], np.float32(np.inf)
-            n_left = _partition(rows, values, cut, growth.spill)
-            for row in rows[n_left:]:
-                next_value = min(next_value, values[row])
-            threshold = _between(cut, next_value)
-            n_asked_left = _partition(asked, growth.queries[feature], threshold, growth.spill)
-            if recipe.keep_trees:
-                trees.feature[node], trees.threshold[node] = feature, threshold
-                trees.left[node], trees.right[node] = n_nodes, n_nodes + 1
-                trees.value[node, 0] = score
-                for count in space.class_count:
-                    trees.value[node, 0] -= count * count / total
-            right = (n_nodes + 1, start + n_left, stop, ask_start + n_asked_left, ask_stop)
-            for field in range(5):
-                stack[waiting, field] = right[field]
-            node, stop, ask_stop = n_nodes, start + n_left, ask_start + n_asked_left
-            n_nodes, waiting = n_nodes + 2, waiting + 1
+            if not pure:
+                score, feature, cut = _choose_cut(table, space, growth, rows, total)  # type: ignore[arg-type]
+        if score == NO_CUT:
+            _close_leaf(space, growth, node, asked, total)  # type: ignore[arg-type]
+            if waiting == 0:
+                return n_nodes
+            waiting -= 1
+            node, start, stop = stack[waiting, 0], stack[waiting, 1], stack[waiting, 2]
+            ask_start, ask_stop = stack[waiting, 3], stack[waiting, 4]
             continue
-
-        for label in range(table.n_classes):
-            share = space.class_count[label] / total
-            if recipe.keep_trees:
-                trees.value[node, label] = share
-            if share > 0:
-                for query in asked:
-                    growth.votes[query, label] += share
-        if waiting == 0:
-            return n_nodes
-        waiting -= 1
-        node, start, stop = stack[waiting, 0], stack[waiting, 1], stack[waiting, 2]
-        ask_start, ask_stop = stack[waiting, 3], stack[waiting, 4]
+        values, next_value = table.values[feature], np.float32(np.inf)
+        n_left = _partition(rows, values, cut, growth.spill)
+        for row in rows[n_left:]:
+            next_value = min(next_value, values[row])
+        threshold = _between(cut, next_value)
+        n_asked_left = _partition(asked, growth.queries[feature], threshold, growth.spill)
+        if keep:
+            trees.feature[node], trees.threshold[node] = feature, threshold
+            trees.left[node], trees.right[node] = n_nodes, n_nodes + 1
+            trees.value[node, 0] = score
+            for count in space.class_count:
+                trees.value[node, 0] -= count * count / total
+        right = (n_nodes + 1, start + n_left, stop, ask_start + n_asked_left, ask_stop)
+        for field in range(5):
+            stack[waiting, field] = right[field]
+        node, stop, ask_stop = n_nodes, start + n_left, ask_start + n_asked_left
+        n_nodes, waiting = n_nodes + 2, waiting + 1
 
 
 @inner
@@ -186,10 +199,12 @@ def grow_forests(
     state, features = np.empty(1, np.uint64), np.empty(n_features, np.int64)
     asked, spill = np.empty(n_queries, np.uint32), np.empty(max(n_rows, n_queries), np.uint32)
     stack, chances = np.empty((n_rows, 5), np.int64), np.empty(batch.weights.size)
-    n_nodes = 0
+    n_nodes = int(np.int64(0))  # with a literal, Numba would compile `_grow_tree` twice
     for forest in range(batch.states.size):
         members = batch.rows[batch.offsets[forest] : batch.offsets[forest + 1]]
-        growth = _Growth(state, features, asked, spill, stack, batch.queries, votes[forest])
+        growth = _Growth(
+            recipe, trees, state, features, asked, spill, stack, batch.queries, votes[forest]
+        )
         state[0], n_asked = batch.states[forest], n_queries
         for feature in range(n_features):
             features[feature] = feature
@@ -208,9 +223,7 @@ def grow_forests(
             elif n_asked == 0:
                 break
             size = _fill_bag(space, members, chances, state, recipe.bootstrap)
-            n_nodes = _grow_tree(
-                table, recipe, space, growth, trees, (n_nodes, 0, size, 0, n_asked)
-            )
+            n_nodes = _grow_tree(table, space, growth, n_nodes, size, n_asked)
     return votes, n_nodes
 
 

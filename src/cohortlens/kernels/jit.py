@@ -13,20 +13,36 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile an entry point lazily, cache it on disk and release the GIL while it runs."""
     function.__qualname__ += f"_{_SOURCES:08x}"  # which names the cache's files
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no writable cache folder, as in a read-only install on a cluster
         return cast(Function, numba.njit(**options)(function))
 
 
+def awaits_caching(compiled: Any) -> bool:
+    """Return whether a kernel has a cache folder, and has not been compiled into it yet."""
+    folder = getattr(getattr(compiled, "stats", None), "cache_path", None)
+    return folder is not None and not any(Path(folder).glob(f"*.{compiled.__qualname__}-*.nbi"))
+
+
+def lean_kernel(function: Function) -> Function:
+    """Like `kernel`, for one that allocates nothing, and so need not count references."""
+    return kernel(function, _nrt=False)
+
+
 def inner(function: Function, **options: Any) -> Function:
     """Compile a step of a kernel. It may not allocate, so it need not count references."""
     options |= {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(error_model="numpy", forceinline=True, **options)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Like `inner`, for a step that only chooses between others. LLVM then sees those once less."""
+    return inner(function, inline="always")
 
 
 def inner_sum(function: Function) -> Function:

@@ -31,7 +31,7 @@ class _Vector(types.Type):
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Vector) -> None:
-        super().__init__(manager, kind, ir.VectorType(_FLOAT, kind.count))
+        super().__init__(manager, kind, ir.VectorType(_FLOAT, kind.count))  # type: ignore[no-untyped-call]
 
 
 def _vector_among(kinds: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cohortlens.arrays import Floats, Ints
-from cohortlens.kernels.jit import inner
+from cohortlens.kernels.jit import inlined, inner
 from cohortlens.kernels.lanes import count_bits, lowest_bit
 
 WORD = 32
@@ -103,29 +103,39 @@ def _credit_by_tables(leaf: Leaf, space: LeafSpace, output: Floats) -> None:
 
 
 @inner
+def _find_partners(fails: Ints, row: int, n_rows: int, partners: Ints) -> int:
+    """List the background rows that fail no player together with `row`, and count them."""
+    mine, background, count = fails[0, row], fails[0, n_rows:], 0
+    for other in range(background.size):
+        partners[np.uint64(count)] = n_rows + other
+        count += (background[other] & mine) == 0
+    for word in fails[1:]:
+        mine, kept = word[row], 0
+        for other in partners[:count]:
+            partners[np.uint64(kept)] = other
+            kept += (word[other] & mine) == 0
+        count = kept
+    return count
+
+
+@inner
 def _credit_by_pairs(leaf: Leaf, space: LeafSpace, output: Floats) -> None:
-    """Cost rows * background at any depth. Few pairs reach a deep leaf, and only those do work."""
+    """Cost rows * background at any depth. Few pairs reach a deep leaf, and only those do work.
+
+    If the row fails a players and its partner b, the pair reaches the leaf with chance
+    a! b! / (a + b)! in a random order of players. The b share that as credit, and the a as blame.
+    """
     fails, n_rows, n_players = leaf.fails, output.shape[2], leaf.players.size
-    shares, partners, background = space.scratch, space.partners, fails[0, n_rows:]
+    shares, partners = space.scratch, space.partners
     for row in range(n_rows):
-        mine, n_partners = fails[0, row], 0
-        for other in range(background.size):
-            partners[np.uint64(n_partners)] = n_rows + other
-            n_partners += (background[other] & mine) == 0
-        own = count_bits(np.int64(mine))
-        for word in fails[1:]:
-            mine, kept = word[row], 0
-            own += count_bits(np.int64(mine))
-            for other in partners[:n_partners]:
-                partners[np.uint64(kept)] = other
-                kept += (word[other] & mine) == 0
-            n_partners = kept
+        n_partners = _find_partners(fails, row, n_rows, partners)
         if n_partners == 0:
             continue
-
+        own, blame = 0, 0.0
+        for word in fails:
+            own += count_bits(np.int64(word[row]))
         for bit in range(n_players):
             shares[bit] = 0
-        blame = 0.0
         for other in partners[:n_partners]:
             theirs = 0
             for word in fails:
@@ -144,7 +154,7 @@ def _credit_by_pairs(leaf: Leaf, space: LeafSpace, output: Floats) -> None:
                 output[column, leaf.players[bit], row] += leaf.value[column] * shares[bit]
 
 
-@inner
+@inlined
 def credit_leaf(leaf: Leaf, space: LeafSpace, output: Floats) -> None:
     """Add the leaf's values to `output` (n_outputs, n_players, n_rows), in the cheaper way."""
     size, n_rows = leaf.players.size, output.shape[2]

@@ -82,7 +82,7 @@ def _subtract_rows(table: Floats, starts: Ints, factors: Floats, vector: Floats)
 
 @inner_sum
 def _chance_of_error(margin: Any) -> Any:
-    """Return `1 / (1 + exp(margin))` to 3e-7, in arithmetic that works on vectors."""
+    """Return `1 / (1 + exp(margin))` to 5e-7, in arithmetic that works on vectors."""
     margin = if_less(margin, 20, margin, 20)
     x = if_less(-20, margin, margin, -20) * (1 / 16)
     # exp(x) - 1, whose doubling loses fewer digits than squaring exp(x) would.

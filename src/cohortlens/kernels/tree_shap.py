@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cohortlens.arrays import Floats, Ints
-from cohortlens.kernels.jit import inner, kernel
+from cohortlens.kernels.jit import inner, kernel, lean_kernel
 from cohortlens.kernels.leaf_games import WORD, Leaf, LeafSpace, credit_leaf, leaf_space
 from cohortlens.kernels.trees import LEAF, Trees
 
@@ -84,7 +84,7 @@ def deepest_path(trees: Trees) -> int:
     return deepest
 
 
-@kernel
+@lean_kernel
 def add_tree_shap(trees: Trees, walk: Walk, output: Floats) -> None:
     """Add to `output` (n_outputs, n_players, n_rows) the values, summed over the background."""
     stack, n_rows = walk.stack, output.shape[2]

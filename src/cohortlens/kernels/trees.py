@@ -45,6 +45,29 @@ def predict_trees(trees: Trees, rows: Floats) -> Floats:
     return output
 
 
+def by_feature(rows: Any) -> Floats:
+    """Return a float32 copy (n_features, n_rows), as the kernels that grow and explain take it."""
+    return np.array(np.asarray(rows).T, np.float32, order="C")
+
+
+def is_well_formed(trees: Trees, n_features: int, n_outputs: int) -> bool:
+    """Return whether the kernels, which check no bounds, may be given these trees."""
+    nodes = np.arange(len(trees.feature))
+    if (
+        [array.dtype.str[1:] for array in trees] != ["i4", "i4", "f4", "i4", "i4", "b1", "f8"]
+        or any(array.shape != nodes.shape for array in trees[1:-1])
+        or trees.value.shape != (nodes.size, n_outputs)
+    ):
+        return False
+    inner = trees.feature != LEAF
+    children = np.concatenate([trees.left[inner], trees.right[inner]])
+    return bool(
+        np.array_equal(np.sort(np.concatenate([trees.roots, children])), nodes)
+        and np.all(children > np.tile(nodes[inner], 2))
+        and np.all((trees.feature >= LEAF) & (trees.feature < n_features))
+    )
+
+
 def end_to_end(sizes: Sequence[int], nodes: Sequence[Any]) -> Trees:
     """Make an ensemble of trees that each number their own nodes, with these `sizes`.
 

@@ -31,7 +31,7 @@ class Bagging:
     @classmethod
     def of(cls, data: Dataset, learner: Learner) -> "Bagging":
         sample, _ = replace(data, weights=np.ones_like(data.weights)).prepare(learner)
-        weights = np.bincount(data.subjects, data.weights) / np.bincount(data.subjects)
+        weights = data.mean_by_subject(data.weights)
         n_rows, n_features = sample.features.shape
         return cls(
             learner.refitter(sample, sample.features),

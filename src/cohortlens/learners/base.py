@@ -8,6 +8,8 @@ import numpy as np
 
 from cohortlens.arrays import Floats, Ints
 
+Parts = dict[str, Any]  # arrays, or the bytes of a JSON file under its name
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -88,6 +90,14 @@ class Learner(ABC):
     def signature(self) -> str:
         """What identifies the learner among a run's settings."""
         return self.name
+
+    def pack(self, model: Any) -> Parts | None:
+        """Return a fitted model as plain data, or None if it has no form that is safe to store."""
+        return None
+
+    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> Model:
+        """Undo `pack`. The parts come from files, so raise ValueError unless they are sound."""
+        raise ValueError(f"{self.name} cannot be stored")
 
     def bag_member(self) -> "Learner":
         """Return the learner that out-of-bag valuation fits to each bootstrap sample."""

@@ -7,8 +7,8 @@ import numpy as np
 import xgboost
 
 from cohortlens.arrays import Floats
-from cohortlens.learners.base import Sample
-from cohortlens.learners.foreign import ForeignLearner
+from cohortlens.learners.base import Parts, Sample
+from cohortlens.learners.foreign import CheckedModel, ForeignLearner
 
 N_ROUNDS = 100
 _SETTINGS = {"eta": 0.3, "max_depth": 6, "subsample": 0.6, "nthread": 1}
@@ -20,14 +20,10 @@ _MOST_ROWS_FOR_EXACT = 1000
 class BoostingModel:
     """A fitted booster."""
 
-    booster: xgboost.Booster
-
-    @classmethod
-    def from_json(cls, content: bytes) -> "BoostingModel":
-        return cls(xgboost.Booster({"nthread": 1}, model_file=bytearray(content)))
+    native: xgboost.Booster
 
     def predict_proba(self, features: Any) -> Floats:
-        output = np.asarray(self.booster.inplace_predict(features), float)
+        output = np.asarray(self.native.inplace_predict(features), float)
         return np.column_stack([1 - output, output]) if output.ndim == 1 else output
 
 
@@ -48,6 +44,13 @@ class Boosting(ForeignLearner):
             settings |= {"objective": "multi:softprob", "num_class": sample.n_classes}
         rows = xgboost.DMatrix(sample.features, sample.labels, weight=sample.weights, nthread=1)
         return BoostingModel(xgboost.train(settings, rows, N_ROUNDS))
+
+    def pack(self, model: Any) -> Parts:
+        return {"booster.json": bytes(model.model.native.save_raw("json"))}
+
+    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> CheckedModel:
+        booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(parts["booster.json"]))
+        return CheckedModel(BoostingModel(booster), np.arange(n_classes), n_classes, self.name)
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
         return N_ROUNDS * (1e-4 + 3e-8 * n_rows * n_features)

@@ -59,6 +59,13 @@ class Dataset:
         held = (self.class_bits[:, None] >> rarest_first) & 1
         return np.asarray(rarest_first[held.argmax(axis=1)])
 
+    @cached_property
+    def first_rows(self) -> Ints:
+        return np.unique(self.subjects, return_index=True)[1]
+
+    def mean_by_subject(self, per_row: Floats) -> Floats:
+        return np.asarray(np.bincount(self.subjects, per_row) / np.bincount(self.subjects))
+
     def rows_of(self, chosen: Bools) -> Ints:
         """Return the rows of the subjects marked in `chosen`."""
         return np.flatnonzero(chosen[self.subjects])

@@ -12,25 +12,26 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from cohortlens.arrays import Floats
-from cohortlens.errors import CohortError
+from cohortlens.errors import CohortError, listing
 from cohortlens.learners.base import Sample
 from cohortlens.learners.foreign import ForeignLearner
+from cohortlens.learners.registry import MODELS
 
 
 @dataclass(frozen=True, eq=False)
 class EstimatorModel:
     """A fitted estimator. One without probabilities gives 1 to the class that it predicts."""
 
-    estimator: Any
+    native: Any
 
     def predict_proba(self, features: Any) -> Floats:
-        if hasattr(self.estimator, "predict_proba"):
-            return np.asarray(self.estimator.predict_proba(features), float)
+        if hasattr(self.native, "predict_proba"):
+            return np.asarray(self.native.predict_proba(features), float)
         return self.predict_winner(features)
 
     def predict_winner(self, features: Any) -> Floats:
         with config_context(assume_finite=isinstance(features, np.ndarray)):  # arrays are imputed
-            return np.eye(len(self.estimator.classes_))[self.estimator.predict(features)]
+            return np.eye(len(self.native.classes_))[self.native.predict(features)]
 
 
 def unseeded(estimator: Any) -> list[str]:
@@ -54,7 +55,7 @@ class Estimator(ForeignLearner):
             or not is_classifier(estimator)
         ):
             raise CohortError(
-                "The model must be 'forest', 'logistic', 'xgboost' or a scikit-learn classifier, "
+                f"The model must be one of {listing(MODELS)} or a scikit-learn classifier, "
                 f"not {estimator!r}."
             )
         self.estimator = clone(estimator)

@@ -38,7 +38,10 @@ class ForeignLearner(Learner):
 
     @abstractmethod
     def fit_dense(self, sample: Sample, state: int) -> Model:
-        """Fit a sample in which every class occurs."""
+        """Fit a sample in which every class occurs.
+
+        The model may offer its library's own object as `native`, for exact explanations.
+        """
 
     def fit(self, sample: Sample, state: int) -> CheckedModel:
         held, labels = np.unique(sample.labels, return_inverse=True)

@@ -9,8 +9,8 @@ from cohortlens.arrays import Floats, Ints
 from cohortlens.kernels.coalitions import sort_subsets
 from cohortlens.kernels.cuts import RankedTable, cut_space
 from cohortlens.kernels.forest import Batch, Recipe, blank_trees, grow_forests
-from cohortlens.kernels.trees import LEAF, Trees, predict_trees
-from cohortlens.learners.base import Learner, Refitter, Sample, Subsets
+from cohortlens.kernels.trees import LEAF, Trees, by_feature, is_well_formed, predict_trees
+from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +48,20 @@ class Forest(Learner):
         return Grower(sample).grow(self, np.arange(len(sample.labels)), state)
 
     def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
-        return _ForestRefitter(self, Grower(sample), _by_feature(queries), winner_only)
+        return _ForestRefitter(self, Grower(sample), by_feature(queries), winner_only)
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
         per_level = n_rows * (2 + self.features_per_cut(n_features)) + n_queries / 2
         return self.n_trees * 1.8e-9 * (per_level * np.log2(n_rows + 1))
+
+    def pack(self, model: ForestModel) -> Parts:
+        return model.trees._asdict()
+
+    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> ForestModel:
+        trees = Trees(*(parts[name] for name in Trees._fields))
+        if not is_well_formed(trees, n_features, n_classes):
+            raise ValueError("its trees are not well formed")
+        return ForestModel(trees)
 
     def bag_member(self) -> "Forest":
         return replace(self, n_trees=1, bootstrap=False)
@@ -69,7 +78,7 @@ class Grower:
         by_class = np.argsort(sample.labels, kind="stable")
         self._place_of_row = np.argsort(by_class).astype(np.uint32)
         self._weights = sample.weights[by_class] if sample.weighted else np.empty(0)
-        values = _by_feature(np.asarray(sample.features)[by_class])
+        values = by_feature(np.asarray(sample.features)[by_class])
         values[np.isnan(values)] = np.inf
         ranks = np.empty(values.shape, np.uint32)
         levels = np.zeros_like(values)
@@ -127,7 +136,3 @@ class _ForestRefitter:
 
     def __call__(self, subsets: Subsets, states: Ints) -> Floats:
         return self.grower.vote(self.forest, subsets, states, self.queries, self.winner_only)
-
-
-def _by_feature(features: Any) -> Floats:
-    return np.array(np.asarray(features).T, np.float32, order="C")

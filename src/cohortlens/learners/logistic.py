@@ -10,7 +10,7 @@ from cohortlens.arrays import Floats, Ints
 from cohortlens.errors import FitError
 from cohortlens.kernels.lanes import TILE
 from cohortlens.kernels.logistic import MAX_STEPS, Design, fit_subsets
-from cohortlens.learners.base import Learner, Refitter, Sample, Subsets
+from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
 
 _WINNER_TOLERANCE = 4e-6  # log-odds to about 0.01, which changes about one prediction in 1,000
 
@@ -41,6 +41,13 @@ class Logistic(Learner):
 
     def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
         return _LogisticRefitter(sample, queries, winner_only)
+
+    def pack(self, model: LogisticModel) -> Parts:
+        return {"coefficients": model.coefficients}
+
+    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> LogisticModel:
+        shape = (n_features + 1, len(_modelled(n_classes)))
+        return LogisticModel(parts["coefficients"].reshape(shape))
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
         # Larger subsets start nearer to their solution, and take fewer steps.
@@ -127,6 +134,7 @@ def _aligned(rows: Floats, weights: Floats, coefficients: Floats) -> _Solution:
     curvature, axes = np.linalg.eigh(bent.T @ bent)
     spare = (0, -len(curvature) % TILE)
     axes, curvature = np.pad(axes, ((0, 0), spare)), np.pad(curvature.clip(0), spare)
-    arrays = ((rows @ axes).ravel(), weights, curvature, coefficients @ axes)
-    single: list[Any] = [array.astype(np.float32) for array in arrays]
-    return _Solution(coefficients, axes, Design(*single, 0.0))
+    turned, weights, curvature, start = (
+        array.astype(np.float32) for array in (rows @ axes, weights, curvature, coefficients @ axes)
+    )
+    return _Solution(coefficients, axes, Design(turned.ravel(), weights, curvature, start, 0.0))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from cohortlens.arrays import Floats
+from cohortlens.arrays import Floats, Ints
 from cohortlens.learners.encoding import Encoder
 from cohortlens.markers.groups import LEAST_SUBJECTS, Explained, quantiles
 from cohortlens.seeds import Seed
@@ -16,14 +16,19 @@ LEAST_FOR_SIGN_FLIPS = 8
 REVERTED = "reverted"
 
 
+def in_time_order(subjects: Ints, labels: Ints, months: Floats) -> pd.DataFrame:
+    """Return `row, subject, stage, months`, the earliest visits first."""
+    columns = {"row": range(len(months)), "subject": subjects, "stage": labels, "months": months}
+    return pd.DataFrame(columns).sort_values("months", kind="stable")
+
+
+def _course_name(start: str, end: str) -> str:
+    return f"stable {start}" if start == end else f"{start} to {end}"
+
+
 def courses(explained: Explained, months: Floats) -> pd.DataFrame:
     """Return each subject's `first` and `last` row, stages, course and distances, by number."""
-    visits = (
-        pd.DataFrame({"subject": explained.subjects, "stage": explained.labels, "months": months})
-        .rename_axis("row")
-        .reset_index()
-        .sort_values("months", kind="stable")
-    )
+    visits = in_time_order(explained.subjects, explained.labels, months)
     visits["reverted"] = visits["stage"] < visits.groupby("subject")["stage"].cummax()
     table = visits.groupby("subject").agg(
         first=("row", "first"),
@@ -40,11 +45,7 @@ def courses(explained: Explained, months: Floats) -> pd.DataFrame:
     # The paper looks at the two ends alone.
     reverted = table["end"] < table["start"] if explained.as_published else table["reverted"]
     course = [
-        REVERTED
-        if back
-        else f"stable {names[start]}"
-        if start == end
-        else f"{names[start]} to {names[end]}"
+        REVERTED if back else _course_name(names[start], names[end])
         for start, end, back in zip(table["start"], table["end"], reverted, strict=True)
     ]
     return table.assign(
@@ -83,9 +84,8 @@ def ancova(
         if robust
         else np.full(len(names), fit.df_resid)
     )
-    return contrasts.with_holm(
-        contrasts.wald_tests(list(names), means, covariance, freedom)
-    ), pd.Series(means, names)
+    tests = contrasts.wald_tests(list(names), means, covariance, freedom)
+    return contrasts.with_holm(tests), pd.Series(means, names)
 
 
 def _mean_limits(changes: Floats) -> tuple[Floats, Floats]:
@@ -104,13 +104,8 @@ def _score_changes(
     ends = []
     for members in groups.values():
         rows = members[["first", "last"]].to_numpy().T
-        ends.append(
-            explained.shap[
-                rows,
-                :,
-                explained.predicted[rows] if explained.as_published else members["end"].iloc[0],
-            ]
-        )
+        toward = explained.predicted[rows] if explained.as_published else members["end"].iloc[0]
+        ends.append(explained.shap[rows, :, toward])
     tests = contrasts.sign_flip_tests([last - first for first, last in ends], seed)
     tables = [
         pd.DataFrame(

@@ -8,15 +8,18 @@ from itertools import tee
 import numpy as np
 
 from cohortlens.arrays import Bools, Floats, Ints
+from cohortlens.errors import CohortError
 from cohortlens.execution import Block, Executor, Result
 from cohortlens.kernels.trees import Trees, mean_of
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.forest import ForestModel
 from cohortlens.markers.forests import Visits, explain_block, tuned_forest
 from cohortlens.seeds import Seed
+from cohortlens.settings import Settings
 from cohortlens.stats.cosine import cosine_distance, unit
 
 N_FOLDS = 10
+N_REPEATS, N_QUICK_REPEATS = 100, 4
 N_REFERENCE_REPEATS = 3
 N_FINAL_FORESTS = 10
 
@@ -28,6 +31,24 @@ class Scheme:
     data: Dataset
     n_repeats: int
     one_at_a_time: bool
+
+    @classmethod
+    def of(cls, data: Dataset, settings: Settings) -> "Scheme":
+        published = settings.protocol == "paper"
+        if settings.budget is None:
+            n_quick = 2 if published else N_QUICK_REPEATS
+            return cls(data, n_quick if settings.quick else N_REPEATS, published)
+        n_folds = cls(data, 1, published).n_folds
+        if settings.budget < 2 * n_folds:
+            raise CohortError(
+                f"A budget of {settings.budget} forests is too small: two rounds of {n_folds} "
+                f"folds need {2 * n_folds}."
+            )
+        return cls(data, settings.budget // n_folds, published)
+
+    @property
+    def n_forests(self) -> int:
+        return self.n_repeats * self.n_folds
 
     @property
     def n_folds(self) -> int:
@@ -90,10 +111,8 @@ class Averages:
     def refit_distance(self) -> Floats:
         """The mean cosine distance between two forests' vectors for one row."""
         count = self._counts.sum(axis=0)
-        return np.asarray(
-            1
-            - (np.sum(self._directions.astype(float) ** 2, axis=1) - count) / (count * (count - 1))
-        ).clip(0, 2)
+        similarities = np.sum(self._directions.astype(float) ** 2, axis=1) - count
+        return np.asarray(1 - similarities / (count * (count - 1))).clip(0, 2)
 
     def halves(self) -> Floats:
         return self._shap
@@ -127,26 +146,17 @@ def run_forests(
         for repeat, fold, held in scheme.held_out(seed / "partitions"):
             rows = np.flatnonzero(held[visits.subjects])
             more = np.flatnonzero(held[extra_subjects] & (repeat < N_REFERENCE_REPEATS))
-            yield (
-                Block(
-                    explain_block,
-                    shared,
-                    seed / repeat / fold,
-                    (~held, np.concatenate([rows, n_rows + more])),
-                ),
-                repeat % 2,
-                rows,
-                more,
-            )
+            arguments = (~held, np.concatenate([rows, n_rows + more]))
+            block = Block(explain_block, shared, seed / repeat / fold, arguments)
+            yield block, repeat % 2, rows, more
 
     to_run, to_add = tee(plans())
-    for done, (result, (_, half, rows, more)) in enumerate(
-        zip(executor.run(plan[0] for plan in to_run), to_add, strict=True), 1
-    ):
+    results = executor.run(plan[0] for plan in to_run)
+    for done, (result, (_, half, rows, more)) in enumerate(zip(results, to_add, strict=True), 1):
         own.add(rows, half, result, slice(len(rows)))
         others.add(more, half, result, slice(len(rows), None))
         settings[int(result["settings"][0]), int(result["settings"][1])] += 1
-        executor.advance(done / (scheme.n_repeats * scheme.n_folds))
+        executor.advance(done / scheme.n_forests)
     return own, others, settings
 
 

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cohortlens.arrays import Floats, Ints
+from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.execution import Block, Executor
 from cohortlens.learners.base import Sample
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.logistic import Logistic
+from cohortlens.markers.change import in_time_order
 from cohortlens.markers.ensemble import Averages
 from cohortlens.markers.forests import Visits, explain_block
 from cohortlens.seeds import Seed
@@ -50,12 +51,7 @@ def at_risk(
 
     The defaults come from the visits' times alone: most second visits, and the median time left.
     """
-    visits = (
-        pd.DataFrame({"subject": data.subjects, "stage": data.labels, "months": months})
-        .rename_axis("row")
-        .reset_index()
-        .sort_values("months", kind="stable")
-    )
+    visits = in_time_order(data.subjects, data.labels, months)
     by_subject = visits.groupby("subject")
     visits["months"] -= by_subject["months"].transform("first")
     visits["rise"] = visits["stage"] - by_subject["stage"].transform("first")
@@ -108,7 +104,7 @@ def _predictors(
     visits: Visits,
     data: Dataset,
     people: AtRisk,
-    tested: np.ndarray,
+    tested: Bools,
     n_repeats: int,
     seed: Seed,
     executor: Executor,
@@ -121,20 +117,10 @@ def _predictors(
     for repeat in range(n_repeats):
         for fold, held in enumerate(data.folds(N_INNER_FOLDS, seed / repeat)):
             unseen = np.flatnonzero((held | tested)[data.subjects[rows]])
-            plans.append(
-                (
-                    Block(
-                        explain_block,
-                        shared,
-                        seed / repeat / fold,
-                        (~(held | tested), rows[unseen]),
-                    ),
-                    unseen,
-                )
-            )
-    for (_, unseen), result in zip(
-        plans, executor.run_all([block for block, _ in plans]), strict=True
-    ):
+            arguments = (~(held | tested), rows[unseen])
+            plans.append((Block(explain_block, shared, seed / repeat / fold, arguments), unseen))
+    results = executor.run_all([block for block, _ in plans])
+    for (_, unseen), result in zip(plans, results, strict=True):
         averages.add(unseen, 0, result)
     scores, scores_now = np.split(
         np.hstack([visits.sample.features[rows], averages.probabilities]), 2

@@ -7,6 +7,7 @@ import numpy as np
 from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.execution import Result
 from cohortlens.explaining.forms import PROBABILITY, TreeForm
+from cohortlens.kernels.trees import by_feature
 from cohortlens.learners.base import Sample, Subsets
 from cohortlens.learners.forest import Forest, ForestModel, Grower
 from cohortlens.seeds import Seed
@@ -71,7 +72,7 @@ def tune(
     for fold in np.unique(fold_of):
         held = np.flatnonzero(fold_of == fold)
         train = Subsets.of([np.flatnonzero(fold_of != fold)] * n_steps)
-        queries = np.array(sample.features[held].T, np.float32, order="C")
+        queries = by_feature(sample.features[held])
         for place, mtry in enumerate(mtry_grid):
             # A smaller forest is the first trees of the largest, so only that one is grown.
             votes = grower.vote(

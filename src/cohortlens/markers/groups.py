@@ -8,7 +8,7 @@ import pandas as pd
 from cohortlens.arrays import Floats, Ints
 from cohortlens.seeds import Seed
 from cohortlens.stats import contrasts, cosine
-from cohortlens.stats.intervals import RECIPROCITY
+from cohortlens.stats.intervals import RECIPROCITY, Z_95
 
 LEAST_SUBJECTS = 15
 _QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
@@ -71,58 +71,52 @@ def _some_distances(vectors: Floats, subjects: Ints, seed: Seed) -> Floats:
     return cosine.cosine_distance(vectors[a], vectors[b])[subjects[a] != subjects[b]]
 
 
+def _measured(
+    explained: Explained, rows: Ints, measure: str, seed: Seed
+) -> tuple[tuple[float, Floats], dict[str, float]]:
+    """Return a group's mean with its leave-one-subject-out values, and what describes it."""
+    subjects, n = explained.subjects[rows], int(explained.subjects.max()) + 1
+    if measure == "probability":
+        scores = explained.probabilities[rows].max(axis=1)
+        return contrasts.mean_without_each(scores, subjects, n), quantiles(scores)
+    vectors = explained.vectors[rows]
+    references = {
+        "raw_score_distance": cosine.mean_distance(explained.standardised[rows], subjects, n)[0],
+        "noise_floor": explained.noise[rows].mean(),
+    }
+    spread = quantiles(_some_distances(vectors, subjects, seed))
+    return cosine.mean_distance(vectors, subjects, n), spread | references
+
+
 def compare_groups(explained: Explained, seed: Seed) -> dict[str, pd.DataFrame]:
     """Return `groups`, `group_tests` and `group_shap`."""
     groups = explained.groups()
-    vectors = explained.vectors
-    n = int(explained.subjects.max()) + 1
-    score = explained.probabilities.max(axis=1)
     sizes = {group: np.unique(explained.subjects[rows]).size for group, rows in groups.items()}
-    tested = [group for group in groups if sizes[group] >= LEAST_SUBJECTS]
+    tested = {group: rows for group, rows in groups.items() if sizes[group] >= LEAST_SUBJECTS}
     described, tests = [], []
     for measure in ("probability", "distance"):
         estimates = {}
         for group, rows in groups.items():
-            subjects, details = explained.subjects[rows], {}
-            if measure == "probability":
-                estimates[group] = contrasts.mean_without_each(score[rows], subjects, n)
-                spread = score[rows]
-            else:
-                estimates[group] = cosine.mean_distance(vectors[rows], subjects, n)
-                spread = _some_distances(vectors[rows], subjects, seed)
-                details = {
-                    "raw_score_distance": cosine.mean_distance(
-                        explained.standardised[rows], subjects, n
-                    )[0],
-                    "noise_floor": explained.noise[rows].mean(),
-                }
-            mean, without_each = estimates[group]
-            margin = (
-                1.96 * np.sqrt(RECIPROCITY) * np.linalg.norm(without_each - mean)
-                if group in tested
-                else np.nan
-            )
-            described.append(
-                {
-                    "measure": measure,
-                    "group": explained.name_of(group),
-                    "predicted": explained.classes[group[1]],
-                    "visits": len(rows),
-                    "subjects": sizes[group],
-                    "tested": group in tested,
-                }
-                | {"mean": mean, "low": mean - margin, "high": mean + margin}
-                | quantiles(spread)
-                | details
-            )
+            (mean, without_each), details = _measured(explained, rows, measure, seed)
+            margin = np.nan
+            if group in tested:
+                estimates[group] = mean, without_each
+                margin = Z_95 * np.sqrt(RECIPROCITY) * np.linalg.norm(without_each - mean)
+            about = {
+                "measure": measure,
+                "group": explained.name_of(group),
+                "predicted": explained.classes[group[1]],
+                "visits": len(rows),
+                "subjects": sizes[group],
+                "tested": group in tested,
+            }
+            limits = {"mean": mean, "low": mean - margin, "high": mean + margin}
+            described.append(about | limits | details)
         if explained.as_published:
-            found = _published_tests(explained, {group: groups[group] for group in tested}, measure)
+            found = _published_tests(explained, tested, measure)
         else:
-            found = _tests_within_predictions(
-                explained, {group: estimates[group] for group in tested}, sizes
-            )
+            found = _tests_within_predictions(explained, estimates, sizes)
         tests += [table.assign(measure=measure) for table in found]
-
     means = [
         pd.DataFrame(
             {

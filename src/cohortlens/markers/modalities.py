@@ -26,10 +26,8 @@ def correlate(explained: Explained, volumes: tuple[str, ...], rows: Ints) -> pd.
         rho: Floats = np.corrcoef(stats.rankdata(np.hstack([scores, imaging]), axis=0).T)[
             : scores.shape[1], scores.shape[1] :
         ].ravel()
-        centre, margin = (
-            np.arctanh(rho),
-            Z_95 * np.sqrt((1 + rho**2 / 2) / (len(rows) - 3)),
-        )  # Bonett and Wright
+        centre = np.arctanh(rho)
+        margin = Z_95 * np.sqrt((1 + rho**2 / 2) / (len(rows) - 3))  # Bonett and Wright
     pairs = {
         "score": np.repeat(scores.columns, imaging.shape[1]),
         "volume": np.tile(imaging.columns, scores.shape[1]),

@@ -1,5 +1,7 @@
 """Made-up twins of the visits, with their severity and correlations but no subtypes."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import stats
 from scipy.optimize import isotonic_regression
@@ -8,8 +10,24 @@ from cohortlens.arrays import Floats, Ints
 from cohortlens.seeds import Seed
 
 N_REFERENCES = 19  # so that beating them all has a chance of 1 in 20
+_MOST_PER_CLASS = 400
 _FEW_LEVELS = 10
 _N_QUANTILES = 40
+
+
+class References(NamedTuple):
+    """What the forests made of some real rows (set 0) and of each set of their twins."""
+
+    vectors: Floats  # (n_sets, n_rows, n_values)
+    labels: Ints  # (n_rows,)
+    predicted: Ints  # (n_sets, n_rows)
+
+
+def rows_to_twin(candidates: Ints, labels: Ints, seed: Seed) -> Ints:
+    shuffled = seed.generator().permutation(candidates)
+    return np.concatenate(
+        [shuffled[labels[shuffled] == label][:_MOST_PER_CLASS] for label in np.unique(labels)]
+    )
 
 
 def single_peaked(column: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """The whole second paper, from a cohort of visits to its tables."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from cohortlens.markers import (
 )
 from cohortlens.markers.forests import ROWS_PER_CLASS, Visits
 from cohortlens.markers.groups import LEAST_SUBJECTS, Explained, compare_groups, vectors_of
+from cohortlens.markers.reference import References
 from cohortlens.seeds import Seed
 from cohortlens.settings import Settings
 from cohortlens.stats.calibration import Calibrator
@@ -38,9 +40,8 @@ from cohortlens.stats.performance import (
     roc_curves,
 )
 
-N_REPEATS, N_QUICK_REPEATS = 100, 4
 LEAST_PER_CLASS = 10
-_MOST_TWINNED_PER_CLASS = 400
+_LATER_FORESTS = 80  # about as much work as the twins, the forecast and the final model
 
 
 class Study:
@@ -71,106 +72,73 @@ class Study:
             "shap_exact": True,
         }
 
-    def _first_rows(self, by: Ints) -> Ints:
-        """Return the earliest row of each value of `by`."""
-        order = (
-            np.arange(len(by))
-            if self.cohort.months is None
-            else np.argsort(self.cohort.months, kind="stable")
-        )
-        return order[np.unique(by[order], return_index=True)[1]]
-
-    def _scheme(self) -> ensemble.Scheme:
-        n_folds = ensemble.Scheme(self.data, 1, self.as_published).n_folds
-        budget = self.settings.budget
-        if budget is not None and budget < 2 * n_folds:
-            raise CohortError(
-                f"A budget of {budget} forests is too small: two rounds of {n_folds} folds need "
-                f"{2 * n_folds}."
-            )
-        quick = 2 if self.as_published else N_QUICK_REPEATS
-        return ensemble.Scheme(
-            self.data,
-            budget // n_folds if budget else quick if self.settings.quick else N_REPEATS,
-            self.as_published,
-        )
-
-    def classify(self) -> tuple[Explained, Ints, tuple[Floats, Ints, Ints] | None]:
-        """Run the forests. Return the visits, those to cluster, and the sets that test clusters."""
+    def _candidates(self) -> Ints:
+        """Return the rows to cluster: one per subject and class, so that they are independent."""
         data = self.data
-        scheme = self._scheme()
-        features = self.visits.sample.features
-        candidates: Ints = np.arange(len(data.labels))
-        twinned: Ints = np.empty(0, np.int64)
-        sets = np.empty((0, 0, features.shape[1]))
-        if not self.as_published:  # one visit per subject and class, so that rows are independent
-            candidates = self._first_rows(data.subjects * len(data.classes) + data.labels)
-            shuffled = (self.seed / "twinned").generator().permutation(candidates)
-            twinned = np.concatenate(
-                [
-                    shuffled[data.labels[shuffled] == label][:_MOST_TWINNED_PER_CLASS]
-                    for label in range(len(data.classes))
-                ]
-            )
-            sets = np.concatenate(
-                [
-                    features[None, twinned],
-                    reference.twins(features[twinned], data.labels[twinned], self.seed / "twins"),
-                ]
-            )
-        n_forests = scheme.n_repeats * scheme.n_folds
-        self.executor.announce(
-            (n_forests + 80) * self.visits.seconds(len(data.labels) / scheme.n_folds), serial=15
-        )
+        if self.as_published:
+            return np.arange(len(data.labels))
+        return self.cohort.first_rows(data.subjects * len(data.classes) + data.labels)
+
+    def _twins(self) -> tuple[Ints, Floats]:
+        """Return some rows, and (n_sets, n_rows, n_columns): themselves, then their twins."""
+        features, labels = self.visits.sample.features, self.data.labels
+        if self.as_published:
+            return np.empty(0, np.int64), np.empty((0, 0, features.shape[1]))
+        rows = reference.rows_to_twin(self._candidates(), labels, self.seed / "twinned")
+        twins = reference.twins(features[rows], labels[rows], self.seed / "twins")
+        return rows, np.concatenate([features[None, rows], twins])
+
+    def classify(self) -> tuple[Explained, References | None]:
+        """Run the forests on the visits, and on the twins against which subgroups are tested."""
+        data, scheme = self.data, ensemble.Scheme.of(self.data, self.settings)
+        twinned, sets = self._twins()
+        seconds_each = self.visits.seconds(len(data.labels) / scheme.n_folds)
+        self.executor.announce((scheme.n_forests + _LATER_FORESTS) * seconds_each, serial=15)
         with self.executor.stage("Classifying and explaining"):
             averages, others, tuned = ensemble.run_forests(
                 self.visits,
                 scheme,
-                sets.reshape(-1, features.shape[1]),
+                sets.reshape(-1, sets.shape[2]),
                 np.tile(data.subjects[twinned], len(sets)),
                 self.seed / "forests",
                 self.executor,
             )
-        probabilities = averages.probabilities
-        only_class = probabilities.argmax(axis=1) if self.as_published else None
-        noise = ensemble.noise_floor(*(vectors_of(half, only_class) for half in averages.halves()))
-        standardised = Encoder.fit(data.features, scale=True)(data.features)
-        explained = Explained(
-            data.subjects,
-            data.labels,
-            data.classes,
-            data.features,
-            standardised,
-            probabilities,
-            averages.shap,
-            noise,
-            self.as_published,
-        )
+        explained = self._explained(averages)
         self._score(explained, averages)
-        self.tables["tuning"] = pd.DataFrame(
-            [(*key, count) for key, count in sorted(tuned.items())],
-            columns=["trees", "mtry", "forests"],
+        self._describe_forests(scheme, tuned)
+        if self.as_published:
+            return explained, None
+        predicted = others.probabilities.argmax(axis=1).reshape(sets.shape[:2])
+        vectors = others.shap.reshape(*sets.shape[:2], -1)
+        return explained, References(vectors, data.labels[twinned], predicted)
+
+    def _explained(self, averages: ensemble.Averages) -> Explained:
+        data, probabilities = self.data, averages.probabilities
+        only_class = probabilities.argmax(axis=1) if self.as_published else None
+        halves = (vectors_of(half, only_class) for half in averages.halves())
+        return Explained(
+            subjects=data.subjects,
+            labels=data.labels,
+            classes=data.classes,
+            features=data.features,
+            standardised=Encoder.fit(data.features, scale=True)(data.features),
+            probabilities=probabilities,
+            shap=averages.shap,
+            noise=ensemble.noise_floor(*halves),
+            as_published=self.as_published,
         )
+
+    def _describe_forests(self, scheme: ensemble.Scheme, tuned: Counter[tuple[int, int]]) -> None:
+        choices = [(*key, count) for key, count in sorted(tuned.items())]
+        self.tables["tuning"] = pd.DataFrame(choices, columns=["trees", "mtry", "forests"])
+        smallest_class = np.bincount(self.data.labels).min() * (1 - 1 / scheme.n_folds)
         self.summary |= {
             "n_repeats": scheme.n_repeats,
-            "n_forests": n_forests,
+            "n_forests": scheme.n_forests,
             "mtry_grid": self.visits.mtry_grid,
             "background_per_class": self.visits.background_per_class,
-            "rows_per_class": int(
-                min(ROWS_PER_CLASS, np.bincount(data.labels).min() * (1 - 1 / scheme.n_folds))
-            ),
+            "rows_per_class": int(min(ROWS_PER_CLASS, smallest_class)),
         }
-        if self.as_published:
-            return explained, candidates, None
-        return (
-            explained,
-            candidates,
-            (
-                others.shap.reshape(*sets.shape[:2], -1),
-                data.labels[twinned],
-                others.probabilities.argmax(axis=1).reshape(sets.shape[:2]),
-            ),
-        )
 
     def _score(self, explained: Explained, averages: ensemble.Averages) -> None:
         data = self.data
@@ -200,9 +168,7 @@ class Study:
             "noise_floor": explained.noise.mean(),
         }
 
-    def compare(
-        self, explained: Explained, candidates: Ints, sets: tuple[Floats, Ints, Ints] | None
-    ) -> None:
+    def compare(self, explained: Explained, references: References | None) -> None:
         self.tables |= compare_groups(explained, self.seed / "pairs")
         if "group_tests" not in self.tables:
             self.skipped["Tests between groups"] = (
@@ -211,8 +177,8 @@ class Study:
         with self.executor.stage("Looking for subgroups"):
             tables, membership = subgroups.find_subgroups(
                 explained,
-                candidates,
-                sets,
+                self._candidates(),
+                references,
                 20 if self.settings.quick else 100,
                 self.seed / "subgroups",
                 self.executor,
@@ -223,11 +189,11 @@ class Study:
             self.skipped["Subgroups"] = f"no group has {subgroups.LEAST_ROWS} subjects"
         if 0 < len(self.cohort.volumes) < self.data.features.shape[1]:
             self.tables["modalities"] = modalities.correlate(
-                explained, self.cohort.volumes, self._first_rows(self.data.subjects)
+                explained, self.cohort.volumes, self.cohort.first_rows(self.data.subjects)
             )
 
     def follow(self, explained: Explained, months: Floats) -> None:
-        first = self._first_rows(self.data.subjects)
+        first = self.cohort.first_rows(self.data.subjects)
         self.tables["visits"]["distance_from_first"] = cosine_distance(
             explained.vectors, explained.vectors[first[self.data.subjects]]
         )
@@ -290,8 +256,8 @@ def run(
             "--landmark and --horizon are in months, but the unit of time is not known. Give it "
             "with --time-unit."
         )
-    explained, candidates, sets = study.classify()
-    study.compare(explained, candidates, sets)
+    explained, references = study.classify()
+    study.compare(explained, references)
     if cohort.months is not None:
         study.follow(explained, cohort.months)
         study.look_ahead(cohort.months)

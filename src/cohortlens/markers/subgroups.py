@@ -7,6 +7,7 @@ import pandas as pd
 from cohortlens.arrays import Floats, Ints
 from cohortlens.execution import Block, Executor, Result
 from cohortlens.markers.groups import Explained
+from cohortlens.markers.reference import References
 from cohortlens.seeds import Seed
 from cohortlens.stats.characteristics import compare_groups
 from cohortlens.stats.contrasts import ALPHA
@@ -74,29 +75,20 @@ def _cluster_block(vectors: Floats, seed: Seed, rows: Ints, n_resamples: int) ->
 
 
 def _separation_block(
-    shared: tuple[Floats, Ints, Ints], seed: Seed, which: int, groups: list[tuple[int, int]]
+    shared: References, seed: Seed, which: int, groups: list[tuple[int, int]]
 ) -> Result:
     """Return the best silhouette of each group, in the real rows (set 0) or in one set of twins."""
     vectors, labels, predicted = shared
     widths = []
     for true, called in groups:
         rows = vectors[which, (labels == true) & (predicted[which] == called)][:MOST_CLUSTERED]
-        widths.append(
-            max(
-                (
-                    width
-                    for width, _ in silhouettes(
-                        _distances(rows, rows), _MOST_K_TESTED, seed
-                    ).values()
-                ),
-                default=np.nan,
-            )
-        )
+        by_k = silhouettes(_distances(rows, rows), _MOST_K_TESTED, seed)
+        widths.append(max((width for width, _ in by_k.values()), default=np.nan))
     return {"widths": np.array(widths)}
 
 
 def against_references(
-    sets: tuple[Floats, Ints, Ints], groups: list[tuple[int, int]], seed: Seed, executor: Executor
+    sets: References, groups: list[tuple[int, int]], seed: Seed, executor: Executor
 ) -> pd.DataFrame:
     """Return each group's `separation`, its references' mean, and a p corrected over the groups."""
     blocks = [
@@ -114,7 +106,7 @@ def against_references(
 def find_subgroups(
     explained: Explained,
     candidates: Ints,
-    sets: tuple[Floats, Ints, Ints] | None,
+    sets: References | None,
     n_resamples: int,
     seed: Seed,
     executor: Executor,
@@ -154,20 +146,12 @@ def find_subgroups(
     for name, rows, result, is_claimed in zip(
         summary["group"], groups.values(), results, claimed, strict=True
     ):
+        curve = [0, *result["silhouettes"]]
         widths.append(
-            pd.DataFrame(
-                {
-                    "group": name,
-                    "k": np.arange(result["silhouettes"].size + 1) + 1,
-                    "silhouette": [0, *result["silhouettes"]],
-                }
-            )
+            pd.DataFrame({"group": name, "k": range(1, len(curve) + 1), "silhouette": curve})
         )
-        scores.append(
-            _raw_scores(explained.features.take(rows), result).assign(
-                group=name, claimed=is_claimed
-            )
-        )
+        described = _raw_scores(explained.features.take(rows), result)
+        scores.append(described.assign(group=name, claimed=is_claimed))
         membership[rows] = result["labels"] + 1 if is_claimed else np.nan
     return {
         "subgroups": summary,
@@ -183,17 +167,8 @@ def _raw_scores(features: pd.DataFrame, clusters: Result) -> pd.DataFrame:
         p, values = compare_groups(column, labels)[1], column.to_numpy()
         for cluster in np.unique(labels):
             own = values[labels == cluster]
-            rows.append(
-                (
-                    name,
-                    cluster + 1,
-                    own.size,
-                    clusters["stability"][cluster],
-                    own.mean(),
-                    own.std(ddof=min(1, own.size - 1)),
-                    p,
-                )
-            )
+            jaccard, sd = clusters["stability"][cluster], own.std(ddof=min(1, own.size - 1))
+            rows.append((name, cluster + 1, own.size, jaccard, own.mean(), sd, p))
     return pd.DataFrame(
         rows, columns=["feature", "subgroup", "rows", "jaccard", "mean", "sd", "descriptive_p"]
     )

@@ -42,7 +42,7 @@ Part = str | Plot | Grid | Bullets
 @dataclass(frozen=True)
 class Section:
     title: str
-    parts: list[Part]
+    parts: Sequence[Part]
 
 
 @dataclass(frozen=True)

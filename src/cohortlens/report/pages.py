@@ -22,9 +22,11 @@ from cohortlens.report.sections import (
     checklists,
     cohort,
     explanations,
+    groups,
     methods,
     published,
     removal,
+    subgroups,
     values,
     visits,
 )
@@ -111,10 +113,10 @@ def _markers(results: Results) -> Content:
         [*visits.findings(results), explanations.finding(results), *change.findings(results)],
         [
             Section(who.title, [*who.parts, *visits.score_meanings(results)]),
-            visits.classification_section(results),
+            visits.section(results),
             explanations.section(results),
-            visits.groups_section(results),
-            visits.subgroups_section(results),
+            groups.section(results),
+            subgroups.section(results),
             change.section(results),
             checklists.caveats(results),
             methods.methods(results),
@@ -155,16 +157,13 @@ def _predict(results: Results) -> Content:
 
 def document_of(results: Results) -> Document:
     simulated = results.summary["simulated"] or results.summary.get("external", {}).get("simulated")
-    banners = ["Simulated data: nothing here is evidence about real people."] * bool(simulated)
-    banners += [
-        "Quick run: every step had a small budget, so the results are rough."
-    ] * results.settings.quick
-    return Document(
-        *{"value": _value, "select": _select, "markers": _markers, "predict": _predict}[
-            results.kind
-        ](results),
-        banners,
-    )
+    banners = []
+    if simulated:
+        banners.append("Simulated data: nothing here is evidence about real people.")
+    if results.settings.quick:
+        banners.append("Quick run: every step had a small budget, so the results are rough.")
+    content = {"value": _value, "select": _select, "markers": _markers, "predict": _predict}
+    return Document(*content[results.kind](results), banners)
 
 
 def render(results: Results) -> dict[str, bytes]:

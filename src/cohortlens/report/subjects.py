@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cohortlens.report.sections.values import meaning
+from cohortlens.report.words import value_meaning
 from cohortlens.results import Results
 from cohortlens.vocabulary import title, value_text
 
@@ -131,7 +131,7 @@ def page_data(results: Results) -> dict[str, Any]:
         "columns": [[name, heading] for name, heading in headings.items() if name in table],
         "subjects": {name: _plain(table[name]) for name in (*headings, *_DETAILS) if name in table},
         "visits": _visits(results, table["subject"]) if "shap" in results.tables else None,
-        "valueMeaning": meaning(summary) if "valuation" in summary else None,
+        "valueMeaning": value_meaning(summary["valuation"]) if "valuation" in summary else None,
         "decidedByValues": summary.get("decided_by", "screen") != "screen",
         "anyoneRemoved": bool(summary.get("n_removed")),
         "heldOut": results.kind != "predict",

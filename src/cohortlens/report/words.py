@@ -1,34 +1,57 @@
-"""The report's names for methods, metrics and models."""
+"""Words that several sections share."""
 
 from collections.abc import Iterable
+from typing import Any
 
-from cohortlens.report.document import number, with_limits
+from cohortlens.learners.registry import MODELS
+from cohortlens.report.document import capital, number, with_limits
+from cohortlens.results import Results
 from cohortlens.stats.metrics import METRICS as _METRICS
+from cohortlens.valuation.methods import METHODS
 
 METRICS = {name: metric.title for name, metric in _METRICS.items()}
-METHODS = {
-    "shapley": "Shapley",
-    "tmc": "TMC Shapley",
-    "banzhaf": "Banzhaf",
-    "beta": "Beta Shapley",
-    "loo": "leave-one-out",
-    "knn": "KNN-Shapley",
-    "oob": "out-of-bag",
-    "random": "random",
-}
 INTERVAL = "95% interval "
+BOXES = "Boxes span the middle half and lines the middle 90%."
+
+
+def skipped(results: Results, *names: str) -> list[str]:
+    return [
+        f"{name}: skipped, since {why}."
+        for name, why in results.summary["skipped"].items()
+        if name in names
+    ]
 
 
 def model_name(name: str) -> str:
-    return {"forest": "forest", "logistic": "logistic model", "xgboost": "XGBoost model"}.get(
-        name, name
-    )
+    return MODELS[name].title if name in MODELS else name
+
+
+def model_description(name: str) -> str:
+    return MODELS[name].description if name in MODELS else name
+
+
+def in_file_names(model: str) -> str:
+    """A user's own class may be called anything, so its name stays out of paths."""
+    return model if model in MODELS else "model"
+
+
+def method_title(name: str) -> str:
+    return METHODS[name].title
 
 
 def valuation_name(name: str) -> str:
     """Spell out the paper protocol's names, such as "tmc forest"."""
     method, _, base = name.partition(" ")
-    return METHODS[method][0].upper() + METHODS[method][1:] + f" ({base})" * bool(base)
+    return capital(method_title(method)) + (f" ({base})" if base else "")
+
+
+def value_meaning(valuation: dict[str, Any]) -> str:
+    return METHODS[valuation["method"]].meaning.format(metric=METRICS[valuation["metric"]])
+
+
+def value_description(valuation: dict[str, Any]) -> str:
+    method = METHODS[valuation["method"]]
+    return method.description.format(title=method.title, metric=METRICS[valuation["metric"]])
 
 
 def change(triple: Iterable[float], metric: str, lead: str = INTERVAL) -> str:

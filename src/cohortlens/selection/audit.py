@@ -10,6 +10,7 @@ from cohortlens.stats import metrics
 from cohortlens.stats.characteristics import compare_groups, is_categorical
 from cohortlens.stats.intervals import wilson_interval
 from cohortlens.stats.performance import Outcomes, Predictions, paired_difference
+from cohortlens.tables.cells import numbers_as_text
 from cohortlens.vocabulary import value_text
 
 LEAST_GROUP = 20
@@ -21,11 +22,7 @@ def groupings(context: pd.DataFrame) -> dict[str, pd.Series]:
     found = {}
     for name, column in context.drop(columns="event_months", errors="ignore").items():
         if is_categorical(column):
-            words = (
-                column.map("{:g}".format, na_action="ignore")
-                if column.dtype.kind == "f"
-                else column
-            )
+            words = numbers_as_text(column)
             sizes = words.value_counts().sort_index().sort_values(ascending=False, kind="stable")
             small = sizes.index[
                 (sizes < LEAST_GROUP // 2) | (np.arange(len(sizes)) >= _MOST_GROUPS)
@@ -59,31 +56,20 @@ def removed_by_group(groups: dict[str, pd.Series], kept: Bools, values: Floats) 
         for group in column.cat.categories:
             if (members := (column == group).to_numpy()).any():
                 share = wilson_interval(float(np.mean(~kept[members])), members.sum())
-                rows.append(
-                    (
-                        variable,
-                        str(group),
-                        members.sum(),
-                        np.sum(~kept[members]),
-                        *share,
-                        values[members].mean(),
-                        p,
-                    )
-                )
-    return pd.DataFrame(
-        rows,
-        columns=[
-            "variable",
-            "group",
-            "subjects",
-            "removed",
-            "share",
-            "low",
-            "high",
-            "mean_value",
-            "p",
-        ],
-    )
+                counts = members.sum(), np.sum(~kept[members])
+                rows.append((variable, str(group), *counts, *share, values[members].mean(), p))
+    columns = [
+        "variable",
+        "group",
+        "subjects",
+        "removed",
+        "share",
+        "low",
+        "high",
+        "mean_value",
+        "p",
+    ]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def subgroup_performance(
@@ -131,6 +117,7 @@ def audit_removal(
     data: Dataset, context: pd.DataFrame, kept: Bools, values: Floats
 ) -> pd.DataFrame:
     """Audit by class and by each subject's first row of `context`."""
-    first_rows = data.rows_by_subject.members[data.rows_by_subject.offsets[:-1]]
     classes = pd.Series(pd.Categorical.from_codes(data.strata, list(data.classes)))
-    return removed_by_group({"class": classes} | groupings(context.take(first_rows)), kept, values)
+    return removed_by_group(
+        {"class": classes} | groupings(context.take(data.first_rows)), kept, values
+    )

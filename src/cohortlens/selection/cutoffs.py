@@ -1,6 +1,7 @@
 """The paper's removal curves and its three cutoffs."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -124,18 +125,8 @@ def cutoff_table(
         f1 = curve.scores(metrics.f1, name, data).mean(axis=1)
         for column, (cutoff, count) in enumerate(cutoffs.items()):
             own = draws[:, column]
-            intervals = (
-                percentile_interval(each) for each in (own, own - draws[:, 0], own - draws[:, -1])
-            )
-            rows.append(
-                (
-                    name,
-                    cutoff,
-                    count,
-                    f1[places[column]],
-                    *(number for interval in intervals for number in interval),
-                )
-            )
+            intervals = map(percentile_interval, (own, own - draws[:, 0], own - draws[:, -1]))
+            rows.append((name, cutoff, count, f1[places[column]], *chain(*intervals)))
     measures = [
         f"{measure}{end}"
         for measure in ("accuracy", "gain", "against_clinical")

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from cohortlens.arrays import Bools, Floats
 from cohortlens.cohort.model import Cohort
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
@@ -18,13 +19,153 @@ from cohortlens.selection.evaluation import procedure_gain, score_models
 from cohortlens.selection.explanations import Explanations
 from cohortlens.selection.features import VolumeFilter
 from cohortlens.selection.outputs import Outputs, dataset_of
-from cohortlens.selection.procedure import SCREEN, Procedure, select
+from cohortlens.selection.procedure import SCREEN, Procedure, Selected, select
 from cohortlens.selection.screen import removal_rates
 from cohortlens.selection.valuing import Valuation
 from cohortlens.settings import Settings
 from cohortlens.stats.metrics import metric_named
+from cohortlens.valuation.result import SubjectValues
 
 LEAST_PER_CLASS = 10
+_MOST_SUBJECTS_FOR_SUMMARY = 3000
+
+
+class Study:
+    """The steps of one run, each of which adds to `outputs`."""
+
+    def __init__(
+        self, cohort: Cohort, learner: Learner, settings: Settings, executor: Executor
+    ) -> None:
+        self.data, self.names = dataset_of(cohort)
+        self.data.require_per_class(LEAST_PER_CLASS, "select")
+        self.settings, self.executor, self.seed = settings, executor, Seed(settings.seed)
+        procedure = Procedure(learner, metric_named(settings.metric), VolumeFilter(cohort.volumes))
+        self.valuation = Valuation.plan(procedure.problem(self.data, self.seed), settings)
+        if settings.method:
+            procedure = replace(
+                procedure, method=self.valuation.method, budget=self.valuation.budget
+            )
+        self.procedure = procedure
+        self.outputs = Outputs(cohort, procedure.metric, self.seed / "intervals")
+        self.rows = np.arange(len(self.data.labels))
+
+    def announce(self, n_runs: int) -> None:
+        valuing = self.valuation.seconds * (n_runs if self.settings.method else 1)
+        self.executor.announce(
+            valuing + _rough_seconds(self.data, self.procedure.learner, n_runs), serial=10
+        )
+
+    def test_on_folds(self) -> list[nested.Fold]:
+        data, procedure, outputs = self.data, self.procedure, self.outputs
+        masks = data.folds(nested.N_OUTER_FOLDS, self.seed / "folds")
+        with self.executor.stage("Testing on outer folds"):
+            folds = nested.cross_validate(
+                data, masks, procedure, self.seed / "outer", self.executor
+            )
+        refits = nested.seeded_refits(folds, procedure, self.seed / "seeds", self.executor)
+        test_rows = [fold.rows for fold in folds]
+        gain = procedure_gain(refits, data.outcomes, procedure.metric, test_rows, outputs.seed)
+        removed = [int(np.sum(~fold.selected.kept)) for fold in folds]
+        decided_by = [fold.selected.decided_by for fold in folds]
+        outputs.add_held_out(
+            data, self.rows, nested.held_out_predictions(folds), gain, any(removed)
+        )
+        outputs.tables["folds"] = pd.DataFrame(
+            {
+                "training_subjects": [fold.selected.train.n_subjects for fold in folds],
+                "removed": removed,
+                "features": [fold.selected.train.features.shape[1] for fold in folds],
+                "decided_by": decided_by,
+            }
+        )
+        outputs.summary |= {
+            "n_seeds": refits.shape[1],
+            "removed_per_fold": removed,
+            "noisy_folds": decided_by.count(SCREEN) if procedure.method else 0,
+        }
+        with self.executor.stage("Comparing with random removal"):
+            baseline = procedure.metric(refits[1], data.labels, data.weights[None]).mean()
+            self._compare_with_chance(folds, baseline, any(removed))
+        return folds
+
+    def _compare_with_chance(
+        self, folds: list[nested.Fold], baseline: float, anyone_removed: bool
+    ) -> None:
+        data, procedure, executor = self.data, self.procedure, self.executor
+        summary, tables = self.outputs.summary, self.outputs.tables
+        with executor.part(0, 0.5):
+            curve = nested.removal_curve(data, folds, procedure, self.seed / "curve", executor)
+        tables["removal_curve"] = curve
+        if anyone_removed:
+            most, seed = 20 if self.settings.quick else 100, self.seed / "control"
+            with executor.part(0.5, 1):
+                scores = nested.random_removals(data, folds, procedure, most, seed, executor)
+            tables["random_removals"] = pd.DataFrame({"gain": scores - baseline})
+        else:  # the gain is then exactly zero, so take the noise of removing a tenth
+            tenth = curve.query("order == 'value' and share_removed == 0.1").iloc[0]
+            floor = summary["smallest_detectable_gain"]
+            summary["smallest_detectable_gain"] = max(floor, tenth["change"] - tenth["low"])
+
+    def test_on_sites(self, masks: list[Bools]) -> None:
+        data, procedure, outputs = self.data, self.procedure, self.outputs
+        with self.executor.stage("Testing on sites left out"):
+            folds = nested.cross_validate(
+                data, masks, procedure, self.seed / "sites", self.executor
+            )
+        predictions = nested.held_out_predictions(folds)
+        outputs.extend(
+            score_models(predictions, data.outcomes, procedure.metric, "new_sites", outputs.seed)
+        )
+
+    def select_among_all(self) -> tuple[Selected, SubjectValues]:
+        outputs, executor, valuation = self.outputs, self.executor, self.valuation
+        with executor.stage("Selecting among all subjects"):
+            final = select(self.data, self.procedure, self.seed, executor)
+        if final.values:
+            values = valuation.labelled(final.values, self.names)
+        else:
+            values = valuation.run(self.names, executor)
+        outputs.add_decision(final.train, self.rows, values, final.kept, final.opinion.agreement)
+        with executor.stage("Resampling the decision"):
+            most = 10 if self.settings.quick else 40
+            rates, n_resamples = removal_rates(final.train, most, self.seed / "resamples", executor)
+        outputs.tables["subjects"]["removal_rate"] = rates
+        outputs.summary |= {
+            "decided_by": final.decided_by,
+            "too_large_for_shapley": valuation.fell_back,
+            "n_resamples": n_resamples,
+        }
+        if volume_filter := self.procedure.volume_filter:
+            outputs.tables["importance"] = volume_filter.importances(
+                self.data, self.seed / "features"
+            )
+        return final, values
+
+    def explain(self, folds: list[nested.Fold], final: Selected, values: Floats) -> None:
+        data, executor, name = self.data, self.executor, self.procedure.learner.name
+        explanations = Explanations(
+            self.settings.explainer == "kernel", self.seed / "explain", executor
+        )
+        with executor.stage("Explaining"):
+            with executor.part(0, 0.5):
+                before = after = _explain_folds(folds, "selected", explanations, executor)
+            shown = data.features
+            if not all(fold.selected.kept.all() for fold in folds):
+                # This model gets only a summary, for which a few thousand subjects are plenty.
+                some = [fold.thinned(_MOST_SUBJECTS_FOR_SUMMARY // len(folds)) for fold in folds]
+                shown = shown.take(np.sort(np.concatenate([fold.rows for fold in some])))
+                with executor.part(0.5, 0.8):
+                    before = _explain_folds(some, "everyone", explanations, executor)
+            explanations.add_summary(f"{name} before", before, shown)
+            explanations.add_summary(f"{name} after", after, data.features)
+            lowest = data.features.take([data.first_rows[values.argmin()]])
+            with executor.part(0.8, 1):
+                for when, model in (("before", "everyone"), ("after", "selected")):
+                    explanations.add_force(f"{name} {when}", final.predictors[model], lowest)
+                explanations.add_value_drivers(name, final.train, values)
+        self.outputs.add_shap(after, self.rows)
+        self.outputs.tables |= explanations.tables()
+        self.outputs.summary["panel_units"] = explanations.units
 
 
 def run(
@@ -34,78 +175,17 @@ def run(
     settings: Settings,
     executor: Executor,
 ) -> tuple[Outputs, Predictor]:
-    data, names = dataset_of(cohort)
-    seed = Seed(settings.seed)
-    metric = metric_named(settings.metric)
-    data.require_per_class(LEAST_PER_CLASS, "select")
-    procedure = Procedure(learner, metric, VolumeFilter(cohort.volumes))
-    valuation = Valuation.plan(procedure.problem(data, seed), settings)
-    if settings.method:
-        procedure = replace(procedure, method=valuation.method, budget=valuation.budget)
-    site_masks = _site_masks(data, cohort) if settings.site else []
-    n_runs = 1 + nested.N_OUTER_FOLDS + len(site_masks)
-    executor.announce(
-        valuation.seconds * (n_runs if settings.method else 1)
-        + _rough_seconds(data, learner, n_runs),
-        serial=10,
-    )
-    outputs = Outputs(cohort, metric, seed / "intervals")
-    everyone = np.arange(len(data.labels))
-
-    with executor.stage("Testing on outer folds"):
-        folds = nested.cross_validate(
-            data,
-            data.folds(nested.N_OUTER_FOLDS, seed / "folds"),
-            procedure,
-            seed / "outer",
-            executor,
-        )
-    _score_folds(data, folds, procedure, outputs, 20 if settings.quick else 100, seed, executor)
+    study = Study(cohort, learner, settings, executor)
+    site_masks = _site_masks(study.data, cohort) if settings.site else []
+    study.announce(1 + nested.N_OUTER_FOLDS + len(site_masks))
+    folds = study.test_on_folds()
     if site_masks:
-        with executor.stage("Testing on sites left out"):
-            by_site = nested.cross_validate(data, site_masks, procedure, seed / "sites", executor)
-        outputs.extend(
-            score_models(
-                nested.held_out_predictions(by_site),
-                data.outcomes,
-                metric,
-                "new_sites",
-                outputs.seed,
-            )
-        )
-
-    with executor.stage("Selecting among all subjects"):
-        final = select(data, procedure, seed, executor)
-    values = (
-        valuation.labelled(final.values, names) if final.values else valuation.run(names, executor)
-    )
-    outputs.add_decision(final.train, everyone, values, final.kept, final.opinion.agreement)
-    outputs.summary |= {
-        "decided_by": final.decided_by,
-        "too_large_for_shapley": valuation.fell_back,
-    }
-    with executor.stage("Resampling the decision"):
-        rates, outputs.summary["n_resamples"] = removal_rates(
-            final.train, 10 if settings.quick else 40, seed / "resamples", executor
-        )
-    outputs.tables["subjects"]["removal_rate"] = rates
-    if procedure.volume_filter:
-        outputs.tables["importance"] = procedure.volume_filter.importances(data, seed / "features")
+        study.test_on_sites(site_masks)
+    final, values = study.select_among_all()
     if external:
-        outputs.add_external(external, final.predictors)
-
-    explanations = Explanations(settings.explainer == "kernel", seed / "explain", executor)
-    with executor.stage("Explaining"):
-        with executor.part(0, 0.8):
-            _explain_folds(data, folds, learner.name, explanations, outputs, executor)
-        with executor.part(0.8, 1):
-            lowest = data.features.take([int(np.argmax(data.subjects == values.values.argmin()))])
-            for when, model in (("before", "everyone"), ("after", "selected")):
-                explanations.add_force(f"{learner.name} {when}", final.predictors[model], lowest)
-            explanations.add_value_drivers(learner.name, final.train, values.values)
-    outputs.tables |= explanations.tables()
-    outputs.summary["panel_units"] = explanations.units
-    return outputs, final.predictors["selected"]
+        study.outputs.add_external(external, final.predictors)
+    study.explain(folds, final, values.values)
+    return study.outputs, final.predictors["selected"]
 
 
 def _rough_seconds(data: Dataset, learner: Learner, n_runs: int) -> float:
@@ -114,13 +194,13 @@ def _rough_seconds(data: Dataset, learner: Learner, n_runs: int) -> float:
     return float(screens + 200 * learner.seconds(n_rows, n_features, n_rows // 5))
 
 
-def _site_masks(data: Dataset, cohort: Cohort) -> list[np.ndarray]:
+def _site_masks(data: Dataset, cohort: Cohort) -> list[Bools]:
     sites = (
         pd.factorize(cohort.context["site"], use_na_sentinel=False)[0]
         if "site" in cohort.context
         else np.zeros_like(data.labels)
     )
-    first_sites = pd.factorize(sites[np.unique(data.subjects, return_index=True)[1]])[0]
+    first_sites = pd.factorize(sites[data.first_rows])[0]
     if first_sites.max() == 0:
         raise CohortError(
             "--site needs at least two sites to leave one out, but all subjects come from one."
@@ -131,85 +211,16 @@ def _site_masks(data: Dataset, cohort: Cohort) -> list[np.ndarray]:
     return masks
 
 
-def _score_folds(
-    data: Dataset,
-    folds: list[nested.Fold],
-    procedure: Procedure,
-    outputs: Outputs,
-    n_random: int,
-    seed: Seed,
-    executor: Executor,
-) -> None:
-    removed = [int(np.sum(~fold.selected.kept)) for fold in folds]
-    predictions, metric = nested.held_out_predictions(folds), procedure.metric
-    refits = nested.seeded_refits(folds, procedure, seed / "seeds", executor)
-    gain = procedure_gain(
-        refits, data.outcomes, metric, [fold.rows for fold in folds], outputs.seed
-    )
-    outputs.add_held_out(data, np.arange(len(data.labels)), predictions, gain, any(removed))
-    outputs.summary["n_seeds"] = refits.shape[1]
-    outputs.tables["folds"] = pd.DataFrame(
-        {
-            "training_subjects": [fold.selected.train.n_subjects for fold in folds],
-            "removed": removed,
-            "features": [fold.selected.train.features.shape[1] for fold in folds],
-            "decided_by": [fold.selected.decided_by for fold in folds],
-        }
-    )
-    outputs.summary |= {
-        "removed_per_fold": removed,
-        "noisy_folds": sum(fold.selected.decided_by == SCREEN for fold in folds)
-        * bool(procedure.method),
-    }
-    with executor.stage("Comparing with random removal"):
-        with executor.part(0, 0.5):
-            curve = outputs.tables["removal_curve"] = nested.removal_curve(
-                data, folds, procedure, seed / "curve", executor
-            )
-        if not any(removed):
-            tenth = curve.query("order == 'value' and share_removed == 0.1").iloc[0]
-            floor = outputs.summary["smallest_detectable_gain"]
-            outputs.summary["smallest_detectable_gain"] = max(floor, tenth["change"] - tenth["low"])
-            return
-        with executor.part(0.5, 1):
-            scores = nested.random_removals(
-                data, folds, procedure, n_random, seed / "control", executor
-            )
-    baseline = metric(refits[1], data.labels, data.weights[None]).mean()
-    outputs.tables["random_removals"] = pd.DataFrame({"gain": scores - baseline})
-
-
 def _explain_folds(
-    data: Dataset,
-    folds: list[nested.Fold],
-    name: str,
-    explanations: Explanations,
-    outputs: Outputs,
-    executor: Executor,
-) -> None:
-    """Explain every row with the fold's models that never saw it."""
-    parts: dict[str, list[Attribution]] = {"before": [], "after": []}
-    for number, fold in executor.steps(folds):
-        predictors = fold.selected.predictors
-        with executor.part(0, 0.5):
-            parts["after"].append(
-                explanations.explain(predictors["selected"], fold.test.features, f"after {number}")
-            )
-        with executor.part(0.5, 1):
-            same = predictors["everyone"] is predictors["selected"]
-            parts["before"].append(
-                parts["after"][-1]
-                if same
-                else explanations.explain(
-                    predictors["everyone"], fold.test.features, f"before {number}"
-                )
-            )
-    for when, results in parts.items():
-        bases = [np.tile(result.base_values, (len(result.values), 1)) for result in results]
-        whole = replace(
-            results[0],
-            values=nested.pooled(folds, [result.values for result in results]),
-            base_values=nested.pooled(folds, bases),
+    folds: list[nested.Fold], model: str, explanations: Explanations, executor: Executor
+) -> Attribution:
+    """Explain every row with the fold's `model`, which never saw it."""
+    parts = [
+        explanations.explain(
+            fold.selected.predictors[model], fold.test.features, f"{model} {number}"
         )
-        explanations.add_summary(f"{name} {when}", whole, data.features)
-    outputs.add_shap(whole, np.arange(len(data.labels)))
+        for number, fold in executor.steps(folds)
+    ]
+    values = nested.pooled(folds, [part.values for part in parts])
+    bases = [np.tile(part.base_values, (len(part.values), 1)) for part in parts]
+    return replace(parts[0], values=values, base_values=nested.pooled(folds, bases))

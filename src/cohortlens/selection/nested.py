@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,14 @@ class Fold:
     selected: Selected
     test: Dataset
     rows: Ints
+
+    def thinned(self, most: int) -> "Fold":
+        """Keep up to `most` of the held-out subjects, evenly spaced."""
+        n = self.test.n_subjects
+        chosen = np.arange(n) % ceil(n / most) == 0
+        return Fold(
+            self.selected, self.test.of_subjects(chosen), self.rows[self.test.rows_of(chosen)]
+        )
 
 
 def cross_validate(
@@ -124,9 +133,8 @@ def removal_curve(
             300,
         )
         draws = draws.reshape(len(draws), 2, len(CURVE_SHARES), repeats).mean(axis=-1)
-        draws[:, :, 0] = draws[:, :, 0].mean(
-            axis=1, keepdims=True
-        )  # both curves start from everyone
+        # Both curves start from everyone.
+        draws[:, :, 0] = draws[:, :, 0].mean(axis=1, keepdims=True)
         rows += [
             (
                 metric.name,
@@ -189,10 +197,7 @@ def random_removals(
 
 def site_folds(sites: Ints) -> list[Bools]:
     """Deal whole sites, the largest first, into the fold with the fewest subjects so far."""
-    sizes = np.bincount(sites)
-    load = np.zeros(min(N_OUTER_FOLDS, sizes.size))
-    fold_of = np.empty(sizes.size, np.int64)
-    for site in np.argsort(-sizes, kind="stable"):
-        fold_of[site] = load.argmin()
-        load[fold_of[site]] += sizes[site]
-    return [fold_of[sites] == fold for fold in range(load.size)]
+    from sklearn.model_selection import GroupKFold
+
+    splits = GroupKFold(min(N_OUTER_FOLDS, sites.max() + 1)).split(sites, groups=sites)
+    return [np.isin(np.arange(sites.size), held) for _, held in splits]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cohortlens.arrays import Array, Bools
+from cohortlens.arrays import Bools
 from cohortlens.cohort.model import Cohort
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
@@ -25,14 +25,17 @@ from cohortlens.selection.valuing import Valuation
 from cohortlens.settings import Settings
 from cohortlens.stats.calibration import Calibrator
 from cohortlens.stats.metrics import METRICS
-from cohortlens.valuation.estimate import Estimate, mean_of_runs
+from cohortlens.valuation.estimate import mean_of_runs
 from cohortlens.valuation.game import Problem
+from cohortlens.valuation.result import SubjectValues
 
 SHARES = {"validation": 0.15, "test": 0.2}
 BASE_MODELS = ("logistic", "forest")
 # Each final model, and the values by which the paper explains it after removal.
 FINAL_MODELS = {"forest": "tmc forest", "xgboost": "tmc logistic"}
-N_TMC_RUNS, N_SEEDS, N_CURVE_POINTS = 4, 10, 47
+# Each valuation, as its method and base model, and the runs that are averaged.
+RUNS = {"random": 1, "loo logistic": 1, "loo forest": 1, "tmc logistic": 4, "tmc forest": 4}
+N_SEEDS, N_CURVE_POINTS = 10, 47
 
 
 def split(data: Dataset, seed: Seed) -> dict[str, Bools]:
@@ -47,44 +50,179 @@ def split(data: Dataset, seed: Seed) -> dict[str, Bools]:
     return {name: part_of == name for name in ("training", *SHARES)}
 
 
-def _plan_valuations(
-    train: Dataset, valid: Dataset, settings: Settings
-) -> dict[str, list[Valuation]]:
-    plans = {}
-    for method, base, n_runs in (
-        ("random", "forest", 1),
-        *(
-            (method, base, n_runs)
-            for method, n_runs in (("loo", 1), ("tmc", N_TMC_RUNS))
-            for base in BASE_MODELS
-        ),
-    ):
-        name = method if method == "random" else f"{method} {base}"
-        own = settings.model_copy(
-            update={"method": method, "budget": settings.budget if method == "tmc" else None}
-        )
-        problems = (
-            Problem(
-                train,
-                valid,
-                learner_for(base),
-                METRICS["accuracy"],
-                Seed(settings.seed) / "values" / name / run,
-            )
-            for run in range(n_runs)
-        )
-        plans[name] = [Valuation.plan(problem, own) for problem in problems]
-    return plans
+class Study:
+    """The steps of one run on a given split, each of which adds to `outputs`."""
 
+    def __init__(
+        self,
+        cohort: Cohort,
+        parts: dict[str, Bools],
+        external: Cohort | None,
+        settings: Settings,
+        executor: Executor,
+    ) -> None:
+        self.data, self.names = dataset_of(cohort)
+        self.parts, self.external, self.settings, self.executor = (
+            parts,
+            external,
+            settings,
+            executor,
+        )
+        self.seed = Seed(settings.seed)
+        self.outputs = Outputs(cohort, METRICS["accuracy"], self.seed / "intervals")
+        self.whole = self.data.of_subjects(parts["training"]).reweighted()
+        self.volume_filter = VolumeFilter(cohort.volumes)
+        self.train = self.whole.with_columns(self.volume_filter(self.whole, self.seed / "features"))
+        self.valid = self.data.of_subjects(parts["validation"]).reweighted()
+        self.scored = {"validation": self.valid, "test": self.data.of_subjects(parts["test"])}
+        if external:
+            self.scored["external"] = dataset_of(external)[0]
+        self.step = max(1, round(self.train.n_subjects / N_CURVE_POINTS))
+        self.grid = (5 * self.step, 2) if settings.quick else (self.step, N_SEEDS)
 
-def _compute(plans: dict[str, list[Valuation]], executor: Executor) -> dict[str, Estimate]:
-    estimates = {}
-    for name, runs in plans.items():
-        with executor.stage(f"Computing values: {name}"):
-            estimates[name] = mean_of_runs(
-                [run.method(run.problem, run.budget, executor) for _, run in executor.steps(runs)]
+    def run(self, final: str) -> Predictor:
+        """Return the `final` model at the cutoff that is best on the validation set."""
+        values = self._value()
+        clinical = clinical_predictor(self.whole, self.volume_filter, self.seed / "clinical")
+        curves = self._trace_curves(values, clinical)
+        models = {
+            model: self._final_models(model, curves[model, by])
+            for model, by in FINAL_MODELS.items()
+        }
+        self._explain(models, final, values)
+        by = FINAL_MODELS[final]
+        self._test(models[final] | {"clinical": clinical}, curves[final, by], values[by])
+        if self.volume_filter:
+            self.outputs.tables["importance"] = self.volume_filter.importances(
+                self.whole, self.seed / "features"
             )
-    return estimates
+        sets = np.select(list(self.parts.values()), list(self.parts), "")
+        self.outputs.tables["split"] = pd.DataFrame({"subject": self.names, "set": sets})
+        self.outputs.summary |= {
+            "decided_by": by,
+            "curve_step": self.grid[0],
+            "table_step": 5 * self.step,
+            "n_seeds": self.grid[1],
+            "split": {name: int(mask.sum()) for name, mask in self.parts.items()},
+        }
+        return models[final]["selected"]
+
+    def _plan(self, name: str, run: int) -> Valuation:
+        method, _, base = name.partition(" ")
+        budget = self.settings.budget if method == "tmc" else None
+        valid, learner = (
+            self.valid.with_columns(list(self.train.features)),
+            learner_for(base or "forest"),
+        )
+        problem = Problem(
+            self.train, valid, learner, METRICS["accuracy"], self.seed / "values" / name / run
+        )
+        return Valuation.plan(
+            problem, self.settings.model_copy(update={"method": method, "budget": budget})
+        )
+
+    def _value(self) -> dict[str, SubjectValues]:
+        plans = {
+            name: [self._plan(name, run) for run in range(count)] for name, count in RUNS.items()
+        }
+        (n_rows, n_features), (step, n_seeds) = self.train.features.shape, self.grid
+        refit = sum(
+            learner_for(model).seconds(n_rows / 2, n_features, 300) for model in FINAL_MODELS
+        )
+        curves = len(plans) * n_seeds * self.train.n_subjects / step * refit
+        executor, names, values = self.executor, self.names[self.parts["training"]], {}
+        executor.announce(
+            curves + sum(run.seconds for runs in plans.values() for run in runs), serial=20
+        )
+        for name, runs in plans.items():
+            with executor.stage(f"Computing values: {name}"):
+                estimates = [
+                    run.method(run.problem, run.budget, executor) for _, run in executor.steps(runs)
+                ]
+            values[name] = runs[0].labelled(mean_of_runs(estimates), names)
+        self.outputs.tables["all_values"] = pd.DataFrame(
+            {"subject": names} | {name: each.values for name, each in values.items()}
+        )
+        self.outputs.tables["valuations"] = pd.DataFrame(
+            [{"values": name} | each.summary() for name, each in values.items()]
+        )
+        return values
+
+    def _trace_curves(
+        self, values: dict[str, SubjectValues], clinical: Predictor
+    ) -> dict[tuple[str, str], cutoffs.Curve]:
+        scored, executor, curves = self.scored, self.executor, {}
+        yardstick = {name: clinical(part.features).probabilities for name, part in scored.items()}
+        for model in FINAL_MODELS:
+            with executor.stage(f"Removal curves: {model}"):
+                for _, (by, each) in executor.steps(values.items()):
+                    learner, seed = learner_for(model), self.seed / "curve" / model / by
+                    curves[model, by] = cutoffs.removal_curve(
+                        self.train, each.values, scored, learner, self.grid, seed, executor
+                    )
+        for (model, by), curve in curves.items():
+            chosen = cutoffs.cutoff_table(curve, scored, yardstick, self.outputs.seed)
+            for name, table in (
+                ("removal_curves", cutoffs.curve_table(curve, scored)),
+                ("cutoffs", chosen[(chosen["cutoff"] != "zero") | (by != "random")]),
+            ):
+                named = table.assign(model=model, values=by)[["model", "values", *table]]
+                self.outputs.extend({name: named})
+        return curves
+
+    def _final_models(self, model: str, curve: cutoffs.Curve) -> dict[str, Predictor]:
+        """Fit without and with removal, and calibrate on the validation set."""
+        valid, predictors = self.valid, {}
+        for name, count in (("selected", curve.best_count("validation", valid)), ("everyone", 0)):
+            held_out = curve.probabilities["validation"][np.searchsorted(curve.counts, count), 0]
+            calibrator = Calibrator.fit(held_out, valid.labels, valid.weights)
+            predictors[name] = fit_predictor(
+                self.train, learner_for(model), curve.kept(count), calibrator, self.seed / "model"
+            )
+        return predictors
+
+    def _explain(
+        self, models: dict[str, dict[str, Predictor]], final: str, values: dict[str, SubjectValues]
+    ) -> None:
+        executor, features = self.executor, self.data.features
+        explanations = Explanations(
+            self.settings.explainer == "kernel", self.seed / "explain", executor
+        )
+        with executor.stage("Explaining"):
+            for _, (model, by) in executor.steps(FINAL_MODELS.items()):
+                lowest = self.whole.features.take(
+                    [self.train.first_rows[values[by].values.argmin()]]
+                )
+                for when, name in (("before", "everyone"), ("after", "selected")):
+                    panel, predictor = f"{model} {when}", models[model][name]
+                    attribution = explanations.explain(predictor, features, panel)
+                    explanations.add_summary(panel, attribution, features)
+                    explanations.add_force(panel, predictor, lowest)
+                if model == final:
+                    rows = self.data.rows_of(self.parts["test"])
+                    self.outputs.add_shap(
+                        replace(attribution, values=attribution.values[rows]), rows
+                    )
+        with executor.stage("Explaining the values"):
+            for _, base in executor.steps(BASE_MODELS):
+                explanations.add_value_drivers(base, self.train, values[f"tmc {base}"].values)
+        self.outputs.tables |= explanations.tables()
+        self.outputs.summary["panel_units"] = explanations.units
+
+    def _test(
+        self, predictors: dict[str, Predictor], curve: cutoffs.Curve, values: SubjectValues
+    ) -> None:
+        data, test, outputs = self.data, self.scored["test"], self.outputs
+        count = curve.best_count("validation", self.valid)
+        refits = curve.probabilities["test"][np.searchsorted(curve.counts, [count, 0])]
+        gain = procedure_gain(refits, test.outcomes, outputs.metric, [], outputs.seed)
+        predictions = {name: predict(test.features) for name, predict in predictors.items()}
+        outputs.add_held_out(data, data.rows_of(self.parts["test"]), predictions, gain, count > 0)
+        agreement = Screen(self.train)(self.seed / "screen", self.executor).agreement
+        rows = data.rows_of(self.parts["training"])
+        outputs.add_decision(self.train, rows, values, curve.kept(count), agreement)
+        if self.external:
+            outputs.add_external(self.external, predictors)
 
 
 def run(
@@ -94,169 +232,13 @@ def run(
     settings: Settings,
     executor: Executor,
 ) -> tuple[Outputs, Predictor]:
-    if (
-        settings.method not in (None, "tmc")
-        or settings.metric != "accuracy"
-        or learner.name not in FINAL_MODELS
-    ):
+    as_published = settings.method in (None, "tmc") and settings.metric == "accuracy"
+    if not as_published or learner.name not in FINAL_MODELS:
         raise CohortError(
             "The paper protocol fixes --method and --metric, and its final --model is forest or "
             "xgboost. Leave them out."
         )
-    (data, names), seed = dataset_of(cohort), Seed(settings.seed)
+    data, _ = dataset_of(cohort)
     data.require_per_class(20, "the paper's 65/15/20 split")
-    return run_split(
-        cohort, split(data, seed / "split"), names, external, learner.name, settings, executor
-    )
-
-
-def run_split(
-    cohort: Cohort,
-    parts: dict[str, Bools],
-    names: Array,
-    external: Cohort | None,
-    final: str,
-    settings: Settings,
-    executor: Executor,
-) -> tuple[Outputs, Predictor]:
-    data = dataset_of(cohort)[0]
-    seed = Seed(settings.seed)
-    volume_filter = VolumeFilter(cohort.volumes)
-    outputs = Outputs(cohort, METRICS["accuracy"], seed / "intervals")
-    whole = data.of_subjects(parts["training"]).reweighted()
-    train = whole.with_columns(volume_filter(whole, seed / "features"))
-    scored = {
-        "validation": data.of_subjects(parts["validation"]).reweighted(),
-        "test": data.of_subjects(parts["test"]),
-    }
-    scored |= {"external": dataset_of(external)[0]} if external else {}
-    if volume_filter:
-        outputs.tables["importance"] = volume_filter.importances(whole, seed / "features")
-
-    plans = _plan_valuations(
-        train, scored["validation"].with_columns(list(train.features)), settings
-    )
-    step = max(1, round(train.n_subjects / N_CURVE_POINTS))
-    grid = (5 * step, 2) if settings.quick else (step, N_SEEDS)
-    curve_seconds = sum(
-        learner_for(model).seconds(len(train.labels) / 2, train.features.shape[1], 300)
-        for model in FINAL_MODELS
-    )
-    executor.announce(
-        sum(run.seconds for runs in plans.values() for run in runs)
-        + len(plans) * grid[1] * train.n_subjects / grid[0] * curve_seconds,
-        serial=20,
-    )
-    estimates = _compute(plans, executor)
-    clinical = clinical_predictor(whole, volume_filter, seed / "clinical")
-    curves = _trace_curves(train, estimates, scored, clinical, grid, outputs, executor)
-
-    explanations = Explanations(settings.explainer == "kernel", seed / "explain", executor)
-    test_rows = data.rows_of(parts["test"])
-    with executor.stage("Explaining"):
-        for _, (model, method) in executor.steps(FINAL_MODELS.items()):
-            curve = curves[model, method]
-            count = curve.best_count("validation", scored["validation"])
-            pair = {
-                when: _final_model(train, model, curve, removed, scored["validation"], seed)
-                for when, removed in (("before", 0), ("after", count))
-            }
-            lowest = whole.features.take([int(np.argmax(train.subjects == curve.values.argmin()))])
-            for when, predictor in pair.items():
-                attribution = explanations.explain(predictor, data.features, f"{model} {when}")
-                explanations.add_summary(f"{model} {when}", attribution, data.features)
-                explanations.add_force(f"{model} {when}", predictor, lowest)
-            if model == final:
-                predictors = {
-                    "selected": pair["after"],
-                    "everyone": pair["before"],
-                    "clinical": clinical,
-                }
-                kept = curve.kept(count)
-                refits = curve.probabilities["test"][np.searchsorted(curve.counts, [count, 0])]
-                outputs.add_shap(
-                    replace(attribution, values=attribution.values[test_rows]), test_rows
-                )
-    with executor.stage("Explaining the values"):
-        for _, base in executor.steps(BASE_MODELS):
-            explanations.add_value_drivers(base, train, estimates[f"tmc {base}"].values)
-
-    predictions = {name: predict(scored["test"].features) for name, predict in predictors.items()}
-    gain = procedure_gain(refits, scored["test"].outcomes, outputs.metric, [], outputs.seed)
-    outputs.add_held_out(data, test_rows, predictions, gain, not kept.all())
-    method, training_names = FINAL_MODELS[final], names[parts["training"]]
-    values = plans[method][0].labelled(estimates[method], training_names)
-    outputs.add_decision(
-        train,
-        data.rows_of(parts["training"]),
-        values,
-        kept,
-        Screen(train)(seed / "screen", executor).agreement,
-    )
-    if external:
-        outputs.add_external(external, predictors)
-    outputs.tables |= explanations.tables() | {
-        "split": pd.DataFrame(
-            {"subject": names, "set": np.select(list(parts.values()), list(parts), "")}
-        ),
-        "all_values": pd.DataFrame(
-            {"subject": training_names}
-            | {name: estimate.values for name, estimate in estimates.items()}
-        ),
-        "valuations": pd.DataFrame(
-            [
-                {"values": name} | plans[name][0].labelled(estimate, training_names).summary()
-                for name, estimate in estimates.items()
-            ]
-        ),
-    }
-    outputs.summary |= {
-        "decided_by": method,
-        "panel_units": explanations.units,
-        "curve_step": grid[0],
-        "table_step": 5 * step,
-        "n_seeds": grid[1],
-        "split": {name: int(mask.sum()) for name, mask in parts.items()},
-    }
-    return outputs, predictors["selected"]
-
-
-def _trace_curves(
-    train: Dataset,
-    estimates: dict[str, Estimate],
-    scored: dict[str, Dataset],
-    clinical: Predictor,
-    grid: tuple[int, int],
-    outputs: Outputs,
-    executor: Executor,
-) -> dict[tuple[str, str], cutoffs.Curve]:
-    yardstick = {name: clinical(part.features).probabilities for name, part in scored.items()}
-    curves = {}
-    for model in FINAL_MODELS:
-        with executor.stage(f"Removal curves: {model}"):
-            for _, (method, estimate) in executor.steps(estimates.items()):
-                seed = Seed(outputs.seed.root) / "curve" / model / method
-                curve = curves[model, method] = cutoffs.removal_curve(
-                    train, estimate.values, scored, learner_for(model), grid, seed, executor
-                )
-                chosen = cutoffs.cutoff_table(curve, scored, yardstick, outputs.seed)
-                tables = {
-                    "removal_curves": cutoffs.curve_table(curve, scored),
-                    "cutoffs": chosen[(chosen["cutoff"] != "zero") | (method != "random")],
-                }
-                outputs.extend(
-                    {
-                        name: table.assign(model=model, values=method)[["model", "values", *table]]
-                        for name, table in tables.items()
-                    }
-                )
-    return curves
-
-
-def _final_model(
-    train: Dataset, model: str, curve: cutoffs.Curve, count: int, valid: Dataset, seed: Seed
-) -> Predictor:
-    """Fit at one cutoff, and calibrate on the validation set."""
-    held_out = curve.probabilities["validation"][np.searchsorted(curve.counts, count), 0]
-    calibrator = Calibrator.fit(held_out, valid.labels, valid.weights)
-    return fit_predictor(train, learner_for(model), curve.kept(count), calibrator, seed / "model")
+    study = Study(cohort, split(data, Seed(settings.seed) / "split"), external, settings, executor)
+    return study.outputs, study.run(learner.name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from cohortlens.valuation.game import Problem
 from cohortlens.valuation.methods import Method
 
 N_INNER_FOLDS = 5
+_ENOUGH_TO_CALIBRATE = 1000  # held-out subjects per class; more folds would only cost time
 MOST_NOISE_TO_DECIDE = 0.5
 SCREEN = "screen"
 
@@ -90,23 +92,23 @@ def clinical_predictor(data: Dataset, volume_filter: VolumeFilter, seed: Seed) -
 def _calibrators(
     data: Dataset, procedure: Procedure, remove: Removal | None, seed: Seed, executor: Executor
 ) -> list[Calibrator]:
-    """Calibrate without and with removal, on held-out predictions for everyone, removed or not."""
+    """Calibrate without and with removal, on held-out predictions for subjects removed or not."""
+    rarest = np.unique(data.strata, return_counts=True)[1].min()
+    folds = data.folds(N_INNER_FOLDS, seed)[: ceil(N_INNER_FOLDS * _ENOUGH_TO_CALIBRATE / rarest)]
     held_out = np.empty((1 + bool(remove), len(data.labels), len(data.classes)))
-    for fold, held in executor.steps(data.folds(N_INNER_FOLDS, seed)):
+    for fold, held in executor.steps(folds):
         train = data.of_subjects(~held)
         train = train.with_columns(procedure.volume_filter(train, seed / fold / "features"))
         masks = [np.ones(train.n_subjects, bool)]
-        with executor.part(0, 0.9):
-            masks += (
-                [remove(Screen(train)(seed / fold / SCREEN, executor), train.strata)]
-                if remove
-                else []
-            )
+        if remove:
+            with executor.part(0, 0.9):
+                masks.append(remove(Screen(train)(seed / fold / SCREEN, executor), train.strata))
         with executor.part(0.9, 1):
             held_out[:, data.rows_of(held)] = refit_without(
                 train, data.of_subjects(held), procedure.learner, masks, seed / fold, executor
             )
-    return [Calibrator.fit(probabilities, data.labels, data.weights) for probabilities in held_out]
+    rows = data.rows_of(np.any(folds, axis=0))
+    return [Calibrator.fit(each[rows], data.labels[rows], data.weights[rows]) for each in held_out]
 
 
 def select(data: Dataset, procedure: Procedure, seed: Seed, executor: Executor) -> Selected:
@@ -135,10 +137,11 @@ def select(data: Dataset, procedure: Procedure, seed: Seed, executor: Executor) 
     everyone = fit_predictor(
         train, procedure.learner, np.ones_like(kept), calibrators[0], seed / "model"
     )
+    selected = everyone
+    if not kept.all():
+        selected = fit_predictor(train, procedure.learner, kept, calibrators[1], seed / "model")
     predictors = {
-        "selected": everyone
-        if kept.all()
-        else fit_predictor(train, procedure.learner, kept, calibrators[1], seed / "model"),
+        "selected": selected,
         "everyone": everyone,
         "clinical": clinical_predictor(data, procedure.volume_filter, seed / "clinical"),
     }

@@ -23,11 +23,8 @@ def without_lowest(quota: Array, scores: Floats, strata: Ints) -> Bools:
 def without_share(share: float, scores: Floats, strata: Ints) -> Bools:
     """Remove the lowest-scoring `share`, passing over classes that have lost half."""
     removable = np.flatnonzero(~without_lowest(np.bincount(strata), scores, strata))
-    kept = np.ones(scores.size, bool)
-    kept[removable[np.argsort(scores[removable], kind="stable")[: round(share * scores.size)]]] = (
-        False
-    )
-    return kept
+    lowest_first = removable[np.argsort(scores[removable], kind="stable")]
+    return ~np.isin(np.arange(scores.size), lowest_first[: round(share * scores.size)])
 
 
 def as_many_by(scores: Floats, kept: Bools, strata: Ints) -> Bools:

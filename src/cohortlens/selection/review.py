@@ -55,7 +55,7 @@ def review(
     """Return the removed and the lowest-valued subjects, lowest first, indexed by their number."""
     order = np.argsort(values, kind="stable")
     listed = order[(np.arange(order.size) < N_LOWEST) | ~kept[order]]
-    rows = data.rows_by_subject.members[data.rows_by_subject.offsets[listed]].astype(np.int64)
+    rows = data.first_rows[listed]
     dissent = _dissenting_neighbours(data, rows)
     departures = _departures(all_features)
     follow_up = (

@@ -65,7 +65,7 @@ class Screen:
         data, weights, chances = self._data, self._data.weights, None
         if draws is not None:
             weights = weights * draws[data.subjects]
-            chances = np.bincount(data.subjects, weights) / np.bincount(data.subjects)
+            chances = data.mean_by_subject(weights)
             chances /= chances.sum()
         work = [
             (place, block)
@@ -87,9 +87,6 @@ class Screen:
     def _judge(self, probabilities: Floats, shares: Floats) -> Opinion:
         data, own = self._data, np.eye(len(shares), dtype=bool)[self._data.labels]
 
-        def per_subject(per_row: Floats) -> Floats:
-            return np.asarray(np.bincount(data.subjects, per_row) / np.bincount(data.subjects))
-
         def lead(chances: Floats) -> Floats:
             return np.asarray(
                 (chances[own] - np.where(own, 0, chances).max(axis=1)) / chances.sum(axis=1)
@@ -97,7 +94,7 @@ class Screen:
 
         # A label must lose both as the classes are and as if they were equally common:
         # otherwise every member of a rare class would look wrong.
-        margin = per_subject(np.maximum(lead(probabilities), lead(probabilities / shares)))
+        margin = data.mean_by_subject(np.maximum(lead(probabilities), lead(probabilities / shares)))
         contradicted = margin < -MARGIN
         worthwhile = (
             contradicted.mean() >= LEAST_SHARE
@@ -106,7 +103,9 @@ class Screen:
         sizes = np.bincount(data.strata)
         quota = np.bincount(data.strata, contradicted) * worthwhile * (sizes >= LEAST_PER_CLASS)
         return Opinion(
-            per_subject(probabilities[own]), margin, without_lowest(quota, margin, data.strata)
+            data.mean_by_subject(probabilities[own]),
+            margin,
+            without_lowest(quota, margin, data.strata),
         )
 
 

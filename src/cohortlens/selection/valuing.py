@@ -11,8 +11,8 @@ from cohortlens.settings import Settings
 from cohortlens.stats.intervals import Interval, percentile_interval, resample_subjects
 from cohortlens.stats.metrics import auc
 from cohortlens.valuation.estimate import CAP_SECONDS, Estimate
-from cohortlens.valuation.game import N_FOLDS, Problem
-from cohortlens.valuation.methods import Method, default_method, method_named, rough_seconds
+from cohortlens.valuation.game import Problem
+from cohortlens.valuation.methods import Method, default_method, method_named
 from cohortlens.valuation.result import SubjectValues
 
 _QUICK_SECONDS = 4
@@ -20,10 +20,10 @@ _QUICK_SECONDS = 4
 
 def quick_budget(method: Method, problem: Problem) -> int | None:
     """Return a few seconds' worth of fits, or the least that the method can work with."""
-    if not method.is_sampled:
+    if method.least_budget is None:
         return None
-    least = N_FOLDS * (2 * problem.train.n_subjects + 1) if method.name == "tmc" else 100
-    return max(least, min(20_000, int(_QUICK_SECONDS * 100 / rough_seconds(method, problem, 100))))
+    affordable = int(_QUICK_SECONDS * 100 / max(method.seconds(problem, 100), 1e-9))
+    return max(method.least_budget(problem.train.n_subjects), min(20_000, affordable))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +47,10 @@ class Valuation:
 
     @property
     def seconds(self) -> float:
-        seconds = rough_seconds(self.method, self.problem, self.budget)
-        return min(seconds, CAP_SECONDS) if self.method.is_sampled and not self.budget else seconds
+        seconds = self.method.seconds(self.problem, self.budget)
+        return (
+            min(seconds, CAP_SECONDS) if self.method.least_budget and not self.budget else seconds
+        )
 
     def labelled(self, estimate: Estimate, subjects: Array) -> SubjectValues:
         return SubjectValues.of(estimate, subjects, self.method.name, self.problem.metric.name)

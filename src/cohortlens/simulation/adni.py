@@ -142,9 +142,8 @@ def _scans(
         "scmri",
     ]
     checked = generator.random(len(visits)) < 0.3
-    flagged = visits["scan_failed"] & (
-        visits["RID"] % 2 == 0
-    )  # the others show only in their volumes
+    # The other failures show only in their volumes.
+    flagged = visits["scan_failed"] & (visits["RID"] % 2 == 0)
     table = table.assign(
         IMAGEUID=visits["image"],
         FIELD_STRENGTH=np.where(visits["phase"] == "ADNI1", "1.5T", "3T"),

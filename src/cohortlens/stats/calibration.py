@@ -33,9 +33,8 @@ class Calibrator:
             gradient = np.array([np.sum(errors * logs), *errors.sum(axis=0)])
             # A weak ridge keeps the slope finite when the classes separate.
             ridge = 0.05 * parameters
-            return -weights @ np.sum(
-                fitted * truth, axis=1
-            ) + ridge @ parameters / 2, gradient + ridge
+            log_loss = -weights @ np.sum(fitted * truth, axis=1)
+            return log_loss + ridge @ parameters / 2, gradient + ridge
 
         start = np.array([1.0, *np.zeros(truth.shape[1])])
         bounds = [(1e-3, None), *[(None, None)] * truth.shape[1]]
@@ -62,9 +61,8 @@ def calibration_slope(risks: Floats, outcome: Bools, weights: Floats) -> Floats:
     for _ in range(30):
         chance = expit(fit @ design.T)
         gradient = (weights * (outcome - chance)) @ design - 1e-4 * fit
-        hessian = ((weights * chance * (1 - chance)) @ products).reshape(-1, 2, 2) + 1e-4 * np.eye(
-            2
-        )
+        curvature = (weights * chance * (1 - chance)) @ products
+        hessian = curvature.reshape(-1, 2, 2) + 1e-4 * np.eye(2)
         step = np.linalg.solve(hessian, gradient[..., None])[..., 0]
         fit += step.clip(-3, 3)
         if np.abs(step).max() < 1e-4:

@@ -42,33 +42,18 @@ def characteristics(
     rows: list[tuple[object, ...]] = []
     for name, column in variables.items():
         test = compare_groups(column.iloc[tested], labels[tested])
+        parts = {group: column[mask].dropna() for group, mask in groups.items()}
         if not is_categorical(column):
             rows += [
-                (
-                    name,
-                    None,
-                    group,
-                    column[mask].count(),
-                    column[mask].mean(),
-                    column[mask].std(),
-                    *test,
-                )
-                for group, mask in groups.items()
+                (name, None, group, part.count(), part.mean(), part.std(), *test)
+                for group, part in parts.items()
             ]
         elif column.nunique() <= _MOST_LEVELS:
             for level in sorted(column.dropna().unique()):
                 text = f"{level:g}" if isinstance(level, float) else str(level)
                 rows += [
-                    (
-                        name,
-                        text,
-                        group,
-                        column[mask].count(),
-                        column[mask].dropna().eq(level).mean(),
-                        np.nan,
-                        *test,
-                    )
-                    for group, mask in groups.items()
+                    (name, text, group, part.count(), part.eq(level).mean(), np.nan, *test)
+                    for group, part in parts.items()
                 ]
     table = pd.DataFrame(
         rows, columns=["variable", "level", "class", "n", "mean", "sd", "test", "p"]

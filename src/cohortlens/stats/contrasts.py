@@ -48,16 +48,8 @@ def wald_tests(
         error = np.sqrt(max(covariance[a, a] + covariance[b, b] - 2 * covariance[a, b], 1e-30))
         reference = min(freedom[a], freedom[b])
         margin = stats.t.isf(ALPHA / 2, reference) * error
-        rows.append(
-            (
-                names[a],
-                names[b],
-                gap,
-                gap - margin,
-                gap + margin,
-                2 * stats.t.sf(abs(gap) / error, reference),
-            )
-        )
+        p = 2 * stats.t.sf(abs(gap) / error, reference)
+        rows.append((names[a], names[b], gap, gap - margin, gap + margin, p))
     return pd.DataFrame(rows, columns=_COLUMNS).astype({"first": "str", "second": "str"})
 
 
@@ -72,16 +64,8 @@ def anova_tests(names: list[str], counts: Floats, means: Floats, variances: Floa
     for a, b in combinations(range(len(names)), 2):
         gap = means[a] - means[b]
         error = np.sqrt(within / 2 * (1 / counts[a] + 1 / counts[b]))
-        rows.append(
-            (
-                names[a],
-                names[b],
-                gap,
-                np.nan,
-                np.nan,
-                stats.studentized_range.sf(abs(gap) / error, len(names), freedom),
-            )
-        )
+        p = stats.studentized_range.sf(abs(gap) / error, len(names), freedom)
+        rows.append((names[a], names[b], gap, np.nan, np.nan, p))
     table = pd.DataFrame(rows, columns=_COLUMNS).astype({"first": "str", "second": "str"})
     return table.assign(p_adjusted=table["p"])
 

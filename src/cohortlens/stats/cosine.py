@@ -26,9 +26,8 @@ def mean_distance(vectors: Floats, subjects: Ints, n_subjects: int) -> tuple[flo
     similarity = sums @ sums.sum(axis=0) - np.sum(sums**2, axis=1)  # of each subject with the rest
     pairs = counts * (counts.sum() - counts)
     with np.errstate(invalid="ignore", divide="ignore"):
-        return 1 - similarity.sum() / pairs.sum(), 1 - (similarity.sum() - 2 * similarity) / (
-            pairs.sum() - 2 * pairs
-        )
+        without_each = (similarity.sum() - 2 * similarity) / (pairs.sum() - 2 * pairs)
+        return 1 - similarity.sum() / pairs.sum(), 1 - without_each
 
 
 def all_pairs_moments(vectors: Floats) -> tuple[float, float, float]:

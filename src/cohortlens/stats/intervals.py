@@ -1,6 +1,7 @@
 """Intervals that resample subjects, however many rows each has."""
 
 from collections.abc import Callable
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from cohortlens.arrays import Floats, Ints
 from cohortlens.seeds import Seed
 
 N_RESAMPLES = 1000
-Z_95 = 1.959963984540054
+Z_95 = NormalDist().inv_cdf(0.975)
 # In cross-validation each subject also trains the models that judge the others. Resampling sees one
 # direction of that influence, so the variance of a null difference can be twice its estimate.
 RECIPROCITY = 2

@@ -81,9 +81,8 @@ def _differences(
             )
     if not found and old.get("data_fingerprint") != new["data_fingerprint"]:
         found.append("the data differs")
-    if not (
-        summary and old.get("settings") == new["settings"]
-    ):  # blocks of two versions must not mix
+    # The blocks of two versions must not mix.
+    if not (summary and old.get("settings") == new["settings"]):
         found += [
             f"it was begun with {name} {version}, not {new['versions'].get(name)}"
             for name, version in old.get("versions", {}).items()

@@ -57,13 +57,8 @@ def as_text(column: Any) -> Any:
         )
     text = pc.utf8_trim_whitespace(column.cast(pa.string()))
     distinct = pc.unique(text)
-    is_sign = set(distinct.drop_null()[:9].to_pylist()) <= {
-        "+",
-        "-",
-        "+/-",
-        "",
-        "NA",
-    }  # as in amyloid + and -
+    signs = {"+", "-", "+/-", "", "NA"}  # as in amyloid + and -
+    is_sign = set(distinct.drop_null()[:9].to_pylist()) <= signs
     missing = pc.filter(
         distinct, _without(distinct, _MISSING if is_sign else [*_MISSING, "-"]).is_null()
     )
@@ -143,6 +138,13 @@ def _parse_typed(
     is_number = pc.match_substring_regex(text, _PLAIN)
     numbers = pc.if_else(is_number, text, None).cast(pa.float64())
     return np.array(numbers, float), ~np.asarray(is_number.fill_null(True))
+
+
+def numbers_as_text(column: pd.Series) -> pd.Series:
+    """Write numbers that are really codes, 1.0 as "1". Other columns come back as they are."""
+    if column.dtype.kind != "f":
+        return column
+    return column.map("{:.15g}".format, na_action="ignore").astype("str")
 
 
 def spelling_key(value: str) -> str:

@@ -125,14 +125,8 @@ class Table:
         if strays.size == 0:
             only_signs = np.isnan(numbers).all() and self.text(name).eq("-").any()
             return self.text(name) if only_signs else self._series(numbers, name)
-        kind = self.kind(name)
-        return (
-            self.words(name)
-            if kind == "text"
-            else self.dates(name)
-            if kind == "dates"
-            else self.numbers(name)
-        )
+        readers = {"text": self.words, "dates": self.dates, "numbers": self.numbers}
+        return readers[self.kind(name)](name)  # type: ignore[operator]
 
     def _raw(self, name: str) -> Any:
         return self._columns[name if name in self._exact else self.find(name)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.errors import CohortError
-from cohortlens.execution import Block, Executor, Result
+from cohortlens.execution import Block, Executor, Result, block_sizes
 from cohortlens.kernels.coalitions import rows_of_coalitions
 from cohortlens.learners.base import Learner, Subsets
 from cohortlens.learners.dataset import Dataset
@@ -17,6 +17,7 @@ from cohortlens.seeds import Seed
 from cohortlens.stats.metrics import Metric
 
 N_FOLDS = 5
+_MANY_SUBJECTS = 5000
 _PREDICTIONS_AT_ONCE = 500_000
 
 
@@ -126,17 +127,29 @@ class Problem:
         return [Game(split.train, split.valid, self.learner, self.metric) for split in self.splits]
 
     @property
+    def shape(self) -> tuple[int, int]:
+        """The rows, and roughly the features that a fit will have."""
+        n_rows, n_features = self.train.features.shape
+        return n_rows, max(1, n_features // 2) if self.choose_features else n_features
+
+    @property
     def fits_of_all(self) -> int:
         """A random learner's score on everyone is itself an estimate, and takes several fits."""
-        return 8 if self.learner.is_random else 1
+        if not self.learner.is_random:
+            return 1
+        return 8 if self.train.n_subjects <= _MANY_SUBJECTS else 2  # its error is shared by all
 
-    def scores_of_all(self, executor: Executor) -> list[Floats]:
-        """Return, per game, the scores of `fits_of_all` fits on all players."""
+    def scores_of_all(self, executor: Executor) -> Floats:
+        """Return the scores on all players: (n_games, fits_of_all)."""
         blocks = [
-            Block(_score_everyone, game, self.seed / "all" / index, (self.fits_of_all,))
+            Block(_score_everyone, game, self.seed / "all" / index / number, (size,))
             for index, game in enumerate(self.games)
+            for number, size in enumerate(
+                block_sizes(self.fits_of_all, game.seconds(game.n_players))
+            )
         ]
-        return [result["scores"] for result in executor.run(blocks, self.learner.holds_gil)]
+        scores = [result["scores"] for result in executor.run(blocks, self.learner.holds_gil)]
+        return np.concatenate(scores).reshape(len(self.games), -1)
 
     def combine(self, per_split: list[Floats], power: int = 1) -> Floats:
         """Average each split's values, or with `power` 2 their variances, by subject."""

@@ -9,7 +9,7 @@ import numpy as np
 from cohortlens.errors import CohortError, listing
 from cohortlens.execution import Executor
 from cohortlens.valuation.estimate import CAP_SECONDS, Estimate
-from cohortlens.valuation.game import Problem
+from cohortlens.valuation.game import N_FOLDS, Problem
 from cohortlens.valuation.leave_one_out import leave_one_out
 from cohortlens.valuation.neighbours import nearest_neighbours
 from cohortlens.valuation.out_of_bag import out_of_bag
@@ -22,20 +22,34 @@ from cohortlens.valuation.semivalues import (
 from cohortlens.valuation.truncated import truncated_monte_carlo
 
 
+def _by_fits(per_subject: int, share: float, problem: Problem, budget: int | None) -> float:
+    """Precision tends to take `per_subject` fits for each subject, on this `share` of the rows."""
+    n_rows, n_features = problem.shape
+    each = problem.learner.seconds(n_rows * share, n_features, n_rows // N_FOLDS)
+    return float(min(budget or np.inf, per_subject * problem.train.n_subjects) * each)
+
+
+def _by_bags(problem: Problem, budget: int | None) -> float:
+    n_rows, n_features = problem.shape
+    return float((budget or 500) * problem.learner.bag_member().seconds(n_rows, n_features, n_rows))
+
+
 @dataclass(frozen=True)
 class Method:
-    """A way to value subjects."""
+    """A way to value subjects, and all that commands and reports need to know of it."""
 
     name: str
     title: str
     compute: Callable[[Problem, int | None, Executor], Estimate]
-    # For estimates of time: the fits that precision tends to take, and their share of the rows.
-    fits_per_subject: int = 0
-    typical_share: float = 0.0
-
-    @property
-    def is_sampled(self) -> bool:
-        return self.name not in ("loo", "knn", "random")
+    seconds: Callable[[Problem, int | None], float] = lambda problem, budget: 0.0  # if uncapped
+    # The fits with which it can work, for a number of subjects. None if it takes no budget.
+    least_budget: Callable[[int], int] | None = lambda n_subjects: 100
+    # These two complete "A value is" and "Subjects were valued by".
+    meaning: str = "the subject's contribution to the model's {metric} on other subjects"
+    description: str = (
+        "{title} values (after Ghorbani and Zou, 2019) of held-out {metric}, cross-fitted over "
+        "subject folds"
+    )
 
     def __call__(self, problem: Problem, budget: int | None, executor: Executor) -> Estimate:
         return self.compute(problem, budget, executor)
@@ -49,14 +63,49 @@ def _random(problem: Problem, budget: int | None, executor: Executor) -> Estimat
 METHODS = {
     method.name: method
     for method in (
-        Method("shapley", "Shapley", partial(semivalues, shapley_weights), 300, 0.15),
-        Method("tmc", "truncated Monte Carlo Shapley", truncated_monte_carlo, 2500, 0.25),
-        Method("banzhaf", "Banzhaf", partial(semivalues, banzhaf_weights), 300, 0.4),
-        Method("beta", "Beta Shapley", partial(semivalues, beta_weights), 80, 0.03),
-        Method("loo", "leave-one-out", leave_one_out, 4, 0.8),
-        Method("knn", "KNN-Shapley", nearest_neighbours),
-        Method("oob", "out-of-bag", out_of_bag),
-        Method("random", "random", _random),
+        Method(
+            "shapley", "Shapley", partial(semivalues, shapley_weights), partial(_by_fits, 300, 0.15)
+        ),
+        Method(
+            "tmc",
+            "TMC Shapley",
+            truncated_monte_carlo,
+            partial(_by_fits, 2500, 0.25),
+            least_budget=lambda n_subjects: N_FOLDS * (2 * n_subjects + 1),
+        ),
+        Method(
+            "banzhaf", "Banzhaf", partial(semivalues, banzhaf_weights), partial(_by_fits, 300, 0.4)
+        ),
+        Method(
+            "beta", "Beta Shapley", partial(semivalues, beta_weights), partial(_by_fits, 80, 0.03)
+        ),
+        Method("loo", "leave-one-out", leave_one_out, partial(_by_fits, 4, 0.8), least_budget=None),
+        Method(
+            "knn",
+            "KNN-Shapley",
+            nearest_neighbours,
+            least_budget=None,
+            meaning="the subject's contribution to a vote of the five nearest neighbours",
+            description="exact Shapley values of a five-nearest-neighbour vote, cross-fitted over "
+            "subject folds",
+        ),
+        Method(
+            "oob",
+            "out-of-bag",
+            out_of_bag,
+            _by_bags,
+            meaning="the probability of the subject's own label, from models fitted without them",
+            description="the mean probability of their own label from models fitted to bootstrap "
+            "samples without them",
+        ),
+        Method(
+            "random",
+            "random",
+            _random,
+            least_budget=None,
+            meaning="a random number, as a control",
+            description="random numbers",
+        ),
     )
 }
 
@@ -67,21 +116,7 @@ def method_named(name: str) -> Method:
     return METHODS[name]
 
 
-def rough_seconds(method: Method, problem: Problem, budget: int | None) -> float:
-    """Return the rough time of a valuation on one core, if no cap ended it."""
-    train, learner = problem.train, problem.learner
-    n_rows, n_features = train.features.shape
-    if problem.choose_features:
-        n_features //= 2
-    if method.name == "oob":
-        return float((budget or 500) * learner.bag_member().seconds(n_rows, n_features, n_rows))
-    each = learner.seconds(n_rows * method.typical_share, n_features, n_rows // 5)
-    return float(min(budget or np.inf, method.fits_per_subject * train.n_subjects) * each)
-
-
 def default_method(problem: Problem, budget: int | None) -> Method:
     """Choose Shapley values, unless they would reach the cap long before they were precise."""
-    affordable = (
-        budget is not None or rough_seconds(METHODS["shapley"], problem, None) <= CAP_SECONDS
-    )
+    affordable = budget is not None or METHODS["shapley"].seconds(problem, None) <= CAP_SECONDS
     return METHODS["shapley" if affordable else "oob"]

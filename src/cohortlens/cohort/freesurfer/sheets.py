@@ -64,10 +64,8 @@ def read_sheet(path: Path) -> Scans:
     is_synthseg = not corner and "left hippocampus" in map(str.lower, table.names)
     table = _upright(table) if corner else table
     volumes = volumes_in(table)
-    if is_synthseg:
-        volumes = volumes.drop(
-            columns="CSF", errors="ignore"
-        )  # it includes the fluid around the brain
+    if is_synthseg:  # its CSF includes the fluid around the brain
+        volumes = volumes.drop(columns="CSF", errors="ignore")
     if volumes.empty:
         raise CohortError(f"{path.name} holds none of the known FreeSurfer volumes.")
     require_cubic_millimetres(volumes, path.name)

@@ -89,9 +89,8 @@ def _forgetting(table: Table) -> pd.Series:
 def _moca(table: Table) -> pd.Series:
     """The raw total, without the point for short schooling."""
     items = _items(table, _MOCA, 99)
-    right = (
-        items[[*_MOCA_POINTS, *_numbered("DELW", 5)]].eq(1).sum(axis=1)
-    )  # cued recall earns nothing
+    # Cued recall earns nothing.
+    right = items[[*_MOCA_POINTS, *_numbered("DELW", 5)]].eq(1).sum(axis=1)
     serial = (
         items[_numbered("SERIAL", 5)].eq(1).sum(axis=1).map({0: 0, 1: 1, 2: 2, 3: 2, 4: 3, 5: 3})
     )

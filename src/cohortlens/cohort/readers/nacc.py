@@ -1,6 +1,5 @@
 """NACC's investigator file: one row per visit, of whose many columns only a few are read."""
 
-import re
 from collections.abc import Iterable
 
 import pandas as pd
@@ -8,7 +7,7 @@ import pandas as pd
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.readers.derived import UDS_FAQ, uds_faq
 from cohortlens.cohort.readers.mapping import Headers, Mapping, has
-from cohortlens.cohort.source import Source, months_between
+from cohortlens.cohort.source import Source, months_between, subject_matching
 
 _STAGES = ("CN", "Impaired, not MCI", "MCI", "Dementia")
 
@@ -17,8 +16,7 @@ def recognises(header: list[str]) -> bool:
     return has(header, "NACCID", "NACCUDSD", "VISITYR", "VISITMO")
 
 
-def _subject_named(name: str) -> str | None:
-    return found[0] if (found := re.search(r"NACC\d+", name.upper())) else None
+_subject_named = subject_matching(r"NACC\d+")
 
 
 def read(headers: Headers, asked: Iterable[str]) -> Source:

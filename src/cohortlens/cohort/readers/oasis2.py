@@ -1,6 +1,5 @@
 """OASIS-2: one sheet of visits, with whole-brain volume."""
 
-import re
 from collections.abc import Iterable
 
 import pandas as pd
@@ -8,7 +7,7 @@ import pandas as pd
 from cohortlens.cohort.freesurfer.model import Scans
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.readers.mapping import Headers, Mapping, has
-from cohortlens.cohort.source import DAYS_PER_MONTH, Source
+from cohortlens.cohort.source import DAYS_PER_MONTH, Source, subject_matching
 from cohortlens.vocabulary.regions import ETIV
 
 
@@ -16,8 +15,7 @@ def recognises(header: list[str]) -> bool:
     return has(header, "Subject ID", "MRI ID", "MR Delay", "CDR")
 
 
-def _subject_named(name: str) -> str | None:
-    return found[0] if (found := re.search(r"OAS2_\d+", name.upper())) else None
+_subject_named = subject_matching(r"OAS2_\d+")
 
 
 def read(headers: Headers, asked: Iterable[str]) -> Source:

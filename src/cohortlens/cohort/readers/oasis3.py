@@ -1,6 +1,5 @@
 """OASIS-3: tables keyed by subject and days since entry, with no calendar dates."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from cohortlens.cohort.freesurfer.names import DESIKAN
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.readers.derived import UDS_FAQ, uds_faq
 from cohortlens.cohort.readers.mapping import Headers, Mapping, has
-from cohortlens.cohort.source import DAYS_PER_MONTH, Source
+from cohortlens.cohort.source import DAYS_PER_MONTH, Source, subject_matching
 from cohortlens.tables.cells import each_distinct
 from cohortlens.tables.files import read_table
 from cohortlens.tables.table import Table
@@ -30,8 +29,7 @@ def recognises(header: list[str]) -> bool:
     )
 
 
-def _subject_named(name: str) -> str | None:
-    return found[0] if (found := re.search(r"OAS3\d+", name.upper())) else None
+_subject_named = subject_matching(r"OAS3\d+")
 
 
 def _keys(table: Table, *labels: str) -> pd.DataFrame:

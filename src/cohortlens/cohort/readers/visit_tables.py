@@ -82,15 +82,8 @@ def merge_visits(parts: list[pd.DataFrame], mapping: Mapping, flow: Flow) -> pd.
     ranked = []
     for part in parts:
         # The diagnosis dates a visit best, then the MMSE. ADNIMERGE comes before the raw tables.
-        table_rank = (
-            0
-            if "entry_diagnosis" in part
-            else 1
-            if "diagnosis" in part
-            else 2
-            if "MMSE" in part
-            else 3
-        )
+        marks = ("entry_diagnosis", "diagnosis", "MMSE")
+        table_rank = next((rank for rank, mark in enumerate(marks) if mark in part), len(marks))
         enrolled = np.where(part["screening"] | part["visit"].isna(), np.nan, 1.0)
         ranked.append(
             part.drop(columns="screening").assign(

@@ -16,6 +16,7 @@ from cohortlens.report.figures.style import (
     panels,
     wrapped,
 )
+from cohortlens.stats.intervals import Z_95
 
 
 def value_distribution(
@@ -31,7 +32,7 @@ def value_distribution(
     histogram.locator_params(axis="x", nbins=5)
 
     ordered = values.sort_values("value").iloc[:: max(1, len(values) // 500)]
-    rank, margin = np.linspace(0, 100, len(ordered)), 1.96 * ordered["stderr"]
+    rank, margin = np.linspace(0, 100, len(ordered)), Z_95 * ordered["stderr"]
     ranked.fill_between(
         rank, ordered["value"] - margin, ordered["value"] + margin, color=GREY, alpha=0.25, lw=0
     )

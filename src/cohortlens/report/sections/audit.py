@@ -43,7 +43,7 @@ def decision(results: Results) -> str:
     else:
         rule = (
             "Out-of-bag predictions set how many of each class go, and the lowest "
-            f"{words.METHODS[by]} values chose who."
+            f"{words.method_title(by)} values chose who."
         )
     if summary.get("noisy_folds"):
         rule += (

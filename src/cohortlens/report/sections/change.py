@@ -15,9 +15,8 @@ from cohortlens.report.document import (
     with_limits,
 )
 from cohortlens.report.figures import markers
-from cohortlens.report.sections.visits import BOXES, skipped
 from cohortlens.report.tables import limits, tests_cells, variable_title
-from cohortlens.report.words import INTERVAL
+from cohortlens.report.words import BOXES, INTERVAL, skipped
 from cohortlens.results import Results
 from cohortlens.vocabulary import title
 

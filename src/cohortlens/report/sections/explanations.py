@@ -6,7 +6,7 @@ import pandas as pd
 
 from cohortlens.report.document import Grid, Part, Plot, Section, number, series
 from cohortlens.report.figures import brain, explanations
-from cohortlens.report.words import model_name
+from cohortlens.report.words import in_file_names, model_name
 from cohortlens.results import Results
 from cohortlens.vocabulary import title
 
@@ -46,7 +46,7 @@ def _model_parts(results: Results, model: str, panels: dict[str, str]) -> list[P
     summary, tables = results.summary, results.tables
     units = summary.get("panel_units", {}).get(next(iter(panels)), summary["shap_units"])
     target = summary["classes"][-1]
-    suffix = model if model in ("forest", "logistic", "xgboost") else "model"
+    suffix = in_file_names(model)
 
     def by_panel(name: str) -> dict[str, pd.DataFrame]:
         return {

@@ -21,31 +21,12 @@ _REFERENCES = (
     "Hennig, 2007. Cluster-wise assessment of cluster stability. Computational Statistics & Data "
     "Analysis.",
 )
-_LEARNERS = {
-    "forest": "a random forest of 50 Gini trees (Breiman, 2001)",
-    "logistic": "L2 logistic regression (C = 1) on standardised features",
-    "xgboost": "XGBoost (100 rounds, depth 6, learning rate 0.3, subsample 0.6)",
-}
 
 
 def _valuation(results: Results) -> str:
     valuation = results.summary["valuation"]
-    how = {
-        "oob": "the mean probability of their own label from models fitted to bootstrap samples "
-        "without them",
-        "knn": "exact Shapley values of a five-nearest-neighbour vote, cross-fitted over subject "
-        "folds",
-        "random": "random numbers",
-    }.get(
-        valuation["method"],
-        f"{words.METHODS[valuation['method']]} values (after Ghorbani and Zou, 2019) of held-out "
-        f"{words.METRICS[valuation['metric']]}, cross-fitted over subject folds",
-    )
-    return (
-        f"Subjects were valued by {how}"
-        + f", from {valuation['evaluations']:,} model fits" * bool(valuation["evaluations"])
-        + "."
-    )
+    fits = f", from {valuation['evaluations']:,} model fits" if valuation["evaluations"] else ""
+    return f"Subjects were valued by {words.value_description(valuation)}{fits}."
 
 
 def _shap(results: Results) -> str:
@@ -81,7 +62,8 @@ def _selection(results: Results) -> list[str]:
             "runs of truncated Monte Carlo Shapley (Ghorbani and Zou, 2019), with logistic and "
             "forest base models and validation accuracy as the utility.",
             f"Forests and XGBoost were refitted with {summary['n_seeds']} seeds after every "
-            f"{summary['curve_step']} removals. The final model, {_LEARNERS[summary['model']]}, "
+            f"{summary['curve_step']} removals. The final model, "
+            f"{words.model_description(summary['model'])}, "
             "used the cutoff with the best validation accuracy and was calibrated on the "
             "validation set.",
         ]
@@ -89,19 +71,19 @@ def _selection(results: Results) -> list[str]:
         ""
         if summary["decided_by"] == "screen"
         else " That fixed the number removed per class, and the lowest "
-        f"{words.METHODS[summary['decided_by']]} values chose who."
+        f"{words.method_title(summary['decided_by'])} values chose who."
     )
     return [
         "Adapting Bloch and Friedrich, 2021, we fitted "
-        f"{_LEARNERS.get(summary['model'], summary['model'])} in five outer folds, stratified and "
+        f"{words.model_description(summary['model'])} in five outer folds, stratified and "
         "split by subject; every fitted step was repeated inside each.",
         prepared,
         "A subject was removed if a blend of out-of-bag predictions from two forests and a "
         "logistic model favoured another class by more than 0.15, both before and after "
         "correcting for class sizes. No one was removed unless 5% of subjects met that rule, or "
         f"1.5% by a margin of 0.7, and no class lost more than half.{chosen}",
-        "Risks were calibrated by Platt scaling on inner five-fold predictions for all training "
-        "subjects, removed or not.",
+        "Risks were calibrated by Platt scaling on held-out predictions from inner folds, for "
+        "training subjects whether removed or not.",
         _valuation(results),
     ]
 
@@ -166,7 +148,7 @@ def methods(results: Results) -> Section:
     ]
     if results.kind == "value":
         sentences += [
-            f"The model was {_LEARNERS.get(summary['model'], summary['model'])}.",
+            f"The model was {words.model_description(summary['model'])}.",
             _valuation(results),
         ]
     else:

@@ -5,7 +5,7 @@ from typing import Any
 
 from cohortlens.report.document import Part, Plot, Section, capital, percent
 from cohortlens.report.figures import explanations, values
-from cohortlens.report.words import METHODS, METRICS, model_name
+from cohortlens.report.words import in_file_names, method_title, model_name, value_meaning
 from cohortlens.results import Results
 
 _MOST_CLASSES_SHOWN = 6
@@ -14,7 +14,7 @@ _MOST_CLASSES_SHOWN = 6
 def precision(summary: dict[str, Any]) -> str:
     """Say what ended the computation, and how much noise is left."""
     valuation = summary["valuation"]
-    name = capital(METHODS[valuation["method"]])
+    name = capital(method_title(valuation["method"]))
     fits = f"{valuation['evaluations']:,} model fits"
     if valuation["stopped_by"] == "exact":
         if valuation["noise_share"]:
@@ -42,19 +42,6 @@ def precision(summary: dict[str, Any]) -> str:
     )
 
 
-def meaning(summary: dict[str, Any]) -> str:
-    valuation = summary["valuation"]
-    return {
-        "oob": "the probability of the subject's own label, from models fitted without them",
-        "knn": "the subject's contribution to a vote of the five nearest neighbours",
-        "random": "a random number, as a control",
-    }.get(
-        valuation["method"],
-        f"the subject's contribution to the model's {METRICS[valuation['metric']]} on other "
-        "subjects",
-    )
-
-
 def section(results: Results) -> Section:
     summary, tables = results.summary, results.tables
     draw = partial(
@@ -62,14 +49,14 @@ def section(results: Results) -> Section:
         tables["values"],
         tables["subjects"]["label"],
         summary["classes"],
-        f"{capital(METHODS[summary['valuation']['method']])} value",
+        f"{capital(method_title(summary['valuation']['method']))} value",
     )
     caption = (
         "Left: values by class. Right: values in order, with the 95% sampling error of the "
         "computation as a band. Higher is more useful."
     )
     parts: list[Part] = [
-        f"A value is {meaning(summary)}. {precision(summary)}",
+        f"A value is {value_meaning(summary['valuation'])}. {precision(summary)}",
         Plot("values", "Subjects' values", caption, draw),
     ]
     for base, points in (
@@ -80,10 +67,9 @@ def section(results: Results) -> Section:
             "Within each class, a forest predicts the values from the features. Each dot is a "
             "subject; dots to the right mark feature values that go with being useful."
         )
-        name = base if base in ("forest", "logistic", "xgboost") else "model"
         parts.append(
             Plot(
-                f"value_drivers_{name}",
+                f"value_drivers_{in_file_names(str(base))}",
                 f"What makes a subject valuable to the {model_name(str(base))}",
                 caption,
                 partial(explanations.summaries, by_class, "Effect on the value"),

@@ -1,0 +1,109 @@
+"""What every run goes through: claim its folder, compute, store and render."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from cohortlens.api.cluster import connected
+from cohortlens.api.cohorts import describe
+from cohortlens.api.compiling import compile_kernels
+from cohortlens.api.runs import Run, load_run
+from cohortlens.cohort import comparison
+from cohortlens.cohort.model import Cohort
+from cohortlens.execution import Executor
+from cohortlens.learners.base import Learner
+from cohortlens.learners.predictor import Predictor
+from cohortlens.progress import Progress
+from cohortlens.results import Kind, Results, plain
+from cohortlens.settings import Settings
+from cohortlens.store.folder import claimed, identity_of
+from cohortlens.store.models import StoredModel, model_files
+
+Tables = dict[str, pd.DataFrame]
+Computed = tuple[dict[str, Any], Tables, Predictor | None]
+
+
+class Job(NamedTuple):
+    """What is run, and on what."""
+
+    kind: Kind
+    settings: Settings
+    cohort: Cohort
+    data_hash: str
+    learner: Learner | None = None  # of the model that the run keeps
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a run is computed and kept. None of this changes its results."""
+
+    out: str | Path | None = None
+    n_jobs: int = -1
+    scheduler: Any = None
+    progress: Progress | None = None
+
+
+def fingerprint(*cohorts: Cohort | None, extra: bytes = b"") -> str:
+    """Hash what is analysed, so that a moved or re-saved file is still the same data."""
+    digest = hashlib.sha256(extra)
+    for cohort in filter(None, cohorts):
+        digest.update(
+            repr(
+                (cohort.classes, list(cohort.features), list(cohort.context), cohort.flow.steps)
+            ).encode()
+        )
+        for table in (
+            cohort.keys().assign(label=cohort.labels, weight=cohort.weights),
+            cohort.features,
+            cohort.context,
+        ):
+            if table.shape[1]:
+                digest.update(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
+    return digest.hexdigest()
+
+
+def _with_facts(predictor: Predictor, cohort: Cohort, about: dict[str, Any]) -> StoredModel:
+    facts = cohort.facts | {name: about[name] for name in ("classes", "horizon") if name in about}
+    profile = comparison.profile(cohort.features[predictor.columns])
+    return StoredModel(predictor, facts | {"volumes": cohort.volumes, "profile": profile})
+
+
+def conduct(job: Job, place: Place, compute: Callable[[Executor], Computed]) -> Run:
+    """Compute a run, or continue or reopen the one in `place.out`, then store and render it."""
+    kind, settings, cohort, data_hash, learner = job
+    with ExitStack() as stack:
+        folder = None
+        if place.out is not None:
+            folder = stack.enter_context(
+                claimed(Path(place.out), identity_of(kind, settings, data_hash))
+            )
+            if folder.finished:
+                return load_run(folder.path)
+        with ExitStack() as working:
+            cluster = working.enter_context(connected(place.scheduler, place.progress))
+            checkpoint = working.enter_context(folder.checkpoint()) if folder else None
+            executor = Executor(place.n_jobs, place.progress, checkpoint, cluster)
+            working.enter_context(executor)
+            if kind in ("select", "markers"):  # these two use every kernel
+                compile_kernels(executor)
+            summary, tables, predictor = compute(executor)
+        about, described = describe(cohort)
+        results = Results(kind, settings, plain(about | summary), described | tables)
+        if folder is None:
+            return Run.of(results, None)
+
+        from cohortlens.report.pages import render
+
+        if place.progress:
+            place.progress.tell("Drawing the report")
+        files = render(results)
+        if predictor and learner:
+            files |= model_files(_with_facts(predictor, cohort, about), learner)
+        folder.save(results, files)
+        folder.tidy(extendable=kind in ("value", "select"))
+        return Run.of(results, folder.path)

@@ -1,0 +1,82 @@
+"""Clusters of SHAP vectors within each group of visits."""
+
+from functools import partial
+
+import pandas as pd
+
+from cohortlens.report.document import Grid, Part, Plot, Section, number, p_value
+from cohortlens.report.figures import markers
+from cohortlens.report.words import skipped
+from cohortlens.results import Results
+from cohortlens.vocabulary import title
+
+_MOST_FEATURES_SHOWN = 14
+
+
+def section(results: Results) -> Section:
+    tables = results.tables
+    if "subgroups" not in tables:
+        return Section("Subgroups", skipped(results, "Subgroups"))
+    table = tables["subgroups"]
+    shown = pd.DataFrame(
+        {
+            "Group": table["group"],
+            "Rows": table["rows"],
+            "Best split": table["best_k"],
+            "Least Jaccard": list(map(number, table["least_jaccard"])),
+        }
+    )
+    caption = (
+        "k-medoids always finds clusters. A split counts if its least stable cluster has a "
+        "bootstrap Jaccard index of 0.75 or more"
+    )
+    if "p" in table:
+        shown["Separation (reference)"] = [
+            f"{number(own)} ({number(other)})"
+            for own, other in table[["separation", "reference_separation"]].to_numpy()
+        ]
+        shown["p"] = list(map(number, table["p"]))
+        caption += (
+            ", and it is better separated than 19 made-up cohorts without subtypes that went "
+            "through the same forests (p = 0.05, corrected over the groups)"
+        )
+    parts: list[Part] = [
+        Grid(
+            "Clusters of SHAP vectors",
+            caption + ".",
+            shown.assign(Subgroups=table["k"]),
+            "subgroups",
+        ),
+        Plot(
+            "silhouettes",
+            "Silhouette by number of clusters",
+            "The peak gives each group's best split. A flat, low curve suggests a continuum, "
+            "that is, one cluster.",
+            partial(markers.silhouettes, tables["silhouettes"]),
+        ),
+    ]
+    for group, scores in tables["subgroup_scores"].query("claimed").groupby("group", sort=False):
+        scores = scores.assign(
+            text=[f"{row.mean:.3g} \u00b1 {row.sd:.2g}" for row in scores.itertuples()],
+            heading=[f"{row.subgroup} (n = {row.rows})" for row in scores.itertuples()],
+        )
+        p = scores.groupby("feature")["descriptive_p"].first().nsmallest(_MOST_FEATURES_SHOWN)
+        cells = (
+            scores.pivot(index="feature", columns="heading", values="text")
+            .loc[p.index]
+            .assign(p=list(map(p_value, p)))
+            .rename(index=title)
+        )
+        caption = (
+            "Mean \u00b1 SD. The clusters were made from these scores, so the p-values only "
+            "describe."
+        )
+        parts.append(
+            Grid(
+                f"Raw scores in the subgroups of {group}",
+                caption,
+                cells.rename_axis("Score").reset_index(),
+                "subgroup_scores",
+            )
+        )
+    return Section("Subgroups", parts)

@@ -1,0 +1,82 @@
+"""One entry in one table adds a method or a model, from the command line to the stored run."""
+
+import sys
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from harness import simulated_table
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+
+import cohortlens as cl
+from cohortlens.learners.foreign import CheckedModel, ForeignLearner
+from cohortlens.learners.registry import MODELS, BuiltIn
+from cohortlens.settings import Settings
+from cohortlens.stats.metrics import METRICS
+from cohortlens.valuation.estimate import Estimate
+from cohortlens.valuation.methods import METHODS, Method
+
+
+@dataclass
+class Centres:
+    means: np.ndarray
+
+    def predict_proba(self, features):
+        return softmax(-cdist(features, self.means), axis=1)
+
+
+class NearestCentre(ForeignLearner):
+    name = "centre"
+
+    def fit_dense(self, sample, state):
+        classes = range(sample.n_classes)
+        return Centres(
+            np.array([sample.features[sample.labels == c].mean(axis=0) for c in classes])
+        )
+
+    def seconds(self, n_rows, n_features, n_queries):
+        return 1e-4 + 0 * n_rows
+
+    def pack(self, model):
+        return {"means": model.model.means}
+
+    def unpack(self, parts, n_features, n_classes):
+        return CheckedModel(Centres(parts["means"]), np.arange(n_classes), n_classes, self.name)
+
+
+def first_feature(problem, budget, executor):
+    values = problem.train.features.iloc[:, 0].to_numpy()
+    return Estimate(values, np.zeros_like(values), 0, "exact")
+
+
+def test_a_new_method_and_model_reach_the_report_and_predict(monkeypatch, tmp_path, command):
+    monkeypatch.setitem(METHODS, "first", Method("first", "first-feature", first_feature))
+    monkeypatch.setitem(MODELS, "centre", BuiltIn("centre:Learner", "nearest centre", "centroids"))
+    module = SimpleNamespace(Learner=NearestCentre)
+    monkeypatch.setitem(sys.modules, "cohortlens.learners.centre", module)
+    X, y = simulated_table(40, 2, separation=4)
+    table, run = pd.DataFrame(X, columns=["a", "b"]), tmp_path / "run"
+    table.assign(dx=y).to_csv(path := tmp_path / "people.csv", index=False)
+    options = ["--label", "dx", "--model", "centre", "--method", "first", "--quick", "--jobs", 1]
+    status, printed = command("select", path, *options, "--out", run)
+    assert status == 0, printed
+    report = (run / "report.html").read_text("utf-8")
+    assert all(words in report for words in ("nearest centre", "centroids", "First-feature"))
+    values = cl.load_run(run).values
+    assert_allclose(values["value"], X[:, 0])
+    means = [X[values["kept"] & (y == label)].mean(axis=0) for label in (0, 1)]
+    predicted = cl.predict(run, table[:3], n_jobs=1).predictions
+    assert_allclose(predicted[["p_0", "p_1"]], Centres(np.array(means)).predict_proba(X[:3]))
+
+
+@pytest.mark.parametrize(
+    ("option", "names"), [("model", MODELS), ("method", METHODS), ("metric", METRICS)]
+)
+def test_the_help_lists_every_choice(option, names):
+    """The help cannot read these tables without loading Numba, which would slow it fivefold."""
+    words = Settings.model_fields[option].description.replace(",", "").split()
+    assert set(words) - {"(default)", "or"} == set(names)
