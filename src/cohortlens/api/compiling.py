@@ -4,6 +4,7 @@ Numba compiles one function at a time in a process. The forest takes as long as 
 together, so a second process compiles it into the cache meanwhile.
 """
 
+import gc
 import subprocess
 import sys
 
@@ -47,4 +48,5 @@ def compile_kernels(executor: Executor) -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()
     _compile_forest()

@@ -1,5 +1,6 @@
 """Run a command and choose the exit status."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -38,4 +39,6 @@ def _interrupt(*_: object) -> None:
 def console() -> None:
     """The `cohortlens` program."""
     signal.signal(signal.SIGINT, _interrupt)
+    # Importing, compiling and drawing make millions of objects, and few cycles worth collecting.
+    gc.set_threshold(100_000)
     sys.exit(main())
