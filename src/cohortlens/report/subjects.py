@@ -1,5 +1,6 @@
 """The data behind `subjects.html`, kept small enough for 20,000 visits."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -70,14 +71,8 @@ def _subject_table(results: Results) -> pd.DataFrame:
     ]
     parts += [tables["split"].set_index("subject")] if "split" in tables else []
     table = pd.concat(parts, axis=1)
-    table = pd.DataFrame(
-        {
-            name: table.loc[:, [name]].bfill(axis=1).iloc[:, 0]
-            if name == "label"
-            else table.loc[:, [name]].iloc[:, 0]
-            for name in table.columns.unique()
-        }
-    )
+    labels = [column for name, column in table.items() if name == "label"]
+    table = table.loc[:, ~table.columns.duplicated()].assign(label=reduce(pd.Series.fillna, labels))
     if "kept" in table:
         table["status"] = (
             table["kept"]
@@ -91,7 +86,8 @@ def _visits(results: Results, subjects: pd.Series) -> dict[str, Any]:
     """Keep each visit's leading features; the page shows the rest as one bar."""
     tables, classes = results.tables, results.summary["classes"]
     rows = tables["predictions"]
-    features = list(tables["shap"].columns[tables["shap"].columns.get_loc("base_value") + 1 :])  # type: ignore[operator]
+    columns = list(tables["shap"])
+    features = columns[columns.index("base_value") + 1 :]
     shown = slice(1, None) if len(classes) == 2 else slice(None)
     shap = tables["shap"][features].to_numpy().reshape(len(rows), len(classes), -1)[:, shown]
     base = tables["shap"]["base_value"].to_numpy().reshape(len(rows), -1)[:, shown]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
-from scipy.special import expit, log_softmax, logit, softmax
+from scipy.special import log_softmax, logit, softmax
 
 from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.stats.intervals import wilson_interval
@@ -56,18 +56,25 @@ def calibration_slope(risks: Floats, outcome: Bools, weights: Floats) -> Floats:
     if np.ptp(odds) < 1e-9:
         return np.full(len(weights), np.nan)
     design = np.column_stack([np.ones_like(odds), (odds - odds.mean()) / odds.std()])
+    # Each weighting's fit lies near that of their mean, which is cheap to find.
+    near = _newton(design, outcome, weights.mean(axis=0, keepdims=True), np.zeros((1, 2)))
+    return np.asarray(_newton(design, outcome, weights, near)[:, 1] / odds.std())
+
+
+def _newton(design: Floats, outcome: Bools, weights: Floats, start: Floats) -> Floats:
+    """Return (n_weightings, 2) coefficients, with a ridge just strong enough to keep them finite."""
     products = (design[:, :, None] * design[:, None, :]).reshape(-1, 4)
-    fit = np.zeros((len(weights), 2))
+    fit, observed = start.repeat(len(weights), axis=0), weights @ (outcome[:, None] * design)
     for _ in range(30):
-        chance = expit(fit @ design.T)
-        gradient = (weights * (outcome - chance)) @ design - 1e-4 * fit
-        curvature = (weights * chance * (1 - chance)) @ products
-        hessian = curvature.reshape(-1, 2, 2) + 1e-4 * np.eye(2)
+        chance = 0.5 + 0.5 * np.tanh(fit @ design.T / 2)  # several times faster than `expit`
+        expected = weights * chance
+        gradient = observed - expected @ design - 1e-4 * fit
+        hessian = ((expected - expected * chance) @ products).reshape(-1, 2, 2) + 1e-4 * np.eye(2)
         step = np.linalg.solve(hessian, gradient[..., None])[..., 0]
         fit += step.clip(-3, 3)
-        if np.abs(step).max() < 1e-4:
+        if np.abs(step).max() < 1e-3:  # the next step would be about its square
             break
-    return np.asarray(fit[:, 1] / odds.std())
+    return fit
 
 
 def calibration_table(

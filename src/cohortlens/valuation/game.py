@@ -127,12 +127,6 @@ class Problem:
         return [Game(split.train, split.valid, self.learner, self.metric) for split in self.splits]
 
     @property
-    def shape(self) -> tuple[int, int]:
-        """The rows, and roughly the features that a fit will have."""
-        n_rows, n_features = self.train.features.shape
-        return n_rows, max(1, n_features // 2) if self.choose_features else n_features
-
-    @property
     def fits_of_all(self) -> int:
         """A random learner's score on everyone is itself an estimate, and takes several fits."""
         if not self.learner.is_random:

@@ -12,7 +12,7 @@ from cohortlens.valuation.estimate import CAP_SECONDS, Estimate
 from cohortlens.valuation.game import N_FOLDS, Problem
 from cohortlens.valuation.leave_one_out import leave_one_out
 from cohortlens.valuation.neighbours import nearest_neighbours
-from cohortlens.valuation.out_of_bag import out_of_bag
+from cohortlens.valuation.out_of_bag import first_round, out_of_bag
 from cohortlens.valuation.semivalues import (
     banzhaf_weights,
     beta_weights,
@@ -24,14 +24,17 @@ from cohortlens.valuation.truncated import truncated_monte_carlo
 
 def _by_fits(per_subject: int, share: float, problem: Problem, budget: int | None) -> float:
     """Precision tends to take `per_subject` fits for each subject, on this `share` of the rows."""
-    n_rows, n_features = problem.shape
+    n_rows, n_features = problem.train.features.shape
+    if problem.choose_features:
+        n_features = max(1, n_features // 2)
     each = problem.learner.seconds(n_rows * share, n_features, n_rows // N_FOLDS)
     return float(min(budget or np.inf, per_subject * problem.train.n_subjects) * each)
 
 
 def _by_bags(problem: Problem, budget: int | None) -> float:
-    n_rows, n_features = problem.shape
-    return float((budget or 500) * problem.learner.bag_member().seconds(n_rows, n_features, n_rows))
+    n_rows, n_features = problem.train.features.shape
+    each = problem.learner.bag_member().seconds(n_rows, n_features, n_rows)
+    return float((budget or first_round(each)) * each)
 
 
 @dataclass(frozen=True)

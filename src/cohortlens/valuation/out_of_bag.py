@@ -16,7 +16,12 @@ from cohortlens.valuation.estimate import Estimate, fit_cap, require_budget, rou
 from cohortlens.valuation.game import Problem
 
 LEAST_BAGS = 50  # with fewer, someone may never be left out
-_FIRST_ROUND = 500
+_SECONDS_FOR_FIRST_ROUND = 10
+
+
+def first_round(seconds_each: float) -> int:
+    """Cheap models get more bags than precision needs. Slow ones start with the fewest."""
+    return int(np.clip(_SECONDS_FOR_FIRST_ROUND / seconds_each, LEAST_BAGS, 500))
 
 
 def _moments_block(bagging: Bagging, seed: Seed, count: int) -> Result:
@@ -36,7 +41,7 @@ def out_of_bag(problem: Problem, budget: int | None, executor: Executor) -> Esti
     bagging = Bagging.of(problem.train, problem.learner.bag_member())
     limit = budget or fit_cap(bagging.seconds_each)
     moments, used = np.zeros((3, problem.train.n_subjects)), 0
-    for number, count in enumerate(round_sizes(_FIRST_ROUND, limit)):
+    for number, count in enumerate(round_sizes(first_round(bagging.seconds_each), limit)):
         count = min(count, limit - used)
         expected = budget or used + count
         with executor.part(used / expected, (used + count) / expected):

@@ -100,7 +100,7 @@ def _plausibility(results: Results) -> Grid | None:
         found = {
             row.feature: f"{row.verdict} ({number(row.correlation, sign=True)})"
             for row in rows.itertuples()
-        }  # type: ignore[arg-type]
+        }
         shown[", ".join(filter(None, [model, moment]))] = [
             found.get(name, "unused") for name in known["feature"]
         ]
