@@ -19,6 +19,7 @@ CASES = [
     ("forest", 39, 2, 575, 300, 100),
     ("forest", 130, 2, 575, 300, 100),
     ("xgboost", 39, 2, 575, 300, 100),
+    ("xgboost", 20, 2, 5000, 1000, 100),
 ]
 
 
@@ -27,7 +28,7 @@ def inputs(kind, n_features, n_classes, n_train, n_rows, n_background):
     return {"X": X[:n_train], "y": y[:n_train], "rows": X[n_train:], "background": X[:n_background]}
 
 
-def ours(case, repeats=3):
+def ours(case, repeats=5):
     data = inputs(*case)
     model = fitted(case[0], data["X"], data["y"])
     return timed(

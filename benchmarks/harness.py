@@ -28,6 +28,23 @@ def simulated_table(n_rows, n_features, n_classes=2, seed=0, separation=1.2):
     return (features - features.mean(axis=0)) / features.std(axis=0), labels
 
 
+# Subjects, rows per subject, features, classes, and the share of cells missing.
+SHAPES = {
+    "small": (100, 1, 5, 2, 0),
+    "wide": (300, 1, 1000, 2, 0),
+    "grouped": (1000, 4, 20, 5, 0.1),
+    "tall": (50_000, 1, 20, 3, 0),
+}
+
+
+def shaped_table(shape):
+    """Return simulated features with gaps, labels and subjects, in one of the `SHAPES`."""
+    n_subjects, n_visits, n_features, n_classes, gaps = SHAPES[shape]
+    X, y = simulated_table(n_subjects * n_visits, n_features, n_classes, seed=31)
+    X[np.random.default_rng(0).random(X.shape) < gaps] = np.nan
+    return pd.DataFrame(X.round(3)).add_prefix("x"), y, np.arange(len(y)) // n_visits
+
+
 def timed(function, clock=time.process_time, repeats=1):
     """Return the function's result and its least time, in CPU seconds by default."""
     seconds = []

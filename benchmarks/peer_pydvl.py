@@ -11,11 +11,15 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 MODELS = {
     "forest": RandomForestClassifier(50),
     "logistic": LogisticRegression(solver="liblinear"),
     "naive_bayes": GaussianNB(),
+    "svc": SVC(),
+    "tree": DecisionTreeClassifier(),
 }
 
 
@@ -33,6 +37,16 @@ class TwoClassesOrNothing(ClassifierMixin, BaseEstimator):
 
     def predict(self, X):
         return self.model.predict(X)
+
+
+def owen_sampler(seed):
+    """Go round the subjects. By default it finishes each in turn, and a timed run reaches few."""
+    return dvl.AntitheticOwenSampler(
+        dvl.UniformOwenStrategy(1, seed=seed),
+        n_samples_inner=1,
+        index_iteration=dvl.SequentialIndexIteration,
+        seed=seed,
+    )
 
 
 def main(path, model, method, seconds, seed):
@@ -54,11 +68,7 @@ def main(path, model, method, seconds, seed):
         "tmc": lambda: dvl.TMCShapleyValuation(utility, **limit),
         "permutation": lambda: dvl.TMCShapleyValuation(utility, dvl.NoTruncation(), **limit),
         "stratified": lambda: dvl.StratifiedShapleyValuation(utility, **limit),
-        "owen": lambda: dvl.ShapleyValuation(
-            utility,
-            dvl.AntitheticOwenSampler(dvl.UniformOwenStrategy(10, seed=int(seed)), seed=int(seed)),
-            limit["is_done"],
-        ),
+        "owen": lambda: dvl.ShapleyValuation(utility, owen_sampler(int(seed)), limit["is_done"]),
         "banzhaf": lambda: dvl.MSRBanzhafValuation(utility, batch_size=16, **limit),
         "loo": lambda: dvl.LOOValuation(utility),
         "knn": lambda: dvl.KNNShapleyValuation(KNeighborsClassifier(5), valid, progress=False),
@@ -67,7 +77,8 @@ def main(path, model, method, seconds, seed):
     result = valuations[method]().fit(train).result
     values = np.zeros(len(train))
     values[result.indices] = result.values
-    print(json.dumps({"values": values.tolist(), "seconds": time.process_time() - start}))
+    seconds, reached = time.process_time() - start, np.sum(result.counts > 0) / len(train)
+    print(json.dumps({"values": values.tolist(), "seconds": seconds, "reached": reached}))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from importlib import import_module
 BENCHMARKS = (
     "valuation",
     "explanation",
+    "steps",
     "reading",
     "markers",
     "scaling",

@@ -1,7 +1,8 @@
-"""Valuation against pyDVL 0.10, on one core: 467 + 108 simulated rows, 39 features.
+"""Valuation against pyDVL 0.10, on one core and simulated rows, 108 of them for validation.
 
 A sampled method's cost is mean squared error x CPU seconds. The error is measured against a long
-independent run, less that run's own variance, so it includes any bias.
+independent run, less that run's own variance, so it includes any bias. The product is only fair to
+a run that reached every subject, so the table gives that share.
 """
 
 import tempfile
@@ -11,17 +12,28 @@ from pathlib import Path
 import numpy as np
 from harness import measure_process, peer_python, run_script, show, simulated_table, timed
 from sklearn.naive_bayes import GaussianNB
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 import cohortlens as cl
 
-N_TRAIN, N_VALID, N_FEATURES = 467, 108, 39
-# Model, our method, fits per timed run, pyDVL's estimators, and its seconds for each.
+N_VALID = 108
+PAPER, SMALL, WIDE = (467, 39), (100, 5), (200, 1000)  # training rows and features
+CLASSIFIERS = {"naive_bayes": GaussianNB(), "svc": SVC(), "tree": DecisionTreeClassifier()}
+ALL_ESTIMATORS = ["tmc", "permutation", "stratified", "owen"]
+# Shape, model, our method, fits per timed run, pyDVL's estimators, and its seconds for each.
 SAMPLED = [
-    ("forest", "shapley", 10_000, ["tmc"], 45),
-    ("logistic", "shapley", 50_000, ["tmc"], 20),
-    ("naive_bayes", "shapley", 3000, ["tmc", "permutation", "stratified", "owen"], 15),
-    ("forest", "banzhaf", 1500, ["banzhaf"], 15),
-    ("logistic", "banzhaf", 20_000, ["banzhaf"], 5),
+    (PAPER, "forest", "shapley", 20_000, ["tmc"], 60),
+    (PAPER, "logistic", "shapley", 50_000, ["tmc"], 20),
+    (PAPER, "naive_bayes", "shapley", 4000, ALL_ESTIMATORS, 15),
+    (PAPER, "svc", "shapley", 2000, ["tmc", "permutation"], 15),
+    (PAPER, "tree", "shapley", 2000, ["tmc", "permutation"], 15),
+    (PAPER, "forest", "banzhaf", 1500, ["banzhaf"], 15),
+    (PAPER, "logistic", "banzhaf", 20_000, ["banzhaf"], 5),
+    (SMALL, "forest", "shapley", 10_000, ["tmc"], 20),
+    (SMALL, "logistic", "shapley", 50_000, ["tmc"], 5),
+    (WIDE, "forest", "shapley", 4000, ["tmc"], 20),
+    (WIDE, "logistic", "shapley", 20_000, ["tmc"], 10),
 ]
 FIXED = [
     ("forest", "loo", None),
@@ -31,51 +43,62 @@ FIXED = [
 ]
 
 
-def data():
-    X, y = simulated_table(N_TRAIN + N_VALID, N_FEATURES, seed=11)
-    X = (X - X[:N_TRAIN].mean(axis=0)) / X[:N_TRAIN].std(axis=0)
-    return {"X": X[:N_TRAIN], "y": y[:N_TRAIN], "Xv": X[N_TRAIN:], "yv": y[N_TRAIN:]}
+def data(n_train=PAPER[0], n_features=PAPER[1]):
+    X, y = simulated_table(n_train + N_VALID, n_features, seed=11)
+    X = (X - X[:n_train].mean(axis=0)) / X[:n_train].std(axis=0)
+    return {"X": X[:n_train], "y": y[:n_train], "Xv": X[n_train:], "yv": y[n_train:]}
+
+
+def theirs(arrays, model, estimator, seconds):
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(path := Path(folder) / "data.npz", **arrays)
+        python = peer_python("pydvl", "pydvl==0.10.0")
+        return run_script(python, "peer_pydvl.py", path, model, estimator, seconds, 0)
 
 
 def ours(arrays, model, method, budget, seed=0, n_jobs=1):
-    model = GaussianNB() if model == "naive_bayes" else model
+    model = CLASSIFIERS.get(model, model)
     X, y, *valid = arrays.values()
     return cl.value_subjects(
         X, y, valid, model=model, method=method, budget=budget, seed=seed, n_jobs=n_jobs
     )
 
 
-def compare_sampled(arrays, peer):
-    for model, method, budget, estimators, seconds in SAMPLED:
-        truth = ours(arrays, model, method, 8 * budget, seed=99, n_jobs=-1)
+def error(values, truth):
+    return np.mean((np.array(values) - truth.values) ** 2) - np.mean(truth.stderr**2)
 
-        def cost(values, seconds, truth=truth):
-            return (np.mean((values - truth.values) ** 2) - np.mean(truth.stderr**2)) * seconds
 
+def compare_sampled():
+    for shape, model, method, budget, estimators, seconds in SAMPLED:
+        arrays = data(*shape)
+        truth = ours(arrays, model, method, 6 * budget, seed=99, n_jobs=-1)
         runs = [timed(partial(ours, arrays, model, method, budget, seed)) for seed in range(3)]
-        our_cost = np.mean([cost(result.values, taken) for result, taken in runs])
+        our_cost = np.mean([error(result.values, truth) * taken for result, taken in runs])
         for estimator in estimators:
-            theirs = cost(**peer(model, estimator, seconds, 0))
+            peer = theirs(arrays, model, estimator, seconds)
+            its_cost = error(peer["values"], truth) * peer["seconds"]
             yield {
+                "rows x features": "{} x {}".format(*shape),
                 "model": model,
-                "ours": method,
                 "pyDVL": estimator,
+                "reached": peer["reached"],
                 "our cost": our_cost,
-                "its cost": theirs,
-                "ratio": theirs / our_cost,
+                "its cost": its_cost,
+                "ratio": its_cost / our_cost,
             }
 
 
-def compare_fixed(arrays, peer):
+def compare_fixed():
+    arrays = data()
     for model, method, budget in FIXED:
-        _, seconds = timed(partial(ours, arrays, model, method, budget), repeats=3)
-        theirs = peer(model, method, 1, 0)["seconds"]
+        _, own = timed(partial(ours, arrays, model, method, budget), repeats=3)
+        peer = theirs(arrays, model, method, 1)["seconds"]
         yield {
             "model": model,
             "method": method,
-            "our seconds": seconds,
-            "its seconds": theirs,
-            "ratio": theirs / seconds,
+            "our seconds": own,
+            "its seconds": peer,
+            "ratio": peer / own,
         }
 
 
@@ -91,10 +114,6 @@ def memory():
 
 
 def main():
-    arrays = data()
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(path := Path(folder) / "data.npz", **arrays)
-        peer = partial(run_script, peer_python("pydvl", "pydvl==0.10.0"), "peer_pydvl.py", path)
-        show("valuation_sampled", compare_sampled(arrays, peer))
-        show("valuation_fixed", compare_fixed(arrays, peer))
+    show("valuation_sampled", compare_sampled())
+    show("valuation_fixed", compare_fixed())
     show("valuation_memory", memory())

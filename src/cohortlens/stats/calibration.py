@@ -62,7 +62,7 @@ def calibration_slope(risks: Floats, outcome: Bools, weights: Floats) -> Floats:
 
 
 def _newton(design: Floats, outcome: Bools, weights: Floats, start: Floats) -> Floats:
-    """Return (n_weightings, 2) coefficients, with a ridge just strong enough to keep them finite."""
+    """Return (n_weightings, 2) coefficients, with a weak ridge that keeps them finite."""
     products = (design[:, :, None] * design[:, None, :]).reshape(-1, 4)
     fit, observed = start.repeat(len(weights), axis=0), weights @ (outcome[:, None] * design)
     for _ in range(30):
