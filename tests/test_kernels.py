@@ -73,7 +73,7 @@ def test_prediction_depth_and_means_of_ensembles_match_recursion(seed):
     rng = np.random.default_rng(seed)
     forests = [Forest(size).fit(Sample(X, y, np.ones(60), 3), seed).trees for size in (1, 3)]
     forests = [each._replace(missing_left=rng.random(each.feature.size) < 0.5) for each in forests]
-    rows = np.where(rng.random(X.shape) < 0.2, np.nan, X).astype(np.float32)
+    rows = np.where(rng.random((300, 4)) < 0.2, np.nan, X.repeat(5, axis=0)).astype(np.float32)
     expected = [[twins.output_of_trees(each, row) for row in rows] for each in forests]
     assert_allclose(predict_trees(mean_of(forests), rows), np.mean(expected, axis=0))
     assert deepest_path(forests[1]) == max(

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cohortlens.arrays import Bools, Floats, Ints
-from cohortlens.kernels.jit import kernel
+from cohortlens.kernels.jit import inner, kernel
 
 LEAF = -1
+_ROWS_IN_STEP = 256
 
 
 class Trees(NamedTuple):
@@ -27,21 +28,38 @@ class Trees(NamedTuple):
     value: Floats  # float64, (n_nodes, n_outputs); read at leaves only
 
 
+@inner
+def _find_leaves(trees: Trees, root: int, rows: Floats, nodes: Ints, moving: Ints) -> None:
+    """Fill `nodes` with the rows' leaves. Rows descend in step, so no load waits for another."""
+    for row in range(len(rows)):
+        nodes[row], moving[row] = root, row
+    n_moving = len(rows) if trees.feature[root] != LEAF else 0
+    while n_moving:
+        kept = 0
+        for row in moving[:n_moving]:
+            node = nodes[row]
+            value, right = rows[row, np.uint32(trees.feature[node])], trees.right[node]
+            goes_left = (value <= trees.threshold[node]) | (
+                np.isnan(value) & trees.missing_left[node]
+            )
+            nodes[row] = right + goes_left * (trees.left[node] - right)  # so as not to branch
+            moving[np.uint64(kept)] = row
+            kept += trees.feature[nodes[row]] != LEAF
+        n_moving = kept
+
+
 @kernel
 def predict_trees(trees: Trees, rows: Floats) -> Floats:
     """Return the output (n_rows, n_outputs) for float32 `rows` (n_rows, n_features)."""
     output = np.zeros((rows.shape[0], trees.value.shape[1]))
+    nodes, moving = np.empty(_ROWS_IN_STEP, np.uint32), np.empty(_ROWS_IN_STEP, np.uint32)
     for root in trees.roots:
-        for row in range(rows.shape[0]):
-            node = root
-            while trees.feature[node] != LEAF:
-                value = rows[row, trees.feature[node]]
-                goes_left = (value <= trees.threshold[node]) | (
-                    np.isnan(value) & trees.missing_left[node]
-                )
-                node = trees.left[node] if goes_left else trees.right[node]
-            for column in range(output.shape[1]):
-                output[row, column] += trees.value[node, column]
+        for first in range(0, len(rows), _ROWS_IN_STEP):
+            sums = output[first : first + _ROWS_IN_STEP]
+            _find_leaves(trees, root, rows[first : first + _ROWS_IN_STEP], nodes, moving)
+            for row in range(len(sums)):
+                for column in range(sums.shape[1]):
+                    sums[row, column] += trees.value[nodes[row], column]
     return output
 
 
