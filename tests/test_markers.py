@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,6 +25,7 @@ from cohortlens.markers.study import Study
 from cohortlens.seeds import Seed
 from cohortlens.settings import Settings
 from cohortlens.stats import contrasts, cosine
+from cohortlens.stats.survival import Censoring
 
 OPTIONS = {
     "id": "id",
@@ -137,6 +140,34 @@ def test_no_forest_sees_a_held_out_subject(monkeypatch):
     assert (visits.months[people.latest] <= 14).all() and (
         visits.labels[people.latest] == visits.labels[people.first]
     ).all()
+
+
+def test_the_forecast_weights_by_training_follow_up_and_doubles_its_variance(monkeypatch):
+    rng, everyone, fits = RNG(0), np.arange(100), []
+    months, events = rng.uniform(1, 20, 100), everyone < 50
+    censoring = Censoring(20, np.where(events, months, 20), events, rng.uniform(1, 20, 60))
+    data = Dataset(pd.DataFrame(), 0 * everyone, everyone, np.ones(100), ("a", "b"))
+    noise = rng.normal(size=(100, 1))
+    measures = {"scores": 1.0 * events[:, None], "shap": noise, "change": noise}
+
+    def first_measure(stage, design, events, weights, train):
+        fits.append((train, weights))
+        return np.column_stack([-design[:, 0], design[:, 0]])
+
+    def table_for(censoring):
+        people = forecast.AtRisk(0, everyone, everyone, everyone, censoring)
+        with Executor(1) as executor:
+            return forecast.forecast(None, data, people, 1, Seed(0), executor).set_index("model")
+
+    monkeypatch.setattr(forecast, "_predictors", lambda *_: measures)
+    monkeypatch.setattr(forecast, "_fit_and_predict", first_measure)
+    row = table_for(censoring).loc["SHAP vector"]
+    # The baseline is perfect in every resample, so the gain varies just as this model's AUC does.
+    assert row["high"] - row["low"] == pytest.approx(2**0.5 * (row["auc_high"] - row["auc_low"]))
+    train, weights = fits[0]
+    fits.clear()
+    table_for(replace(censoring, months=np.where(np.isin(everyone, train), censoring.months, 1)))
+    assert np.ptp(weights) > 0.2 and np.array_equal(fits[0][1], weights)
 
 
 def test_mean_distances_match_the_table_of_pairs():

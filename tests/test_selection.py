@@ -16,7 +16,7 @@ from cohortlens.execution import Executor
 from cohortlens.learners.forest import Forest
 from cohortlens.learners.logistic import Logistic
 from cohortlens.seeds import Seed
-from cohortlens.selection import nested, paper
+from cohortlens.selection import nested, paper, procedure
 from cohortlens.selection.evaluation import procedure_gain, verdict_of
 from cohortlens.selection.features import VolumeFilter
 from cohortlens.selection.outputs import dataset_of
@@ -94,11 +94,11 @@ def test_an_outer_fold_takes_no_part_in_what_it_scores(executor):
         labels=np.where(held, 1 - data.labels, data.labels),
         features=data.features.mask(np.tile(held[:, None], 12), 99.0),
     )
-    procedure = Procedure(
+    valuing = Procedure(
         Logistic(), ACCURACY, VolumeFilter(tuple(data.features)), METHODS["shapley"], 20_000
     )
     (first,), (second,) = (
-        nested.cross_validate(each, [held], procedure, Seed(0), executor) for each in (data, junk)
+        nested.cross_validate(each, [held], valuing, Seed(0), executor) for each in (data, junk)
     )
     assert first.selected.decided_by == "shapley" and not first.selected.kept.all()
     assert_array_equal(first.selected.values.values, second.selected.values.values)
@@ -150,6 +150,45 @@ def test_risks_stay_calibrated_when_other_values_choose(executor):
     risks = result.predictors["selected"](fresh.features).risks[:, 1]
     assert result.decided_by == "random" and not result.kept.all()
     assert 0.75 < calibration_slope(risks, fresh.labels == 1, fresh.weights[None])[0] < 1.3
+
+
+def test_risks_are_flat_where_labels_mean_nothing(executor):
+    """With so many features, any fit would look sure of the rows that it had seen."""
+    frame = table(400, 300, separation=0)[0]
+    train, fresh = data_of(frame[:200]), data_of(frame[200:])
+    for predict in select(train, PLAIN, Seed(0), executor).predictors.values():
+        assert predict(fresh.features).risks[:, 1].std() < 0.08
+
+
+def test_calibration_uses_held_out_rows_and_only_as_many_as_it_needs(executor, monkeypatch):
+    data = data_of(table(200)[0].assign(dx=np.arange(200) % 2))
+    filtered, scored, fitted = [], [], []
+
+    def choose(part, seed):
+        filtered.append(set(part.features.index))
+        return ["x0"]
+
+    def refit(train, test, *rest):
+        assert set(train.features.index) == filtered[-1]
+        scored.append(set(test.features.index))
+        return np.eye(2)[test.labels]
+
+    monkeypatch.setattr(procedure, "_ENOUGH_TO_CALIBRATE", 40)
+    monkeypatch.setattr(procedure, "refit_without", refit)
+    monkeypatch.setattr(procedure.Calibrator, "fit", lambda *given: fitted.append(given))
+    procedure._calibrators(data, replace(PLAIN, volume_filter=choose), None, Seed(0), executor)
+    assert [seen & held for seen, held in zip(filtered, scored, strict=True)] == [set()] * 2
+    ((probabilities, labels, _),) = fitted
+    assert np.bincount(labels).tolist() == [40, 40]
+    assert_array_equal(probabilities, np.eye(2)[labels])
+
+
+def test_a_thinned_fold_still_knows_its_rows():
+    data = data_of(table(120)[0].assign(id=np.arange(120) % 60), id="id")
+    held = data.folds(2, Seed(0))[0]
+    fold = nested.Fold(None, data.of_subjects(held), data.rows_of(held)).thinned(10)
+    assert fold.test.n_subjects == 10
+    assert_frame_equal(fold.test.features, data.features.take(fold.rows))
 
 
 def test_importances_match_scikit_learn():
@@ -204,16 +243,22 @@ def test_the_gain_is_paired_and_widens_when_folds_disagree():
     )
     assert even.estimate == uneven.estimate == pytest.approx(0.1)
     assert uneven.low < 0 < 0.05 < even.low < even.high < 0.16
+    # The folds gain 0.5, 0, 0, 0 and 0, and each tests a quarter as many as it trains on.
+    assert uneven.high == pytest.approx(0.1 + 1.96 * (0.05 * (1 / 5 + 1 / 4)) ** 0.5, abs=1e-4)
 
 
-def test_training_weights_ignore_the_held_out_subjects_follow_up(simulated):
+def test_training_weights_ignore_the_held_out_subjects_follow_up(simulated, executor):
     data = dataset_of(cl.load_cohort(simulated / "adni", horizon=36))[0]
     held = data.folds(5, Seed(0))[0]
     months = np.where(held, 1.0, data.censoring.months)
     other = replace(
         data, censoring=replace(data.censoring, months=months), weights=np.ones(len(months))
     )
-    weights = [each.of_subjects(~held).reweighted().weights for each in (data, other)]
+    logistic = replace(PLAIN, learner=Logistic())
+    weights = [
+        nested.cross_validate(each, [held], logistic, Seed(0), executor)[0].selected.train.weights
+        for each in (data, other)
+    ]
     assert np.ptp(weights[0]) > 0.2
     assert_array_equal(*weights)
 

@@ -29,7 +29,7 @@ def outlines() -> dict[str, dict[str, list[list[int]]]]:
 
 
 def regional_shap(importance: pd.Series, units: str) -> Figure:
-    figure, all_axes = canvas(PAGE, 3.1, columns=2, width_ratios=(1.6, 1))
+    figure, all_axes = canvas(PAGE, 3.7, columns=2, width_ratios=(1.6, 1))
     views = outlines()
     drawn = importance[importance.index.isin([name for view in views.values() for name in view])]
     scale = ScalarMappable(Normalize(0, drawn.max()), "YlOrBr")
@@ -61,5 +61,6 @@ def regional_shap(importance: pd.Series, units: str) -> Figure:
                     textcoords="offset points",
                     ha="center",
                 )
-    figure.colorbar(scale, ax=all_axes[-1], shrink=0.7, label=f"Mean absolute SHAP value ({units})")
+    label = f"Mean absolute SHAP value ({units})"
+    figure.colorbar(scale, ax=all_axes, location="bottom", shrink=0.5, aspect=35, label=label)
     return figure

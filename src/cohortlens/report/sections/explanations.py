@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from cohortlens.explaining.summaries import MOST_POINTS
 from cohortlens.report.document import Grid, Part, Plot, Section, number, series
 from cohortlens.report.figures import brain, explanations
 from cohortlens.report.words import in_file_names, model_name
@@ -56,8 +57,8 @@ def _model_parts(results: Results, model: str, panels: dict[str, str]) -> list[P
         }
 
     caption = (
-        "Each dot is one row, coloured by the feature's value. Dots to the right push toward "
-        f"{target}. Features are ordered by their mean absolute effect."
+        f"Each dot is one of up to {MOST_POINTS} rows, coloured by the feature's value. Dots to "
+        f"the right push toward {target}. Features are ordered by their mean absolute effect."
     )
     parts: list[Part] = [
         Plot(
