@@ -12,7 +12,11 @@ from harness import PUBLIC_DATA, SHAPES, measure_process, shaped_table, show, ti
 import cohortlens as cl
 
 PAQUID = [PUBLIC_DATA / "paquid/baseline.csv", "--id", "ID", "--label", "outcome"]
-COLUMNS = ["--id", "id", "--label", "dx"]
+STUDIES = {
+    "value": (cl.run_valuation, {"drop": "month"}),
+    "select": (cl.run_selection, {"drop": "month"}),
+    "markers": (cl.run_markers, {"time": "month", "budget": 100}),
+}
 
 
 def commands(folder):
@@ -42,17 +46,18 @@ def shape_rows(folder):
     for shape in SHAPES:
         X, y, groups = shaped_table(shape)
         table, path = X.assign(dx=y, id=groups), folder / f"{shape}.csv"
-        table.to_csv(path, index=False)
-        for study, function in (("value", cl.run_valuation), ("select", cl.run_selection)):
+        table.assign(month=12 * table.groupby("id").cumcount()).to_csv(path, index=False)
+        for study, (function, options) in STUDIES.items():
+            options = {"id": "id", "label": "dx"} | options
+            flags = [text for name, value in options.items() for text in (f"--{name}", value)]
             row, out = {"shape": shape, "study": study}, folder / f"{shape} {study}"
-            row["command"], row["peak MB"] = command(study, path, *COLUMNS, "--out", out)
+            row["command"], row["peak MB"] = command(study, path, *flags, "--out", out)
             row["its pages alone"] = timed(partial(cl.render_report, out), time.perf_counter)[1]
-            if study == "value" or shape == "small":
-                call = partial(function, table, id="id", label="dx")
-                row["Python"] = timed(call, time.perf_counter)[1]
+            if shape != "tall" or study == "value":
+                row["Python"] = timed(partial(function, path, **options), time.perf_counter)[1]
             if shape == "small":
                 with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=f"{out} cache"):
-                    row["first run"] = command(study, path, *COLUMNS, "--out", f"{out} cold")[0]
+                    row["first run"] = command(study, path, *flags, "--out", f"{out} cold")[0]
             yield row
 
 

@@ -23,10 +23,10 @@ CLASSIFIERS = {"naive_bayes": GaussianNB(), "svc": SVC(), "tree": DecisionTreeCl
 ALL_ESTIMATORS = ["tmc", "permutation", "stratified", "owen"]
 # Shape, model, our method, fits per timed run, pyDVL's estimators, and its seconds for each.
 SAMPLED = [
-    (PAPER, "forest", "shapley", 20_000, ["tmc"], 60),
-    (PAPER, "logistic", "shapley", 50_000, ["tmc"], 20),
+    (PAPER, "forest", "shapley", 20_000, ["tmc"], 180),
+    (PAPER, "logistic", "shapley", 50_000, ["tmc"], 30),
     (PAPER, "naive_bayes", "shapley", 4000, ALL_ESTIMATORS, 15),
-    (PAPER, "svc", "shapley", 2000, ["tmc", "permutation"], 15),
+    (PAPER, "svc", "shapley", 5000, ["tmc", "permutation"], 30),
     (PAPER, "tree", "shapley", 2000, ["tmc", "permutation"], 15),
     (PAPER, "forest", "banzhaf", 1500, ["banzhaf"], 15),
     (PAPER, "logistic", "banzhaf", 20_000, ["banzhaf"], 5),

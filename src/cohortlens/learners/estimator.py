@@ -93,8 +93,8 @@ class Estimator(ForeignLearner):
         return EstimatorModel(estimator)
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
-        members = getattr(self.estimator, "n_estimators", None) or 1
-        return 2e-3 + members * (1e-3 + 1e-7 * n_rows * n_features)
+        cells, members = n_rows * n_features, getattr(self.estimator, "n_estimators", None) or 0
+        return 1e-3 + 2.5e-7 * cells + members * (1e-3 + 1e-7 * cells)
 
     def _weight_parameter(self) -> str:
         prefix, last = "", self.estimator
