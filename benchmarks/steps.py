@@ -88,10 +88,9 @@ def pairs(shape, executor):
 
 
 def speed_ups(shape):
-    repeats = 1 if shape == "tall" else 3
     with Executor(1) as executor:
         return {
-            name: scale * timed(theirs, repeats=repeats)[1] / timed(ours, repeats=repeats)[1]
+            name: scale * timed(theirs, repeats=3)[1] / timed(ours, repeats=3)[1]
             for name, ours, theirs, scale in pairs(shape, executor)
         }
 
