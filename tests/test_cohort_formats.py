@@ -314,6 +314,14 @@ def test_oasis2_uses_each_visits_cdr_and_converts_head_size(read):
     assert rows["eTIV"].tolist() == [1.5e6, 1.51e6] and same(rows["WholeBrain"], [0.7, 0.69])
 
 
+def test_infinite_times_and_measurements_count_as_missing(read):
+    rows = read(
+        oasis_longitudinal="Subject ID,MRI ID,MR Delay,EDUC,CDR | OAS2_0001,a,0,12,0 | "
+        "OAS2_0001,b,inf,12,1 | OAS2_0002,c,0,1e400,0.5"
+    )
+    assert rows["diagnosis"].tolist() == ["CN", "MCI"] and rows["education"].count() == 1
+
+
 def test_oasis3_joins_forms_and_scans_by_nearest_day(read):
     rows = read(
         demographics="OASISID,GENDER,AgeatEntry,APOE | OAS30001,2,65,34",

@@ -79,6 +79,10 @@ def test_mangled_input_gives_only_clear_errors(target, tmp_path):
     assert fuzz.faults(target, range(40), tmp_path) == {}
 
 
+def test_a_roster_number_beyond_64_bits_does_not_overflow(tmp_path):
+    assert fuzz.faults("adni", [209], tmp_path) == {}
+
+
 def test_arrays_have_the_same_limits():
     with pytest.raises(cl.CohortError, match="limit of 32 classes"):
         cl.value_subjects([[n] for n in range(40)], range(40))

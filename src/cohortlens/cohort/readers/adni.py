@@ -66,7 +66,7 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
     rows = flow.keep(
         rows, ~rows["subject"].isin(withdrawn), "ADNI advises against using their data"
     )
-    number = rows["subject"].str.slice(len("ADNI-")).astype(int)
+    number = rows["subject"].str.slice(len("ADNI-")).astype(float)
     entered = pd.cut(
         number, [*_ENTRY_PHASES, float("inf")], right=False, labels=list(_ENTRY_PHASES.values())
     )

@@ -121,7 +121,9 @@ class Mapping:
         return pd.DataFrame(found, index=table.lines)
 
     def in_range(self, values: pd.Series, name: str) -> pd.Series:
-        wrong = (values < SCORES[name].low) | (values > SCORES[name].high)
+        wrong = np.isinf(values)
+        if name in SCORES:
+            wrong |= (values < SCORES[name].low) | (values > SCORES[name].high)
         self.unusable[name] += int(wrong.sum())
         return values.mask(wrong) if wrong.any() else values
 
@@ -154,7 +156,7 @@ class Mapping:
         if name in SCORES and table.kind(column) == "text" and table.text(column).nunique() <= 3:
             return pd.Series(np.nan, table.lines)  # a checklist of which tests were done
         values = self.numbers(table, column)
-        return self.in_range(values, name) if name in SCORES else values
+        return self.in_range(values, name)
 
     def merge(self, parts: list[pd.DataFrame], keys: list[str], flow: Flow) -> pd.DataFrame:
         """Give each key one row, and each column the first value by `rank`, then by date."""
@@ -188,9 +190,8 @@ class Mapping:
             )
         if "diagnosis" not in rows:
             raise CohortError(f"The {self.name} download has no table of diagnoses.")
-        rows = flow.keep(
-            rows, rows["months"].notna(), "Visit has neither a date nor a scheduled month"
-        )
+        timed = np.isfinite(rows["months"])
+        rows = flow.keep(rows, timed, "Visit has neither a date nor a scheduled month")
         number = each_distinct(rows["subject"], len)  # so that 9 sorts before 10
         rows = rows.iloc[
             np.lexsort((rows["months"], pd.factorize(rows["subject"], sort=True)[0], number))
