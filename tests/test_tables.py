@@ -165,11 +165,11 @@ def study():
         (lambda sick, rng: sick * 5 + rng.random(120), "gives the label away"),
         (
             lambda sick, rng: np.where(sick, rng.random(120), np.nan),
-            "recorded mainly for one class",
+            "recorded or missing mainly for one class",
         ),
         (
             lambda sick, rng: np.where(sick, np.nan, rng.random(120)),
-            "recorded mainly for one class",
+            "recorded or missing mainly for one class",
         ),
     ],
 )

@@ -62,7 +62,7 @@ def reason_to_omit(column: pd.Series, subjects: Ints, labels: Ints) -> str | Non
     ) >= (_CODE_GIVES_AWAY if len(distinct) <= 8 else _GIVES_AWAY):
         return "gives the label away"
     if _gaps_follow_label(present, labels):
-        return "is recorded mainly for one class, which gives the label away"
+        return "is recorded or missing mainly for one class, which gives the label away"
     if present.mean() < 0.5:
         return "is missing for most rows"
     return None

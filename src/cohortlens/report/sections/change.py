@@ -36,7 +36,7 @@ def _trackers(results: Results) -> list[str]:
         size = with_limits(top[["change", "low", "high"]], sign=True, lead=INTERVAL)
         found.append(
             f"The change from {course} is tracked by {series(map(title, rising['feature']), 5)}; "
-            f"the first one's SHAP value rises by {size}."
+            f"the SHAP value of {title(top['feature'])} rises by {size}."
         )
     return found
 

@@ -32,6 +32,9 @@ def finding(results: Results) -> str:
     known = leading[leading["expected"] != 0].head(_MOST_CHECKED)
     if known.empty:
         return sentence
+    if len(known) == 1:
+        name, verdict = known[["feature", "verdict"]].iloc[0]
+        return f"{sentence} Only {title(name)} has a known direction, and its effect is {verdict}."
     opposite = known["feature"][known["verdict"] == "opposite"]
     against = (
         f"; {series(map(title, opposite))} {'runs' if len(opposite) == 1 else 'run'} the other way"
