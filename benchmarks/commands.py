@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from harness import PUBLIC_DATA, SHAPES, measure_process, shaped_table, show, timed
+from harness import PUBLIC_DATA, SHAPES, measure_command, shaped_table, show, timed
 
 import cohortlens as cl
 
@@ -37,8 +37,10 @@ def commands(folder):
     yield "report, of that select", ["report", folder / "select, ADNI and AIBL"]
 
 
-def command(*arguments):
-    return measure_process("-m", "cohortlens", *arguments)
+def command_rows(folder):
+    for name, arguments in commands(folder):
+        seconds, peak = measure_command(*arguments)
+        yield {"command": name, "seconds": seconds, "peak MB": peak}
 
 
 def shape_rows(folder):
@@ -51,13 +53,15 @@ def shape_rows(folder):
             options = {"id": "id", "label": "dx"} | options
             flags = [text for name, value in options.items() for text in (f"--{name}", value)]
             row, out = {"shape": shape, "study": study}, folder / f"{shape} {study}"
-            row["command"], row["peak MB"] = command(study, path, *flags, "--out", out)
+            row["command"], row["peak MB"] = measure_command(study, path, *flags, "--out", out)
             row["its pages alone"] = timed(partial(cl.render_report, out), time.perf_counter)[1]
             if shape != "tall" or study == "value":
                 row["Python"] = timed(partial(function, path, **options), time.perf_counter)[1]
             if shape == "small":
                 with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=f"{out} cache"):
-                    row["first run"] = command(study, path, *flags, "--out", f"{out} cold")[0]
+                    row["first run"] = measure_command(study, path, *flags, "--out", f"{out} cold")[
+                        0
+                    ]
             yield row
 
 
@@ -65,9 +69,5 @@ def main():
     X, y, _ = shaped_table("small")
     cl.run_selection(X.assign(dx=y), label="dx", quick=True)  # compiles, if need be
     with tempfile.TemporaryDirectory() as name:
-        rows = [(title, *command(*arguments)) for title, arguments in commands(Path(name))]
-        show(
-            "commands",
-            [dict(zip(("command", "seconds", "peak MB"), row, strict=True)) for row in rows],
-        )
+        show("commands", command_rows(Path(name)))
         show("shapes", shape_rows(Path(name)))

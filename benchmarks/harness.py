@@ -9,12 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.naive_bayes import GaussianNB
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 HERE = Path(__file__).resolve().parent
 PUBLIC_DATA = Path(os.environ.get("COHORTLENS_DATA", HERE.parents[1] / "shared" / "data"))
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
+# The models that cohortlens and pyDVL both take from scikit-learn.
+CLASSIFIERS = {"naive_bayes": GaussianNB(), "svc": SVC(), "tree": DecisionTreeClassifier()}
 
 
 def simulated_table(n_rows, n_features, n_classes=2, seed=0, separation=1.2):
@@ -89,6 +94,10 @@ def measure_process(*arguments):
         command, stdout=subprocess.PIPE, check=True, cwd=HERE
     ).stdout.split()
     return float(seconds), int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def measure_command(*arguments):
+    return measure_process("-m", "cohortlens", *arguments)
 
 
 def show(name, rows):

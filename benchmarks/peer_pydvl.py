@@ -5,21 +5,17 @@ import sys
 import time
 
 import numpy as np
+from harness import CLASSIFIERS
 from pydvl import valuation as dvl
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier
 
 MODELS = {
     "forest": RandomForestClassifier(50),
     "logistic": LogisticRegression(solver="liblinear"),
-    "naive_bayes": GaussianNB(),
-    "svc": SVC(),
-    "tree": DecisionTreeClassifier(),
+    **CLASSIFIERS,
 }
 
 

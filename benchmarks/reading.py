@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import PUBLIC_DATA, measure_process, show, timed
+from harness import PUBLIC_DATA, measure_command, show, timed
 
 import cohortlens as cl
 from cohortlens.cohort.freesurfer.collect import merge_named, scans_at
@@ -79,7 +79,7 @@ def compare(name, ours, plain, repeats, peak=np.nan):
 def main():
     with tempfile.TemporaryDirectory() as name:
         merged, wide, subjects = (make(Path(name)) for make in (adnimerge, nacc, subject_folders))
-        peak = measure_process("-m", "cohortlens", "inspect", wide)[1]
+        peak = measure_command("inspect", wide)[1]
         show(
             "reading",
             [

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from distributed import Client, LocalCluster
-from harness import measure_process, show, simulated_table, timed
+from harness import measure_command, show, simulated_table, timed
 
 import cohortlens as cl
 from cohortlens.api.cluster import DaskCluster
@@ -101,14 +101,8 @@ def growth():
                 ("select", "--quick", "--method", "oob"),
                 ("markers", "--budget", "40"),
             ):
-                seconds, peak = measure_process(
-                    "-m",
-                    "cohortlens",
-                    study,
-                    data,
-                    *options,
-                    "--out",
-                    folder / f"{study}{subjects}",
+                seconds, peak = measure_command(
+                    study, data, *options, "--out", folder / f"{study}{subjects}"
                 )
                 rows.append(
                     {
@@ -122,9 +116,7 @@ def growth():
         pd.DataFrame(X.round(3)).add_prefix("x").assign(dx=y).to_csv(
             folder / "large.csv", index=False
         )
-        seconds, peak = measure_process(
-            "-m",
-            "cohortlens",
+        seconds, peak = measure_command(
             "value",
             folder / "large.csv",
             "--label",

@@ -10,16 +10,20 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import measure_process, peer_python, run_script, show, simulated_table, timed
-from sklearn.naive_bayes import GaussianNB
-from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier
+from harness import (
+    CLASSIFIERS,
+    measure_process,
+    peer_python,
+    run_script,
+    show,
+    simulated_table,
+    timed,
+)
 
 import cohortlens as cl
 
 N_VALID = 108
 PAPER, SMALL, WIDE = (467, 39), (100, 5), (200, 1000)  # training rows and features
-CLASSIFIERS = {"naive_bayes": GaussianNB(), "svc": SVC(), "tree": DecisionTreeClassifier()}
 ALL_ESTIMATORS = ["tmc", "permutation", "stratified", "owen"]
 # Shape, model, our method, fits per timed run, pyDVL's estimators, and its seconds for each.
 SAMPLED = [
