@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import shap
 from harness import SHAPES, shaped_table, show, timed
 from scipy.spatial.distance import pdist
 from sklearn import metrics as scores
@@ -28,6 +29,7 @@ from cohortlens.stats.metrics import METRICS
 from cohortlens.valuation.methods import METHODS
 
 N_SETS, MOST_PAIRED, BUDGET = 20, 4000, 100
+N_EXPLAINED, N_PEER_EXPLAINED = 100, 2
 
 
 def peer_metric(name, y, chances, **options):
@@ -50,6 +52,14 @@ def pairs(shape, executor):
     ours, theirs = cl.ForestClassifier(50), RandomForestClassifier(50, random_state=0)
     yield "forest, fit", partial(ours.fit, X, y), partial(theirs.fit, X, y), 1
     yield "forest, predict", partial(ours.predict_proba, X), partial(theirs.predict_proba, X), 1
+    some = X[:N_EXPLAINED]  # also the background
+    explainer = shap.TreeExplainer(theirs, some, feature_perturbation="interventional")
+    yield (
+        "forest, explain",
+        partial(cl.explain, theirs, some, some, n_jobs=1),
+        partial(explainer.shap_values, some[:N_PEER_EXPLAINED], check_additivity=False),
+        N_EXPLAINED / N_PEER_EXPLAINED,
+    )
     liblinear = OneVsRestClassifier(LogisticRegression(solver="liblinear"))
     yield "logistic, fit", partial(Logistic().fit, sample, 0), partial(liblinear.fit, X, y), 1
 
@@ -107,7 +117,7 @@ def valuations(shape):
     for model in ("logistic", "xgboost", GaussianNB()):
         calls[f"shapley, {model}"] = {"model": model}
     if shape == "tall":
-        del calls["tmc, logistic"], calls["loo, logistic"], calls["banzhaf"]
+        del calls["tmc, logistic"], calls["loo, logistic"]
     value = partial(cl.value_subjects, X, y, groups=groups, budget=BUDGET, n_jobs=1)
     return {name: timed(partial(value, **options))[1] for name, options in calls.items()}
 
