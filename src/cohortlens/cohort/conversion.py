@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.cohort.model import Flow
-from cohortlens.cohort.source import BASELINE
+from cohortlens.cohort.visit_codes import BASELINE
 from cohortlens.errors import CohortError
 
 

@@ -8,7 +8,8 @@ import pandas as pd
 from cohortlens.cohort.codes import without_codes
 from cohortlens.cohort.readers.mapping import SIMULATED
 from cohortlens.cohort.readers.plain import read_times
-from cohortlens.cohort.source import DAYS_PER_MONTH, Source, among, nominal_month, visit_code
+from cohortlens.cohort.source import DAYS_PER_MONTH, Source, among
+from cohortlens.cohort.visit_codes import nominal_month, visit_code
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Settings
 from cohortlens.tables.cells import each_distinct, first_match

@@ -4,16 +4,8 @@ import re
 
 import pandas as pd
 
-from cohortlens.cohort.source import (
-    BASELINE,
-    DAYS_PER_MONTH,
-    Source,
-    among,
-    identity,
-    months_between,
-    nominal_month,
-    visit_code,
-)
+from cohortlens.cohort.source import DAYS_PER_MONTH, Source, among, identity, months_between
+from cohortlens.cohort.visit_codes import BASELINE, nominal_month, visit_code
 
 _SESSION = re.compile(
     r"[_-](?:ses-)?((?<=ses-)[a-z0-9]+|bl|sc|scmri|baseline|init|[myv]\d+)(?=$|[_.-])",

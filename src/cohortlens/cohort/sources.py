@@ -12,7 +12,8 @@ from cohortlens.cohort.readers.plain import read_plain
 from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Settings
-from cohortlens.tables.files import from_frame, headers_under, read_header, read_table
+from cohortlens.tables.files import from_frame, read_header, read_table
+from cohortlens.tables.folders import headers_under
 
 # Each has `recognises(header)` for its table of diagnoses, and `read(headers, asked)`.
 READERS: dict[str, Any] = {

@@ -15,6 +15,7 @@ from cohortlens.arrays import Floats
 from cohortlens.errors import CohortError, NoRows, listing
 from cohortlens.tables import cells
 from cohortlens.tables.dates import looks_like_dates, parse_dates
+from cohortlens.tables.reading import Reading
 
 
 @lru_cache(maxsize=2**17)
@@ -50,8 +51,14 @@ class Table:
     """Columns as a file holds them. Results are indexed by line, for messages."""
 
     def __init__(
-        self, source: str, columns: Any, first_line: int = 1, separator: str = ","
+        self,
+        source: str,
+        columns: Any,
+        first_line: int = 1,
+        separator: str = ",",
+        declared: dict[str, Reading] | None = None,
     ) -> None:
+        self.declared = declared or {}
         if repeated := [name for name, count in Counter(columns.column_names).items() if count > 1]:
             raise CohortError(f"{source} has more than one column named {listing(repeated)}.")
         self.source, self._separator = source, separator

@@ -10,7 +10,7 @@ from cohortlens.cohort.freesurfer.folders import read_folders, subject_folders
 from cohortlens.cohort.freesurfer.model import Scans
 from cohortlens.cohort.freesurfer.sheets import is_volume_table, other_measure, read_sheet
 from cohortlens.errors import CohortError, listing
-from cohortlens.tables.files import headers_under
+from cohortlens.tables.folders import headers_under
 
 _FILE_ENDING = re.compile(r"(_synthseg)?(\.nii(\.gz)?|\.mgz)?[/\\]*$")
 

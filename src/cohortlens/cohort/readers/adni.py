@@ -16,7 +16,8 @@ from cohortlens.cohort.readers.visit_tables import (
     translation,
     with_visits,
 )
-from cohortlens.cohort.source import BASELINE, Source
+from cohortlens.cohort.source import Source
+from cohortlens.cohort.visit_codes import BASELINE
 
 _ONLY_ADNI = ("PHASE", "COLPROT", "VISCODE2", "PTID", "DXCHANGE", "DIAGNOSIS", "DX_bl", "DX")
 _ENTRY_PHASES = {0: "ADNI1", 2000: "ADNIGO", 3000: "ADNI2", 6000: "ADNI3", 10000: "ADNI4"}

@@ -16,7 +16,8 @@ from cohortlens.cohort.readers.visit_tables import (
     translation,
     with_visits,
 )
-from cohortlens.cohort.source import Source, visit_code
+from cohortlens.cohort.source import Source
+from cohortlens.cohort.visit_codes import visit_code
 from cohortlens.tables.cells import each_distinct
 from cohortlens.tables.files import read_table
 

@@ -9,14 +9,8 @@ from cohortlens.cohort.codes import without_codes
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.readers.mapping import SIMULATED
 from cohortlens.cohort.screening import repeats_subjects
-from cohortlens.cohort.source import (
-    DAYS_PER_MONTH,
-    Source,
-    identity,
-    months_between,
-    nominal_month,
-    visit_code,
-)
+from cohortlens.cohort.source import DAYS_PER_MONTH, Source, identity, months_between
+from cohortlens.cohort.visit_codes import nominal_month, visit_code
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Settings
 from cohortlens.tables.cells import each_distinct

@@ -7,7 +7,8 @@ import pandas as pd
 
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.readers.mapping import Mapping
-from cohortlens.cohort.source import BASELINE, months_between, nominal_month, visit_code
+from cohortlens.cohort.source import months_between
+from cohortlens.cohort.visit_codes import BASELINE, nominal_month, visit_code
 from cohortlens.tables.cells import each_distinct
 from cohortlens.tables.table import Table
 
