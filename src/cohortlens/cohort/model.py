@@ -18,12 +18,14 @@ FOLLOW_UP = "follow_up"
 class Flow:
     """Exclusions in the order in which they were made, and remarks on the way.
 
-    Steps and notes go into the report, so they name no subject and no file.
+    Steps, notes and cautions go into the report, so they name no subject. Cautions could change a
+    conclusion, and stand among the findings.
     """
 
     steps: list[tuple[str, int, float, int, float]] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
     counts_rows: bool = True
 
     def start(self, subjects: pd.Series) -> None:
