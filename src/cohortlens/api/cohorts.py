@@ -12,6 +12,7 @@ from cohortlens.errors import CohortError
 from cohortlens.seeds import Seed
 from cohortlens.settings import Settings
 from cohortlens.stats.characteristics import characteristics
+from cohortlens.stats.privacy import shared_range
 
 Data: TypeAlias = str | Path | pd.DataFrame
 _MOST_DESCRIBED = 24
@@ -85,7 +86,7 @@ def describe(cohort: Cohort) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
         "flow": cohort.flow.to_frame(),
         "exclusions": cohort.flow.exclusions(),
         "characteristics": characteristics(
-            _variables(cohort), cohort.labels, cohort.classes, first_rows
+            _variables(cohort), cohort.labels, cohort.classes, first_rows, subjects
         ),
         "features": _feature_table(cohort),
     }
@@ -106,6 +107,7 @@ def describe(cohort: Cohort) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
     }
     if FOLLOW_UP in cohort.context:
         summary["follow_up_range"] = cohort.context[FOLLOW_UP].agg(["min", "max"]).tolist()
+        summary["follow_up_limits"] = shared_range(cohort.context[FOLLOW_UP], subjects)
     if cohort.censoring:
         summary["horizon"] = cohort.censoring.horizon
         summary["kaplan_meier_risk"] = list(cohort.censoring.kaplan_meier_risk())

@@ -87,6 +87,26 @@ def losses_cells(losses: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
     return pd.DataFrame(rows[:25], columns=["Missing", *classes])
 
 
+def changes_cells(table: pd.DataFrame, details: bool) -> pd.DataFrame:
+    """Write the record of changes. Without details, which may quote cells, sum by kind."""
+    if not details:
+        kinds = table["change"].map(lambda change: change.partition(":")[0])
+        table = (
+            table.assign(change=table["change"].where(kinds == "left out", kinds))
+            .groupby(["column", "change"], dropna=False, sort=False)[["cells"]]
+            .sum(min_count=1)
+            .reset_index()
+        )
+    cells = pd.DataFrame(
+        {
+            "Column": table["column"].fillna(""),
+            "Change": table["change"],
+            "Cells": [number(count, 0) for count in table["cells"].astype(float)],
+        }
+    )
+    return cells.assign(Source=table["source"].fillna("")) if details else cells
+
+
 def performance_cells(table: pd.DataFrame, models: dict[str, str]) -> pd.DataFrame:
     """Set the performance of the named models side by side."""
     first = table[table["model"] == next(iter(models))]

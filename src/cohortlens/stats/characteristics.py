@@ -32,31 +32,35 @@ def compare_groups(column: pd.Series, groups: Ints) -> tuple[str, float]:
 
 
 def characteristics(
-    variables: pd.DataFrame, labels: Ints, classes: tuple[str, ...], tested: Ints
+    variables: pd.DataFrame, labels: Ints, classes: tuple[str, ...], tested: Ints, subjects: Ints
 ) -> pd.DataFrame:
-    """Return `variable, level, class, n, mean, sd, test, p`; an empty class stands for everyone.
+    """Return `variable, level, class, n, mean, sd, test, p, people`; no class means everyone.
 
-    For a level of a categorical variable, `mean` is its share. Tests use only the rows in `tested`.
+    For a level of a categorical variable, `mean` is its share and `people` counts those who hold
+    it. Tests use only the rows in `tested`.
     """
     groups = {name: labels == label for label, name in enumerate(classes)} | {None: labels >= 0}
     rows: list[tuple[object, ...]] = []
     for name, column in variables.items():
         test = compare_groups(column.iloc[tested], labels[tested])
-        parts = {group: column[mask].dropna() for group, mask in groups.items()}
         if not is_categorical(column):
-            rows += [
-                (name, None, group, part.count(), part.mean(), part.std(), *test)
-                for group, part in parts.items()
-            ]
+            levels = [None]
         elif column.nunique() <= _MOST_LEVELS:
-            for level in sorted(column.dropna().unique()):
-                text = f"{level:g}" if isinstance(level, float) else str(level)
-                rows += [
-                    (name, text, group, part.count(), part.eq(level).mean(), np.nan, *test)
-                    for group, part in parts.items()
-                ]
+            levels = sorted(column.dropna().unique())
+        else:
+            continue
+        for level in levels:
+            text = None if level is None else f"{level:g}" if isinstance(level, float) else level
+            held = (column.notna() if level is None else column.eq(level)).to_numpy(bool)
+            for group, mask in groups.items():
+                part = column[mask].dropna()
+                mean, sd = (
+                    (part.mean(), part.std()) if level is None else (part.eq(level).mean(), np.nan)
+                )
+                people = np.unique(subjects[held & mask]).size
+                rows.append((name, text, group, part.count(), mean, sd, *test, people))
     table = pd.DataFrame(
-        rows, columns=["variable", "level", "class", "n", "mean", "sd", "test", "p"]
+        rows, columns=["variable", "level", "class", "n", "mean", "sd", "test", "p", "people"]
     )
     return table.astype({"level": "str", "class": "str", "test": "str", "mean": float}).replace(
         {"test": {"": None}}
