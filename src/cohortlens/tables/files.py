@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.parquet
 import python_calamine
 
 from cohortlens import limits
 from cohortlens.errors import CohortError, NoRows
+from cohortlens.tables import parquet
+from cohortlens.tables.frames import from_frame as from_frame
 from cohortlens.tables.layout import SAMPLE_ROWS, find_layout
 from cohortlens.tables.table import Table
 from cohortlens.tables.workbooks import read_workbook
@@ -42,7 +42,7 @@ def read_table(path: Path, wanted: Wanted | None = None) -> Table:
     """Read a file's table, or only the columns whose names are `wanted`."""
     with _reading(path):
         if path.suffix.lower() in PARQUET:
-            return _read_parquet(path, wanted)
+            return parquet.read(path, wanted)
         if path.suffix.lower() in WORKBOOKS:
             return read_workbook(path)
         return _read_text(path, wanted)
@@ -52,7 +52,7 @@ def read_header(path: Path) -> list[str]:
     """Return a file's column names, reading little else."""
     with _reading(path):
         if path.suffix.lower() in PARQUET:
-            return list(pyarrow.parquet.read_schema(path).names)
+            return parquet.read_names(path)
         if path.suffix.lower() in WORKBOOKS:
             return read_workbook(path, SAMPLE_ROWS).names
         with path.open("rb") as file:
@@ -124,25 +124,3 @@ def _read_text(path: Path, wanted: Wanted | None) -> Table:
     return Table(
         path.name, pa.Table.from_batches(batches), layout.lines_before_data + 1, layout.separator
     )
-
-
-def _read_parquet(path: Path, wanted: Wanted | None) -> Table:
-    with pyarrow.parquet.ParquetFile(path) as file:
-        limits.check_shape(file.metadata.num_rows, file.metadata.num_columns, path.name)
-        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-        return Table(
-            path.name, file.read([name for name in names if wanted is None or wanted(name)])
-        )
-
-
-def from_frame(frame: pd.DataFrame) -> Table:
-    """Treat a DataFrame as a file. A named index becomes a column."""
-    frame = frame.reset_index(drop=not any(frame.index.names) or frame.index.name in frame).rename(
-        columns=str
-    )
-    limits.check_shape(len(frame), frame.shape[1], "The table")
-    columns = [
-        pa.array(column.astype("str") if column.dtype == object else column)
-        for _, column in frame.items()
-    ]
-    return Table("the table", pa.table(columns, names=list(frame)))
