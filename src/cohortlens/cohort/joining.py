@@ -9,7 +9,7 @@ from cohortlens.cohort.codes import without_codes
 from cohortlens.cohort.readers.mapping import SIMULATED
 from cohortlens.cohort.readers.plain import read_times
 from cohortlens.cohort.source import DAYS_PER_MONTH, Source, among
-from cohortlens.cohort.visit_codes import nominal_month, visit_code
+from cohortlens.cohort.visit_codes import nominal_month
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Settings
 from cohortlens.tables.cells import each_distinct, first_match
@@ -58,10 +58,11 @@ def _when(table: Table, source: Source, settings: Settings) -> tuple[str, pd.Ser
         return "date", table.dates(dated[0])
     if source.name and "days_to_visit" in table:
         return "months", table.numbers("days_to_visit") / DAYS_PER_MONTH
-    if "visit" in visits and (code := next((name for name in _CODES if name in table), None)):
-        return "visit", each_distinct(
-            table.text(code), lambda code: nominal_month(visit_code(code))
-        ).astype(float)
+    if source.visit_codes and (code := next((name for name in _CODES if name in table), None)):
+        key = next(name for name in source.key_names if name in table)
+        subjects = each_distinct(table.text(key), source.subject_of)
+        codes = source.visit_codes(subjects, table.text(code))
+        return "visit", each_distinct(codes, nominal_month).astype(float)
     for name in (name for name in others if source.name and table.kind(name) == "text"):
         if (days := first_match(table.text(name), r"_[dD](-?\d+)$")).notna().any():
             return "months", days.astype(float) / DAYS_PER_MONTH

@@ -50,7 +50,11 @@ class Source:
         key_names: Columns that may name the subject in a joined table.
         subject_of: Finds the subject that a name from another file refers to.
         scans: Volumes that came with the download.
-        images: `image`, `subject` and `visit`, for scans named by their image number.
+        images: `image`, `subject`, `visit` and `date`, for scans named by their image number.
+        visit_codes: For a cohort with `visit`: turns subjects and the cohort's own visit codes
+            (ADNI's `v03`, `4_sc`, `y1`) into values of `visit`.
+        own_codes: A pattern for those codes that only this cohort uses.
+        tables_for: The table of the cohort's download that holds each feature.
     """
 
     name: str | None
@@ -64,6 +68,9 @@ class Source:
     subject_of: Callable[[str], str | None] = lambda name: None
     scans: Scans | None = None
     images: pd.DataFrame | None = None
+    visit_codes: Callable[[pd.Series, pd.Series], pd.Series] | None = None
+    own_codes: str | None = None
+    tables_for: dict[str, str] = field(default_factory=dict)
     scan_window: float = 3  # months between a scan and its visit
     time_in_months: bool = True
     simulated: bool = False

@@ -10,10 +10,12 @@ from cohortlens.cohort.readers import ucsf
 from cohortlens.cohort.readers.derived import ADNI_ITEMS, ADNI_SIDE_ITEMS, with_derived
 from cohortlens.cohort.readers.mapping import Headers, Mapping, has
 from cohortlens.cohort.readers.visit_tables import (
+    ADNI_CODES,
     keys_of,
     merge_visits,
     subject_named,
     translation,
+    translator,
     with_visits,
 )
 from cohortlens.cohort.source import Source
@@ -22,6 +24,23 @@ from cohortlens.cohort.visit_codes import BASELINE
 _ONLY_ADNI = ("PHASE", "COLPROT", "VISCODE2", "PTID", "DXCHANGE", "DIAGNOSIS", "DX_bl", "DX")
 _ENTRY_PHASES = {0: "ADNI1", 2000: "ADNIGO", 3000: "ADNI2", 6000: "ADNI3", 10000: "ADNI4"}
 _WITHDRAWN = r"381_S_10\d{3}"
+DIAGNOSES_IN = "DXSUM or ADNIMERGE"
+TABLES_FOR = {
+    **dict.fromkeys(("age", "sex", "education"), "PTDEMOG"),
+    **dict.fromkeys(("ADAS11", "ADAS13"), "ADAS"),
+    **dict.fromkeys(("CDRSB", "CDGLOBAL"), "CDR"),
+    **dict.fromkeys(("LIMMTOTAL", "LDELTOTAL"), "NEUROBAT"),
+    **dict.fromkeys(("RAVLT_immediate", "RAVLT_learning", "RAVLT_perc_forgetting"), "NEUROBAT"),
+    "APOE4": "APOERES",
+    "MMSE": "MMSE",
+    "MOCA": "MOCA",
+    "FAQ": "FAQ",
+    "EcogPtTotal": "ECOGPT",
+    "EcogSPTotal": "ECOGSP",
+    "EcogPt12": "ECOG12PT",
+    "EcogSP12": "ECOG12SP",
+    "volumes": "UCSFFSX7",
+}
 
 
 def recognises(header: list[str]) -> bool:
@@ -95,6 +114,9 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
         flow,
         key_names=("RID", "PTID"),
         subject_of=partial(subject_named, "ADNI"),
+        visit_codes=translator(common_codes),
+        own_codes=ADNI_CODES,
+        tables_for=TABLES_FOR,
         scans=ucsf.pooled(found) if found else None,
         images=pd.concat([part[["image", "subject", "visit"]] for part in images]).dropna()
         if images

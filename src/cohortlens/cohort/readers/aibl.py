@@ -14,6 +14,7 @@ from cohortlens.cohort.readers.visit_tables import (
     merge_visits,
     subject_named,
     translation,
+    translator,
     with_visits,
 )
 from cohortlens.cohort.source import Source
@@ -22,6 +23,14 @@ from cohortlens.tables.cells import each_distinct
 from cohortlens.tables.files import read_table
 
 _NUMBERED_VISITS = {"1": "bl", "2": "m18", "3": "m36", "4": "m54", "5": "m72"}
+DIAGNOSES_IN = "pdxconv"
+TABLES_FOR = {
+    **dict.fromkeys(("age", "sex"), "ptdemog"),
+    **dict.fromkeys(("LIMMTOTAL", "LDELTOTAL"), "neurobat"),
+    "APOE4": "apoeres",
+    "MMSE": "mmse",
+    "CDGLOBAL": "cdr",
+}
 
 
 def recognises(header: list[str]) -> bool:
@@ -61,5 +70,7 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
         flow,
         key_names=("RID",),
         subject_of=subject_of,
+        visit_codes=translator(common_codes),
+        tables_for=TABLES_FOR,
         images=pd.concat(images) if images else None,
     )

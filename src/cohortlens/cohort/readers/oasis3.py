@@ -19,6 +19,14 @@ from cohortlens.tables.table import Table
 _OLD_KEY = "ADRC_ADRCCLINICALDATA ID"
 _MCI_KINDS = ["MCIAMEM", "MCIAPLUS", "MCINON1", "MCINON2"]
 _SAME_VISIT_MONTHS = 3  # a visit's forms are filled in over some weeks
+DIAGNOSES_IN = "OASIS3_UDSd1_diagnoses or OASIS3_UDSb4_cdr"
+TABLES_FOR = {
+    **dict.fromkeys(("age", "sex", "education", "APOE4"), "OASIS3_demographics"),
+    **dict.fromkeys(("MMSE", "CDGLOBAL", "CDRSB"), "OASIS3_UDSb4_cdr"),
+    **dict.fromkeys(("LIMMTOTAL", "LDELTOTAL", "MOCA"), "OASIS3_UDSc1_cognitive_assessments"),
+    "FAQ": "OASIS3_UDSb7_faq_fas",
+    "volumes": "OASIS3_Freesurfer_output",
+}
 
 
 def recognises(header: list[str]) -> bool:
@@ -135,4 +143,5 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
         subject_of=_subject_named,
         scans=_scans(imaging[0]) if imaging else None,
         scan_window=12,
+        tables_for=TABLES_FOR,
     )

@@ -1,6 +1,7 @@
 """What ADNI and AIBL share: tables keyed by RID and visit code."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,9 @@ from cohortlens.tables.table import Table
 
 _SCREEN_FAILURE = "f"
 _SCREENING = (_SCREEN_FAILURE, "sc", "scmri", "v01", "v02", "4_sc")
+_AT_BASELINE = re.compile(r"4_(bl|sc)|scmri|v0[123]|adni\w* (baseline|screening)\b.*")
+# These count from the start of a phase, which a subject may have entered years after baseline.
+ADNI_CODES = r"4_(?:sc|bl|init|m\d+)|scmri|init|v\d\d|y\d+"
 _UNSCHEDULED = re.compile(r"nv|uns\d*|-[14]")
 _RID = re.compile(
     r"(?:\d{3}_?S_?|ADNI[-_]|AIBL[-_]?|^(?:RID|sub)?[-_]?)(\d+)(?![\dS]|_S_)", re.IGNORECASE
@@ -57,6 +61,24 @@ def translation(parts: list[pd.DataFrame]) -> pd.Series:
     return pairs.groupby(["subject", "code"])["common"].first()
 
 
+def common_code(code: str) -> str:
+    """Put an ADNI or AIBL visit code on the scale `bl`, `m6`, `m12`, if it has a fixed place."""
+    code = code.strip().lower()
+    if _AT_BASELINE.fullmatch(code):
+        return BASELINE
+    return code if re.fullmatch(ADNI_CODES, code) else visit_code(code)
+
+
+def translator(common_codes: pd.Series) -> Callable[[pd.Series, pd.Series], pd.Series]:
+    """Return a `Source.visit_codes` that knows each subject's own codes."""
+
+    def visits(subjects: pd.Series, codes: pd.Series) -> pd.Series:
+        keys = pd.DataFrame({"subject": subjects, "code": codes.str.lower(), "common": None})
+        return with_visits(keys.astype("str"), common_codes)["visit"]
+
+    return visits
+
+
 def with_visits(part: pd.DataFrame, common_codes: pd.Series) -> pd.DataFrame:
     """Replace both codes by `visit`, and mark `screening` rows."""
     code = part["common"]
@@ -65,7 +87,7 @@ def with_visits(part: pd.DataFrame, common_codes: pd.Series) -> pd.DataFrame:
             part[["subject", "code"]].join(common_codes, on=["subject", "code"])["common"]
         )
     code = code.fillna(part["code"])
-    visit = each_distinct(code, visit_code).astype("str")
+    visit = each_distinct(code, common_code).astype("str")
     unscheduled = each_distinct(code, lambda code: bool(_UNSCHEDULED.fullmatch(code))).eq(True)
     if unscheduled.any():
         dates = part.loc[unscheduled, "date"].dt.strftime("%Y-%m-%d") if "date" in part else None
