@@ -245,11 +245,7 @@ def test_ecog_is_the_mean_of_the_answered_items(read):
         for n in range(1, count + 1)
     ]
     answers = ["9" if item == "LANG1" else "4" if item == "VISSPAT5" else "2" for item in items]
-    rows = read(
-        DXSUM=DXSUM,
-        ECOGSP=f"RID,VISCODE2,{','.join(items)} | 4001,bl,{','.join(answers)}",
-        ECOG12SP="RID,VISCODE2,ECOG1,EcogSP12Total | 4001,m12,4,4",
-    )
+    rows = read(DXSUM=DXSUM, ECOGSP=f"RID,VISCODE2,{','.join(items)} | 4001,bl,{','.join(answers)}")
     assert same(rows["EcogSPTotal"], [2, np.nan]) and "EcogPtTotal" not in rows
 
 

@@ -6,7 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cohortlens.cohort.columns import DEMOGRAPHICS, choose_features, context_columns, safe_name
+from cohortlens.cohort.columns import (
+    ALL_VOLUMES,
+    DEMOGRAPHICS,
+    choose_features,
+    context_columns,
+    safe_name,
+)
 from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.eligibility import Eligible, eligible, volumes_of
 from cohortlens.cohort.imaging import attach_volumes
@@ -19,6 +25,7 @@ from cohortlens.errors import listing
 from cohortlens.limits import check_classes, check_finite
 from cohortlens.settings import Settings
 from cohortlens.tables.cells import numbers_as_text
+from cohortlens.vocabulary.scores import MARKER_FEATURES, SELECTION_FEATURES
 
 
 def gather(
@@ -39,6 +46,9 @@ def assemble(data: Path | pd.DataFrame, settings: Settings, purpose: Purpose) ->
     source, scans = gather(
         data, settings, purpose == "select" or bool(settings.volumes or settings.features)
     )
+    if not settings.features:
+        papers_own = (*SELECTION_FEATURES, ALL_VOLUMES) if purpose == "select" else MARKER_FEATURES
+        source.require_tables(papers_own)
     found = eligible(source, scans, settings, purpose)
     rows, classes, volumes = found.rows, found.classes, volumes_of(source, scans)
     outcome = label_column(source, settings), _codes(rows, classes)
@@ -64,6 +74,7 @@ def build(
         source.columns.loc[rows.index, names].rename(columns=safe_name).reset_index(drop=True)
     )
     check_finite(features)
+    source.flow.cautions += [why for name, why in source.cautions_for.items() if name in names]
     roles = context_columns(source, settings)
     context = pd.DataFrame(
         {role: source.columns.loc[rows.index, name] for role, name in roles.items()}, rows.index

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.conversion import baseline_rows, class_names, conversions
+from cohortlens.cohort.freesurfer.model import NO_HEAD_SIZE
 from cohortlens.cohort.labels import find_class, label_column, ordered_classes, stages_of
 from cohortlens.cohort.model import Flow, Purpose
 from cohortlens.cohort.source import Source, among
@@ -154,10 +155,13 @@ def _uses_volumes(source: Source, settings: Settings, volumes: list[str]) -> boo
 
 def require_scans(rows: pd.DataFrame, scans: pd.DataFrame, flow: Flow, what: str) -> pd.DataFrame:
     rows = flow.keep(rows, rows.index.isin(scans.index), f"No {what}", always=True)
+    rows = flow.keep(rows, scans.loc[rows.index, "fault"] != NO_HEAD_SIZE, "Scan has no eTIV")
     rows = flow.keep(
         rows, ~scans.loc[rows.index, "failed"], "Scan failed or has impossible volumes", always=True
     )
-    details = scans.drop(columns="failed").rename(columns={"version": "freesurfer_version"})
+    details = scans.drop(columns=["failed", "fault"]).rename(
+        columns={"version": "freesurfer_version"}
+    )
     return rows.join(details.replace("unknown", None))
 
 

@@ -3,7 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from cohortlens.cohort.freesurfer.model import Scans, impossible, require_head_size
+from cohortlens.cohort.freesurfer.model import (
+    NO_HEAD_SIZE,
+    Scans,
+    count_faults,
+    faults,
+    require_head_size,
+)
 from cohortlens.cohort.scan_visits import visits_of_scans
 from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, listing
@@ -13,12 +19,11 @@ from cohortlens.vocabulary.regions import ETIV, SUMMED_VOLUMES, UCSF_COLUMNS, VO
 def attach_volumes(source: Source, scans: Scans) -> pd.DataFrame:
     """Add the volumes to `source.columns`, as shares of eTIV, and eTIV itself in mm3.
 
-    Returns `failed`, `version` and any `field_strength` for the rows that have a scan.
+    Returns `failed`, `fault`, `version` and any `field_strength` for the rows that have a scan.
     """
-    require_head_size(scans.volumes)
-    about = scans.about.assign(
-        failed=scans.about["failed"].to_numpy(bool) | impossible(scans.volumes)
-    )
+    require_head_size(scans)
+    fault = faults(scans)
+    about = scans.about.assign(failed=fault.notna(), fault=fault)
     pairs = visits_of_scans(about, source)
     if pairs.empty:
         examples = about["name" if "name" in about else "subject"]
@@ -46,8 +51,15 @@ def attach_volumes(source: Source, scans: Scans) -> pd.DataFrame:
         .set_axis(chosen.index)[~chosen["failed"]]
         .dropna(axis=1, how="all")
     )
+    lost = fault.loc[chosen["scan"]].dropna()
     if volumes.empty:
-        raise CohortError(f"All {len(chosen)} matched scans failed or have impossible volumes.")
+        raise CohortError(f"All {len(chosen)} matched scans failed: {count_faults(lost)}")
+    if len(lost):
+        # A scan without eTIV is sound, and its subject need not be lost.
+        remarks = source.flow.cautions if lost.eq(NO_HEAD_SIZE).any() else source.flow.notes
+        remarks.append(
+            f"Of {len(chosen):,} matched scans, these were not used: {count_faults(lost)}"
+        )
     names = [name for name in (*SUMMED_VOLUMES, *VOLUMES) if name in volumes]
     shares = volumes[names].div(np.where(np.array(names) == ETIV, 1, volumes[[ETIV]].to_numpy()))
     source.columns = source.columns.drop(columns=names, errors="ignore").join(shares)
@@ -56,5 +68,5 @@ def attach_volumes(source: Source, scans: Scans) -> pd.DataFrame:
         column.lower(): name for name, column in UCSF_COLUMNS.items()
     }
     source.flow.notes += scans.notes
-    details = [name for name in ("failed", "version", "field_strength") if name in about]
+    details = [name for name in ("failed", "fault", "version", "field_strength") if name in about]
     return about.loc[chosen["scan"], details].set_axis(chosen.index)

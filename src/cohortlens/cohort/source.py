@@ -1,8 +1,9 @@
 """What every reader returns: a table of visits, before any study's rules are applied."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pandas as pd
 from cohortlens.arrays import Bools
 from cohortlens.cohort.freesurfer.model import Scans
 from cohortlens.cohort.model import Flow
+from cohortlens.errors import CohortError
 from cohortlens.tables.table import fold, match_name
 
 DAYS_PER_MONTH = 365.25 / 12
@@ -55,6 +57,9 @@ class Source:
             (ADNI's `v03`, `4_sc`, `y1`) into values of `visit`.
         own_codes: A pattern for those codes that only this cohort uses.
         tables_for: The table of the cohort's download that holds each feature.
+        tables_read: The files that the reader used, if not only those that it recognises.
+        unreadable: For a feature whose table is in the download but cannot be read, the reason.
+        cautions_for: What must be said of a feature, if it is used.
     """
 
     name: str | None
@@ -71,9 +76,19 @@ class Source:
     visit_codes: Callable[[pd.Series, pd.Series], pd.Series] | None = None
     own_codes: str | None = None
     tables_for: dict[str, str] = field(default_factory=dict)
+    tables_read: list[Path] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)
+    cautions_for: dict[str, str] = field(default_factory=dict)
     scan_window: float = 3  # months between a scan and its visit
     time_in_months: bool = True
     simulated: bool = False
+
+    def require_tables(self, features: Iterable[str]) -> None:
+        """Stop if the table of one of these features is in the download, but cannot be read."""
+        broken = {fold(name): why for name, why in self.unreadable.items()}
+        for name in features:
+            if why := broken.get(fold(self.aliases.get(fold(name), name))):
+                raise CohortError(f"The study needs {name!r}, but {why}")
 
     def find(self, name: str) -> str:
         """Return the column that the user means."""

@@ -1,19 +1,29 @@
 """Recognise what the user points to, and read it."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from cohortlens.cohort.freesurfer.collect import merge_named, scans_at, scans_in_folder
+from cohortlens.cohort.freesurfer.collect import (
+    VOLUME_TABLES,
+    merge_named,
+    scans_at,
+    scans_in_folder,
+    volume_sheets,
+)
+from cohortlens.cohort.passed_over import PassedOver, named_for
 from cohortlens.cohort.readers import adni, aibl, nacc, oasis2, oasis3
-from cohortlens.cohort.readers.mapping import Headers
+from cohortlens.cohort.readers.mapping import Headers, has
 from cohortlens.cohort.readers.plain import read_plain
 from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Settings
 from cohortlens.tables.files import from_frame, read_header, read_table
-from cohortlens.tables.folders import headers_under
+from cohortlens.tables.folders import tables_under
+from cohortlens.vocabulary.regions import VOLUMES
 
 # Each has `recognises(header)` for its table of diagnoses, and `read(headers, asked)`.
 READERS: dict[str, Any] = {
@@ -23,6 +33,14 @@ READERS: dict[str, Any] = {
     "OASIS-3": oasis3,
     "NACC": nacc,
 }
+# The columns that give a cohort's other tables away, and the name of its table of diagnoses.
+_COHORTS: dict[str, tuple[list[tuple[str, ...]], str]] = {
+    "ADNI": ([("RID", "PTID"), ("RID", "PHASE"), ("RID", "VISCODE2")], "DXSUM or ADNIMERGE"),
+    "AIBL": ([("RID", "SITEID", "VISCODE")], "pdxconv"),
+    "OASIS-2": ([("MRI ID", "MR Delay")], "oasis_longitudinal"),
+    "OASIS-3": ([("OASISID",), ("MR_session",)], "OASIS3_UDSd1_diagnoses or OASIS3_UDSb4_cdr"),
+    "NACC": ([("NACCID",)], "investigator_nacc"),
+}
 
 
 def read_source(data: Path | pd.DataFrame, settings: Settings, asked: list[str]) -> Source:
@@ -31,41 +49,79 @@ def read_source(data: Path | pd.DataFrame, settings: Settings, asked: list[str])
     if isinstance(data, pd.DataFrame):
         source = read_plain(from_frame(data), settings, asked)
     else:
-        headers = headers_under(data) if data.is_dir() else {data: read_header(data)}
+        headers, unreadable = (
+            tables_under(data) if data.is_dir() else ({data: read_header(data)}, {})
+        )
         # With --id, a file is the user's own table, even if it began as a cohort's.
         reader = _reader_for(headers) if data.is_dir() or not settings.id else None
         if reader is None and data.is_dir():
-            raise CohortError(
-                f"The folder {str(data)!r} holds no table of diagnoses from {listing(READERS)}. "
-                "For your own table, give the file itself."
-            )
+            raise _no_diagnoses(data, headers, unreadable)
         if reader is None:
             source = read_plain(read_table(data), settings, asked)
         else:
             volumes = [path for path in volumes if path != data]
-            shipped = {
-                path: header for root in volumes for path, header in _own_tables(root).items()
-            }
-            source = reader.read(headers | shipped, asked)
-            if unread := [
-                path.name
-                for path, header in headers.items()
-                if not header and path.suffix.lower() != ".txt"
-            ]:
-                source.flow.notes.append(
-                    f"Skipped, since they cannot be read as tables: {listing(unread)}."
-                )
+            source = _read_download(reader, data, headers, unreadable, volumes, asked)
             volumes = [path for path in volumes if not _own_tables(path)]
-            if (
-                data.is_dir()
-                and not volumes
-                and not shipped
-                and (found := scans_in_folder(data, headers))
-            ):
-                source.scans = merge_named(found)
     if volumes:
-        source.scans = merge_named(scans_at(volumes))
+        source.scans = merge_named(scans_at(volumes, source))
     return source
+
+
+def _read_download(
+    reader: Any,
+    data: Path,
+    headers: Headers,
+    unreadable: dict[Path, str],
+    volumes: list[Path],
+    asked: list[str],
+) -> Source:
+    """Read a cohort's tables and any scans among them, and account for every other table."""
+    shipped = {path: header for root in volumes for path, header in _own_tables(root).items()}
+    try:
+        source: Source = reader.read(headers | shipped, asked)
+    except CohortError as error:
+        passed = replace(PassedOver.among(list(headers), unreadable), unused=[])
+        raise CohortError(" ".join([str(error), *passed.remarks()])) from error
+    used = source.tables_read or [path for path in headers if reader.recognises(headers[path])]
+    if data.is_dir() and not volumes and (found := scans_in_folder(data, headers)):
+        source.scans = merge_named(found)
+        used = [*used, *volume_sheets(headers)]
+    elsewhere = [root.resolve() for root in volumes]
+
+    def left(paths: Iterable[Path]) -> list[Path]:
+        others = (path for path in paths if path not in used)
+        return [path for path in others if not any(map(path.resolve().is_relative_to, elsewhere))]
+
+    passed = PassedOver.among(left(headers), {path: unreadable[path] for path in left(unreadable)})
+    _, diagnoses = _COHORTS.get(str(source.name), (None, None))
+    if diagnoses and (obstacle := passed.obstacle(diagnoses)):
+        raise CohortError(f"The study needs the diagnoses, but {obstacle}")
+    own_volumes = " or ".join(filter(None, (source.tables_for.get("volumes"), VOLUME_TABLES)))
+    for feature, tables in (source.tables_for | {"volumes": own_volumes}).items():
+        if (obstacle := passed.obstacle(tables)) and not (feature == "volumes" and volumes):
+            source.unreadable[feature] = obstacle
+    source.require_tables("volumes" if name in VOLUMES else name for name in asked)
+    source.flow.notes += passed.remarks(source)
+    return source
+
+
+def _no_diagnoses(folder: Path, headers: Headers, unreadable: dict[Path, str]) -> CohortError:
+    """Say which table of diagnoses is missing, if the other tables show whose they are."""
+    passed = PassedOver.among(list(headers), unreadable)
+    for cohort, (keys, tables) in _COHORTS.items():
+        if named_for(tables, [*headers, *unreadable]) or any(
+            has(header, *key) for header in headers.values() for key in keys
+        ):
+            problem = (
+                f"holds {cohort} tables, but no table of diagnoses that can be read. Add {tables}."
+            )
+            break
+    else:
+        problem = (
+            f"holds no table of diagnoses from {listing(READERS)}. For your own table, give the "
+            "file itself."
+        )
+    return CohortError(" ".join([f"The folder {str(folder)!r} {problem}", *passed.remarks()]))
 
 
 def is_download(data: Path | pd.DataFrame) -> bool:

@@ -48,6 +48,12 @@ SCORES = {
         1,
         "Decline in everyday cognition, as a study partner rates it",
     ),
+    "EcogPt12": Score(
+        "ECog-12 (self)", 1, 4, 1, "The ECog's short form, as the participant rates it"
+    ),
+    "EcogSP12": Score(
+        "ECog-12 (study partner)", 1, 4, 1, "The ECog's short form, as a study partner rates it"
+    ),
     "LIMMTOTAL": Score(
         "Logical memory (immediate)", 0, 25, -1, "Details of a story recalled at once"
     ),

@@ -9,26 +9,38 @@ import pandas as pd
 from cohortlens.cohort.freesurfer.folders import read_folders, subject_folders
 from cohortlens.cohort.freesurfer.model import Scans
 from cohortlens.cohort.freesurfer.sheets import is_volume_table, other_measure, read_sheet
+from cohortlens.cohort.passed_over import PassedOver
+from cohortlens.cohort.source import Source
+from cohortlens.cohort.visit_codes import read_visit
 from cohortlens.errors import CohortError, listing
-from cohortlens.tables.folders import headers_under
+from cohortlens.tables.folders import tables_under
+from cohortlens.vocabulary.regions import ETIV
 
+VOLUME_TABLES = "aseg or volume or LandRvolumes"  # what their files are usually named for
 _FILE_ENDING = re.compile(r"(_synthseg)?(\.nii(\.gz)?|\.mgz)?[/\\]*$")
+_TOOL_FOLDER = re.compile(r"anat|fs|f(ree|ast)surfer\w*|recon(-all)?|t1w|out(put)?", re.IGNORECASE)
 
 
-def scans_in_folder(folder: Path, headers: dict[Path, list[str]]) -> list[Scans]:
-    """Read a folder's own FreeSurfer tables or, if it has none, its subject folders."""
-    sheets = [
+def volume_sheets(headers: dict[Path, list[str]]) -> list[Path]:
+    return [
         path
         for path, header in headers.items()
         if is_volume_table(header) and not other_measure(header)
     ]
-    if sheets:
+
+
+def scans_in_folder(folder: Path, headers: dict[Path, list[str]]) -> list[Scans]:
+    """Read a folder's own FreeSurfer tables or, if it has none, its subject folders."""
+    if sheets := volume_sheets(headers):
         return [read_sheet(path) for path in sheets]
     return [read_folders(folders)] if (folders := subject_folders(folder)) else []
 
 
-def scans_at(paths: list[Path]) -> list[Scans]:
-    """Read tables and subject folders. All subject folders share one choice of atlas."""
+def scans_at(paths: list[Path], source: Source | None = None) -> list[Scans]:
+    """Read tables and subject folders. All subject folders share one choice of atlas.
+
+    Tables that were passed over are noted in the flow of `source`.
+    """
     parts: list[Scans] = []
     folders: dict[str, set[str]] = {}
     for path in paths:
@@ -36,13 +48,23 @@ def scans_at(paths: list[Path]) -> list[Scans]:
             parts.append(read_sheet(path))
         elif found := subject_folders(path):
             folders |= found
-        elif sheets := scans_in_folder(path, headers_under(path)):
-            parts += sheets
         else:
-            raise CohortError(
-                f"{str(path)!r} holds neither FreeSurfer subject folders nor tables of volumes."
-            )
+            parts += _sheets_under(path, source)
     return [*parts, read_folders(folders)] if folders else parts
+
+
+def _sheets_under(folder: Path, source: Source | None) -> list[Scans]:
+    headers, unreadable = tables_under(folder)
+    sheets = volume_sheets(headers)
+    passed = PassedOver.among([path for path in headers if path not in sheets], unreadable)
+    if obstacle := passed.obstacle(VOLUME_TABLES):
+        raise CohortError(obstacle)
+    if not sheets:
+        neither = f"{str(folder)!r} holds neither FreeSurfer subject folders nor tables of volumes."
+        raise CohortError(" ".join([neither, *passed.remarks()]))
+    if source is not None:
+        source.flow.notes += passed.remarks(source)
+    return [read_sheet(path) for path in sheets]
 
 
 def merge_named(parts: list[Scans]) -> Scans:
@@ -57,9 +79,10 @@ def merge_named(parts: list[Scans]) -> Scans:
                 "differ. Give one kind."
             )
     names = pd.Index(
-        [_scan_name(name) for part in parts for name in part.about["name"]], name="name"
+        [name for part in parts for name in _scan_names(part.about["name"])], name="name"
     )
     about = pd.concat([part.about.drop(columns="name") for part in parts]).set_axis(names)
+    about = about.reindex(columns=["failed", "version", "fault"]).astype({"fault": "str"})
     volumes = pd.concat([part.volumes for part in parts]).set_axis(names)
     if names.has_duplicates:
         grouped = volumes.groupby(level=0)
@@ -70,9 +93,11 @@ def merge_named(parts: list[Scans]) -> Scans:
                 f"Scan {lowest.index[row]!r} stands twice in the volumes, with different values "
                 f"for {lowest.columns[column]}. Keep one."
             )
-        about = about.groupby(level=0).agg({"failed": "any", "version": "min"})
+        about = about.groupby(level=0).agg({"failed": "any", "version": "min", "fault": "first"})
         volumes = lowest
-    about["failed"] |= volumes.dropna(axis=1, how="all").isna().mean(axis=1) > 0.25
+    regions = volumes.drop(columns=ETIV, errors="ignore").dropna(axis=1, how="all")
+    sparse = (regions.isna().mean(axis=1) > 0.25) & ~about["failed"]
+    about.loc[sparse, ["failed", "fault"]] = True, "over a quarter of the volumes missing"
 
     # The longitudinal stream has seen later scans, so it would leak the future into a baseline.
     longitudinal = about.index.str.contains(".long.", regex=False)
@@ -83,10 +108,12 @@ def merge_named(parts: list[Scans]) -> Scans:
             "All scans come from the longitudinal stream, which uses later scans. Give the "
             "cross-sectional output."
         )
-    notes = [
-        f"{longitudinal.sum()} scans from the longitudinal stream were not used, since it draws "
-        "on later scans."
-    ] * bool(longitudinal.any())
+    notes = []
+    if longitudinal.any():
+        notes.append(
+            f"{longitudinal.sum()} scans from the longitudinal stream were not used, since it "
+            "draws on later scans."
+        )
     if parts[0].tool == "SynthSeg":
         notes.append(
             "SynthSeg's total intracranial volume stands in for eTIV. The two are not "
@@ -102,6 +129,28 @@ def merge_named(parts: list[Scans]) -> Scans:
     )
 
 
-def _scan_name(path: str) -> str:
-    trimmed = _FILE_ENDING.sub("", path, count=1)
-    return trimmed[max(trimmed.rfind("/"), trimmed.rfind("\\")) + 1 :]
+def _scan_names(paths: pd.Series) -> list[str]:
+    """Name each scan after its file or folder, and the one above if the two share the telling."""
+    ends = []
+    for path in paths:
+        steps = re.split(r"[/\\]", _FILE_ENDING.sub("", path, count=1))
+        steps = [step for step in steps[:-1] if not _TOOL_FOLDER.fullmatch(step)] + steps[-1:]
+        if len(steps) > 1 and _TOOL_FOLDER.fullmatch(steps[-1]):
+            steps.pop()
+        ends.append(("", *steps)[-2:])
+    repeated = len({last for _, last in ends}) < len(set(ends))
+    names = []
+    for above, last in ends:
+        if above and (
+            last.startswith("ses-") or (repeated and read_visit(last) and not _is_session(above))
+        ):
+            names.append(f"{above}_{last}")
+        elif _is_session(above) and above not in last and (repeated or above.startswith("ses-")):
+            names.append(f"{last}_{above}")
+        else:
+            names.append(last)
+    return names
+
+
+def _is_session(folder: str) -> bool:
+    return folder.startswith("ses-") or (not folder.isdigit() and read_visit(folder) is not None)

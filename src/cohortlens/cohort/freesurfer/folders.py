@@ -1,6 +1,5 @@
 """Read subject folders: `<subject>/stats/aseg.stats` and the cortical parcellations."""
 
-import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -11,6 +10,7 @@ import pandas as pd
 from cohortlens.cohort.freesurfer.model import Scans
 from cohortlens.cohort.freesurfer.names import DESIKAN, DKT, volume_name
 from cohortlens.errors import CohortError
+from cohortlens.tables.folders import stats_files, walk
 
 # FastSurfer's segmentation-only files hold the cortex too.
 _WITH_CORTEX = ("aseg+DKT.VINN.stats", "aseg+DKT.stats")
@@ -24,21 +24,12 @@ _VERSION = re.compile(rb"# cvs_version ([^\n]*)")
 Files = list[tuple[str, str]]  # each file's name, and its hemisphere if its rows do not say
 
 
-def subject_folders(root: Path, depth: int = 5) -> dict[str, set[str]]:
+def subject_folders(root: Path) -> dict[str, set[str]]:
     """Return the files in every `stats` folder at or under `root`, by its subject's path."""
-    found, waiting = {}, [(str(root.parent if root.name == "stats" else root), 0)]
-    while waiting:
-        folder, level = waiting.pop()
-        try:
-            found[folder] = set(os.listdir(f"{folder}/stats"))  # noqa: PTH208 - twice as fast
-        except (FileNotFoundError, NotADirectoryError):
-            children = [entry for entry in os.scandir(folder) if entry.is_dir()]
-            if any(child.name == "mri" for child in children):
-                found[folder] = set()  # the run ended before it wrote any statistics
-            elif level < depth:
-                waiting += [(child.path, level + 1) for child in children]
     return {
-        folder: names for folder, names in sorted(found.items()) if not folder.endswith("fsaverage")
+        folder: stats_files(folder)  # none, if the run ended before it wrote any statistics
+        for folder, is_scan in walk(root.parent if root.name == "stats" else root)
+        if is_scan and not Path(folder).name.startswith("fsaverage")
     }
 
 
@@ -131,6 +122,7 @@ def read_folders(folders: dict[str, set[str]]) -> Scans:
                 volumes[known][rows] = numbers[:, place]
                 failed[rows] |= np.isnan(numbers[:, place])
     about = pd.DataFrame({"name": list(folders), "failed": failed, "version": versions})
+    about["fault"] = pd.Series("missing or broken files in stats", about.index).where(failed)
     return Scans(about, pd.DataFrame(volumes, index=about.index), atlas)
 
 

@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
-from cohortlens.arrays import Bools
 from cohortlens.cohort.freesurfer.names import volume_name
 from cohortlens.errors import CohortError
 from cohortlens.tables.table import Table
@@ -15,6 +13,12 @@ from cohortlens.vocabulary.regions import ETIV
 ETIV_RANGE = (800_000, 2_600_000)
 _HIPPOCAMPUS_RANGE = (500, 8000)
 
+NO_HEAD_SIZE = "no eTIV"
+GET_HEAD_SIZE = (
+    "FastSurfer writes eTIV only when run with --tal_reg or with its surface module; FreeSurfer "
+    "has it in the aseg table, and ENIGMA's tables as ICV."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Scans:
@@ -22,7 +26,7 @@ class Scans:
 
     `about` has `failed` and `version`, and says whose scan it is: by `name`, or by `subject` with
     `visit`, `date` or `months`. It may add `field_strength`, and `rank`, by which the lowest of a
-    visit's scans is chosen.
+    visit's scans is chosen, and `fault`, which says why a scan has `failed`.
     """
 
     about: pd.DataFrame
@@ -46,24 +50,47 @@ def volumes_in(table: Table) -> pd.DataFrame:
     return pd.DataFrame(found, index=table.lines)
 
 
-def impossible(volumes: pd.DataFrame) -> Bools:
-    """Mark scans whose head size is missing, or whose volumes no brain could have."""
-    regions = volumes.drop(columns=ETIV)
-    wrong = ~volumes[ETIV].between(*ETIV_RANGE) | regions.isna().all(axis=1)
-    wrong |= (regions.max(axis=1) > volumes[ETIV]) | (regions.min(axis=1) < 0)
-    for name, sides in (("Left-Hippocampus", 1), ("Right-Hippocampus", 1), ("Hippocampus", 2)):
-        if name in volumes:
-            wrong |= (volumes[name] < sides * _HIPPOCAMPUS_RANGE[0]) | (
-                volumes[name] > sides * _HIPPOCAMPUS_RANGE[1]
-            )
-    return np.asarray(wrong)
+def faults(scans: Scans) -> pd.Series:
+    """Say why each scan cannot be used. It is NaN for those that can."""
+    volumes, about = scans.volumes, scans.about
+    regions, head = volumes.drop(columns=ETIV), volumes[ETIV]
+    sides = pd.Series({"Left-Hippocampus": 1, "Right-Hippocampus": 1, "Hippocampus": 2})
+    per_side = volumes.reindex(columns=sides.index) / sides
+    low, high = _HIPPOCAMPUS_RANGE
+    checks = {
+        "a failed quality check": about["failed"].astype(bool),
+        "no volumes": regions.isna().all(axis=1),
+        NO_HEAD_SIZE: head.isna(),
+        f"an eTIV outside {ETIV_RANGE[0] / 1e6:g} to {ETIV_RANGE[1] / 1e6:g} litres": ~head.between(
+            *ETIV_RANGE
+        ),
+        "a region that is negative or larger than the head": (regions.max(axis=1) > head)
+        | (regions.min(axis=1) < 0),
+        f"a hippocampus outside {low:,} to {high:,} mm3": (
+            (per_side < low) | (per_side > high)
+        ).any(axis=1),
+    }
+    found = about.reindex(columns=["fault"])["fault"].astype("str")
+    for fault, met in checks.items():
+        found = found.mask(found.isna() & met, fault)
+    return found
 
 
-def require_head_size(volumes: pd.DataFrame) -> None:
-    if ETIV not in volumes or volumes[ETIV].isna().all():
+def count_faults(found: pd.Series) -> str:
+    """Write a sentence's end such as "3 with no eTIV", and what to do about that."""
+    counts = ", ".join(f"{count:,} with {fault}" for fault, count in found.value_counts().items())
+    return f"{counts}. {GET_HEAD_SIZE}" if found.eq(NO_HEAD_SIZE).any() else f"{counts}."
+
+
+def require_head_size(scans: Scans) -> None:
+    if scans.volumes.empty and "fault" in scans.about:
         raise CohortError(
-            "The volumes come without eTIV, so they cannot be corrected for head size. Add the "
-            "aseg table or, for FastSurfer, run it with --tal_reg."
+            f"All {len(scans.about)} scans failed: {count_faults(scans.about['fault'])}"
+        )
+    if ETIV not in scans.volumes or scans.volumes[ETIV].isna().all():
+        raise CohortError(
+            "The volumes come without eTIV, so they cannot be corrected for head size. "
+            f"{GET_HEAD_SIZE}"
         )
 
 

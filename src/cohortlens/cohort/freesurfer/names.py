@@ -6,6 +6,16 @@ from functools import cache
 from cohortlens.vocabulary.regions import CORTEX, ETIV, SUBCORTEX, UCSF_COLUMNS, VOLUMES
 
 DESIKAN, DKT = "Desikan-Killiany", "DKT"
+_ENIGMA = {
+    "LatVent": "Lateral-Ventricle",
+    "thal": "Thalamus-Proper",
+    "caud": "Caudate",
+    "put": "Putamen",
+    "pal": "Pallidum",
+    "hippo": "Hippocampus",
+    "amyg": "Amygdala",
+    "accumb": "Accumbens-area",
+}
 
 
 def _key(name: str) -> str:
@@ -23,6 +33,7 @@ def _spellings() -> dict[str, str]:
         names |= {
             f"{side} {words}": f"{side}-{structure}" for structure, (_, words) in SUBCORTEX.items()
         }
+        names |= {f"{side[0]}{short}": f"{side}-{name}" for short, name in _ENIGMA.items()}
         white = f"{hemisphere}CerebralWhiteMatterVol"
         names |= {
             f"{hemisphere}CorticalWhiteMatterVol": white,

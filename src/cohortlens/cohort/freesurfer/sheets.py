@@ -1,4 +1,4 @@
-"""Read tables from `asegstats2table`, `aparcstats2table` and SynthSeg."""
+"""Read tables from `asegstats2table`, `aparcstats2table`, SynthSeg and ENIGMA."""
 
 import re
 from pathlib import Path
@@ -7,13 +7,16 @@ import pandas as pd
 
 from cohortlens.cohort.freesurfer.model import Scans, require_cubic_millimetres, volumes_in
 from cohortlens.cohort.freesurfer.names import DESIKAN, DKT, volume_name
-from cohortlens.errors import CohortError
+from cohortlens.errors import CohortError, listing
 from cohortlens.tables.files import from_frame, read_table
 from cohortlens.tables.table import Table, fold
+from cohortlens.vocabulary.regions import ETIV
 
 _CORNER = re.compile(
     r"measure[:.](?P<aseg>\w+)|[lr]h\.(?P<atlas>.+)\.(?P<aparc>\w+)", re.IGNORECASE
 )
+_SYNTHSEG_AND_ENIGMA = ({"left hippocampus", "brain-stem"}, {"subjid", "lhippo", "rhippo"})
+_ENIGMA_CORTEX = re.compile(r"[lr]_\w+_(thick|surf)avg", re.IGNORECASE)
 
 
 def _corner(header: list[str]) -> re.Match[str] | None:
@@ -23,9 +26,8 @@ def _corner(header: list[str]) -> re.Match[str] | None:
 
 def is_volume_table(header: list[str]) -> bool:
     """Return whether a file is one of these tools' own tables, whatever it measures."""
-    return bool(_corner(header)) or {"left hippocampus", "brain-stem"} <= {
-        name.lower() for name in header
-    }
+    names = {name.lower() for name in header}
+    return bool(_corner(header)) or any(marks <= names for marks in _SYNTHSEG_AND_ENIGMA)
 
 
 def other_measure(header: list[str]) -> str | None:
@@ -36,6 +38,9 @@ def other_measure(header: list[str]) -> str | None:
             return measure
         if corner["atlas"] and not re.fullmatch(r"aparc(\.dktatlas.*)?", corner["atlas"].lower()):
             return f"the atlas {corner['atlas']}"
+    elif not any(volume_name(name) not in (None, ETIV) for name in header):
+        for found in filter(None, map(_ENIGMA_CORTEX.fullmatch, header)):
+            return "thickness" if found[1].lower() == "thick" else "area"
     return None
 
 
@@ -53,7 +58,7 @@ def read_sheet(path: Path) -> Scans:
     if measure := other_measure(table.names):
         raise CohortError(
             f"{path.name} holds {measure}, not the volumes needed. Export it with --meas volume "
-            "from aseg or aparc."
+            "from aseg or aparc, or give ENIGMA's LandRvolumes.csv."
         )
     corner = _corner(table.names)
     key = (
@@ -66,13 +71,17 @@ def read_sheet(path: Path) -> Scans:
     volumes = volumes_in(table)
     if is_synthseg:  # its CSF includes the fluid around the brain
         volumes = volumes.drop(columns="CSF", errors="ignore")
-    if volumes.empty:
-        raise CohortError(f"{path.name} holds none of the known FreeSurfer volumes.")
+    # A table of head sizes alone may complete others, but not beside columns of unknown names.
+    if volumes.empty or (list(volumes) == [ETIV] and not corner and len(table.names) > 2):
+        raise CohortError(
+            f"{path.name} holds none of the known FreeSurfer volumes, such as 'Left-Hippocampus' "
+            f"or 'lh_entorhinal_volume'. Its columns are {listing(table.names, 6)}."
+        )
     require_cubic_millimetres(volumes, path.name)
 
     names = table.text(key)
     if (
-        not (corner or key == table.names[0] or "subject" in fold(key))
+        not (corner or key == table.names[0] or "subj" in fold(key))
         or volume_name(key)
         or names.isna().any()
     ):

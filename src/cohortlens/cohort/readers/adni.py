@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.readers import ucsf
 from cohortlens.cohort.readers.derived import ADNI_ITEMS, ADNI_SIDE_ITEMS, with_derived
+from cohortlens.cohort.readers.image_lists import is_image_list, pooled_images, read_image_list
 from cohortlens.cohort.readers.mapping import Headers, Mapping, has
 from cohortlens.cohort.readers.visit_tables import (
     ADNI_CODES,
@@ -24,7 +26,6 @@ from cohortlens.cohort.visit_codes import BASELINE
 _ONLY_ADNI = ("PHASE", "COLPROT", "VISCODE2", "PTID", "DXCHANGE", "DIAGNOSIS", "DX_bl", "DX")
 _ENTRY_PHASES = {0: "ADNI1", 2000: "ADNIGO", 3000: "ADNI2", 6000: "ADNI3", 10000: "ADNI4"}
 _WITHDRAWN = r"381_S_10\d{3}"
-DIAGNOSES_IN = "DXSUM or ADNIMERGE"
 TABLES_FOR = {
     **dict.fromkeys(("age", "sex", "education"), "PTDEMOG"),
     **dict.fromkeys(("ADAS11", "ADAS13"), "ADAS"),
@@ -35,8 +36,8 @@ TABLES_FOR = {
     "MMSE": "MMSE",
     "MOCA": "MOCA",
     "FAQ": "FAQ",
-    "EcogPtTotal": "ECOGPT",
-    "EcogSPTotal": "ECOGSP",
+    "EcogPtTotal": "ECOGPT or ECOG12PT",
+    "EcogSPTotal": "ECOGSP or ECOG12SP",
     "EcogPt12": "ECOG12PT",
     "EcogSP12": "ECOG12SP",
     "volumes": "UCSFFSX7",
@@ -64,8 +65,9 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
         path: header for path, header in own.items() if path not in imaging or recognises(header)
     }
     parts: list[pd.DataFrame] = []
-    merged, withdrawn = None, set()
+    merged, withdrawn, used = None, set(), []
     for path, table in mapping.tables(clinical, ADNI_ITEMS):
+        used.append(path)
         part = keys_of(table, "ADNI").join(with_derived(table, mapping))
         if "PTID" in table:
             ptid = table.text("PTID")
@@ -103,25 +105,53 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
         for path in imaging
         if not ucsf.is_longitudinal(path)
     ]
+    subject_of, visit_codes = partial(subject_named, "ADNI"), translator(common_codes)
+    lists = [path for path, header in headers.items() if is_image_list(header)]
     images = [scans.about for scans in found]
     if merged:
         table, place = merged
         found = found or [ucsf.merged_volumes(table, parts[place], mapping)]
         if "IMAGEUID" in table:
             images.append(parts[place].assign(image=table.numbers("IMAGEUID")))
+    images += [read_image_list(path, subject_of, visit_codes) for path in lists]
+    cautions = _fill_ecog(rows)
     return mapping.source(
         rows,
         flow,
         key_names=("RID", "PTID"),
-        subject_of=partial(subject_named, "ADNI"),
-        visit_codes=translator(common_codes),
+        subject_of=subject_of,
+        visit_codes=visit_codes,
+        tables_read=[*used, *imaging, *lists],
+        cautions_for=cautions,
         own_codes=ADNI_CODES,
         tables_for=TABLES_FOR,
         scans=ucsf.pooled(found) if found else None,
-        images=pd.concat([part[["image", "subject", "visit"]] for part in images]).dropna()
-        if images
-        else None,
+        images=pooled_images(images),
     )
+
+
+def _fill_ecog(rows: pd.DataFrame) -> dict[str, str]:
+    """Let ADNI4's short ECog stand in for the long one, and return what to say of each total."""
+    cautions = {}
+    for total, short in (("EcogPtTotal", "EcogPt12"), ("EcogSPTotal", "EcogSP12")):
+        if short not in rows:
+            continue
+        long = rows[total] if total in rows else pd.Series(np.nan, rows.index)
+        stands_in = long.isna() & rows[short].notna()
+        if not stands_in.any():
+            continue
+        rows[total] = long.fillna(rows[short])
+        form = rows["ecog_form"] if "ecog_form" in rows else pd.Series(None, rows.index, "str")
+        form = form.mask(form.isna() & long.notna(), "39 items")
+        rows["ecog_form"] = form.mask(stands_in, "12 items")
+        others = f" and from the 39-item form at {long.count():,}" if long.count() else ""
+        cautions[total] = (
+            f"In the download, {total} comes from ADNI4's 12-item ECog at {stands_in.sum():,} "
+            f"visits{others}. Both forms run from 1 to 4, but were not equated. The column "
+            f"ecog_form tells them apart; take {TABLES_FOR[short]} out of the folder to use the "
+            "39-item form alone."
+        )
+    return cautions
 
 
 def _at_baseline(part: pd.DataFrame) -> pd.DataFrame:

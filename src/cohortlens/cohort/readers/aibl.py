@@ -8,6 +8,7 @@ import pandas as pd
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.readers import adni
 from cohortlens.cohort.readers.derived import with_derived
+from cohortlens.cohort.readers.image_lists import is_image_list, pooled_images, read_image_list
 from cohortlens.cohort.readers.mapping import Headers, Mapping, has
 from cohortlens.cohort.readers.visit_tables import (
     keys_of,
@@ -18,12 +19,8 @@ from cohortlens.cohort.readers.visit_tables import (
     with_visits,
 )
 from cohortlens.cohort.source import Source
-from cohortlens.cohort.visit_codes import visit_code
-from cohortlens.tables.cells import each_distinct
-from cohortlens.tables.files import read_table
 
 _NUMBERED_VISITS = {"1": "bl", "2": "m18", "3": "m36", "4": "m54", "5": "m72"}
-DIAGNOSES_IN = "pdxconv"
 TABLES_FOR = {
     **dict.fromkeys(("age", "sex"), "ptdemog"),
     **dict.fromkeys(("LIMMTOTAL", "LDELTOTAL"), "neurobat"),
@@ -40,37 +37,24 @@ def recognises(header: list[str]) -> bool:
 def read(headers: Headers, asked: Iterable[str]) -> Source:
     mapping, flow = Mapping.load("aibl", asked), Flow()
     own = {path: header for path, header in headers.items() if has(header, "RID")}
-    tables = mapping.tables(own, ["APGEN1", "APGEN2", "PTDOB"])
-    parts = [keys_of(table, "AIBL").join(with_derived(table, mapping)) for _, table in tables]
+    tables = dict(mapping.tables(own, ["APGEN1", "APGEN2", "PTDOB"]))
+    parts = [keys_of(table, "AIBL").join(with_derived(table, mapping)) for table in tables.values()]
     common_codes = translation(parts)
     rows = merge_visits([with_visits(part, common_codes) for part in parts], mapping, flow)
     subject_of = partial(subject_named, "AIBL")
+    visit_codes = translator(common_codes)
 
-    images = []
-    for path in (
-        path for path, header in headers.items() if has(header, "Subject ID", "Image ID", "Visit")
-    ):
-        table = read_table(path)
-        images.append(
-            pd.DataFrame(
-                {
-                    "image": pd.to_numeric(
-                        table.text("Image ID").str.lstrip("Ii"), errors="coerce"
-                    ),
-                    "subject": each_distinct(table.text("Subject ID"), subject_of),
-                    "visit": each_distinct(
-                        table.words("Visit"),
-                        lambda name: _NUMBERED_VISITS.get(name) or visit_code(name),
-                    ),
-                }
-            )
-        )
+    def listed_visits(subjects: pd.Series, names: pd.Series) -> pd.Series:
+        return visit_codes(subjects, names.replace(_NUMBERED_VISITS))
+
+    lists = [path for path, header in headers.items() if is_image_list(header)]
     return mapping.source(
         rows,
         flow,
         key_names=("RID",),
         subject_of=subject_of,
-        visit_codes=translator(common_codes),
+        visit_codes=visit_codes,
         tables_for=TABLES_FOR,
-        images=pd.concat(images) if images else None,
+        tables_read=[*tables, *lists],
+        images=pooled_images([read_image_list(path, subject_of, listed_visits) for path in lists]),
     )

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -30,10 +32,13 @@ _ECOG = [
     for item in _numbered(stem, count)
     if item != "VISSPAT5"
 ]
+_SHORT_ECOG = {"EcogPt12": _numbered("ECOGPT", 12), "EcogSP12": _numbered("ECOGSP", 12)}
 _ADNI_FAQ = [
     f"FAQ{item}"
     for item in ["FINAN", "FORM", "SHOP", "GAME", "BEVG", "MEAL", "EVENT", "TV", "REM", "TRAVL"]
 ]
+IMPAIRED = "Impaired, not MCI"
+UDS_STAGES = ("CN", IMPAIRED, "MCI", "Dementia")  # in NACC and OASIS-3 alike
 UDS_FAQ = [
     "BILLS", "TAXES", "SHOPPING", "GAMES", "STOVE", "MEALPREP", "EVENTS", "PAYATTN", "REMDATES",
     "TRAVEL",
@@ -45,6 +50,7 @@ ADNI_ITEMS = [
     *_MOCA_POINTS[:14],
     "DELW1",
     *_ECOG,
+    *chain(*_SHORT_ECOG.values()),
     *_ADNI_FAQ,
     "GENOTYPE",
     "APGEN1",
@@ -98,8 +104,8 @@ def _moca(table: Table) -> pd.Series:
     return total.astype(float).where(items.notna().all(axis=1))
 
 
-def _ecog(table: Table) -> pd.Series:
-    items = _items(table, _ECOG, 4, lowest=1)  # 9 is "don't know"
+def _ecog(names: list[str], table: Table) -> pd.Series:
+    items = _items(table, names, 4, lowest=1)  # 9 is "don't know"
     return items.mean(axis=1).where(items.notna().mean(axis=1) >= 0.5)
 
 
@@ -151,6 +157,7 @@ _RULES: list[tuple[str, list[str], Callable[[Table], pd.Series]]] = [
         _ADNI_FAQ,
         lambda table: _total(_items(table, _ADNI_FAQ, 5).replace([1, 2, 3, 4, 5], [0, 1, 1, 2, 3])),
     ),
+    *((name, items, partial(_ecog, items)) for name, items in _SHORT_ECOG.items()),
     ("APOE4", ["APGEN1", "APGEN2"], _alleles),
     ("APOE4", ["GENOTYPE"], _genotype),
     ("birth_year", ["PTDOB"], _birth_year),
@@ -164,7 +171,7 @@ def with_derived(table: Table, mapping: Mapping) -> pd.DataFrame:
     # The two ECog forms have the same items, so the total's column or the file's name must tell.
     for name, mark in (("EcogPtTotal", "ECOGPT"), ("EcogSPTotal", "ECOGSP")):
         if name in table or mark in table.source.upper():
-            rules.append((name, _ECOG, _ecog))
+            rules.append((name, _ECOG, partial(_ecog, _ECOG)))
     for name, items, compute in rules:
         if has(table.names, *items) and (name not in found or found[name].isna().any()):
             found[name] = found[name].fillna(compute(table)) if name in found else compute(table)

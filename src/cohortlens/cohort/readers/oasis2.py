@@ -20,7 +20,7 @@ _subject_named = subject_matching(r"OAS2_\d+")
 
 def read(headers: Headers, asked: Iterable[str]) -> Source:
     mapping, flow = Mapping.load("oasis2", asked), Flow()
-    _, table = next(
+    path, table = next(
         mapping.tables({path: header for path, header in headers.items() if recognises(header)})
     )
     keys = pd.DataFrame(
@@ -42,5 +42,10 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
         volumes = pd.DataFrame({"WholeBrain": table.numbers("nWBV") * head, ETIV: head})
         scans = Scans(keys.assign(failed=False, version="unknown"), volumes, None)
     return mapping.source(
-        rows, flow, key_names=("Subject ID",), subject_of=_subject_named, scans=scans
+        rows,
+        flow,
+        key_names=("Subject ID",),
+        subject_of=_subject_named,
+        scans=scans,
+        tables_read=[path],
     )

@@ -1,6 +1,7 @@
 """OASIS-3: tables keyed by subject and days since entry, with no calendar dates."""
 
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from cohortlens.cohort.freesurfer.model import Scans, volumes_in
 from cohortlens.cohort.freesurfer.names import DESIKAN
 from cohortlens.cohort.model import Flow
-from cohortlens.cohort.readers.derived import UDS_FAQ, uds_faq
+from cohortlens.cohort.readers.derived import IMPAIRED, UDS_FAQ, UDS_STAGES, uds_faq
 from cohortlens.cohort.readers.mapping import Headers, Mapping, has
 from cohortlens.cohort.source import DAYS_PER_MONTH, Source, subject_matching
 from cohortlens.tables.cells import each_distinct
@@ -18,8 +19,8 @@ from cohortlens.tables.table import Table
 
 _OLD_KEY = "ADRC_ADRCCLINICALDATA ID"
 _MCI_KINDS = ["MCIAMEM", "MCIAPLUS", "MCINON1", "MCINON2"]
+_MARKS = {"CN": ["NORMCOG"], IMPAIRED: ["IMPNOMCI"], "MCI": _MCI_KINDS, "Dementia": ["DEMENTED"]}
 _SAME_VISIT_MONTHS = 3  # a visit's forms are filled in over some weeks
-DIAGNOSES_IN = "OASIS3_UDSd1_diagnoses or OASIS3_UDSb4_cdr"
 TABLES_FOR = {
     **dict.fromkeys(("age", "sex", "education", "APOE4"), "OASIS3_demographics"),
     **dict.fromkeys(("MMSE", "CDGLOBAL", "CDRSB"), "OASIS3_UDSb4_cdr"),
@@ -60,7 +61,7 @@ def _keys(table: Table, *labels: str) -> pd.DataFrame:
 def _diagnosis(table: Table) -> pd.Series:
     """The Uniform Data Set's rule."""
     diagnosis = pd.Series(index=table.lines, dtype="str")
-    for name, columns in (("CN", ["NORMCOG"]), ("MCI", _MCI_KINDS), ("Dementia", ["DEMENTED"])):
+    for name, columns in _MARKS.items():
         for column in (column for column in columns if column in table):
             diagnosis[table.numbers(column) == 1] = name
     return diagnosis
@@ -100,7 +101,8 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
         if has(header, "OASISID") or has(header, _OLD_KEY)
     }
     parts = []
-    for _, table in mapping.tables(own, ["NORMCOG", "DEMENTED", *_MCI_KINDS, *UDS_FAQ]):
+    tables = dict(mapping.tables(own, [*chain(*_MARKS.values()), *UDS_FAQ]))
+    for table in tables.values():
         part = _keys(table, "OASIS_session_label", _OLD_KEY).join(mapping.extract(table))
         if "NORMCOG" in table:
             part["diagnosis"] = _diagnosis(table)
@@ -108,7 +110,7 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
             part["FAQ"] = uds_faq(table)
         parts.append(part)
     if not any("diagnosis" in part for part in parts):
-        flow.notes.append(
+        flow.cautions.append(
             "Without the table of diagnoses (UDS form D1), CDR 0 is read as CN, 0.5 as MCI and 1 "
             "or more as dementia."
         )
@@ -143,5 +145,7 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
         subject_of=_subject_named,
         scans=_scans(imaging[0]) if imaging else None,
         scan_window=12,
+        stages=UDS_STAGES,
+        tables_read=[*tables, *imaging[:1]],
         tables_for=TABLES_FOR,
     )
