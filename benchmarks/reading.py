@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import PUBLIC_DATA, measure_command, show, timed
+from harness import PUBLIC_DATA, measure_command, measure_process, show, timed
 
 import cohortlens as cl
 from cohortlens.cohort.freesurfer.collect import merge_named, scans_at
@@ -56,6 +56,29 @@ def nacc(folder, n_rows=200_000, n_columns=1000):
     return path
 
 
+def omics(folder, n_rows=580, n_columns=20_000):
+    """Return a file of 75 MB, of which a study wants ten columns."""
+    rng = np.random.default_rng(0)
+    with (path := folder / "omics.csv").open("w") as file:
+        print("id", "dx", *(f"g{number}" for number in range(n_columns)), sep=",", file=file)
+        for row in range(n_rows):
+            levels = map("{:.3f}".format, rng.normal(size=n_columns))
+            print(f"S{row:04d}", ("CN", "AD")[row % 2], ",".join(levels), sep=",", file=file)
+    return path
+
+
+def few_of_many(path):
+    options = {"id": "id", "label": "dx", "features": [f"g{n}" for n in range(0, 20_000, 2000)]}
+    load = f"import cohortlens as cl; cl.load_cohort({str(path)!r}, **{options!r})"
+    return compare(
+        "10 of 20,000 columns",
+        lambda: cl.load_cohort(path, **options),
+        lambda: pd.read_csv(path, usecols=["id", "dx", *options["features"]]),
+        3,
+        measure_process("-c", load)[1],
+    )
+
+
 def subject_folders(folder, count=2000):
     stats = PUBLIC_DATA / "freesurfer/v7/sub-01/stats"
     for number in range(count):
@@ -90,6 +113,7 @@ def main():
                     5,
                 ),
                 compare("NACC", lambda: cl.load_cohort(wide), lambda: pd.read_csv(wide), 1, peak),
+                few_of_many(omics(Path(name))),
                 compare(
                     "subject folders",
                     lambda: merge_named(scans_at([subjects])),

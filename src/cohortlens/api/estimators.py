@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cohortlens.api.inputs import training_data
+from cohortlens.api.inputs import training_data, with_plain_gaps
 from cohortlens.arrays import Array, Floats, Ints
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
@@ -20,6 +20,7 @@ from cohortlens.learners.estimator import unseeded
 from cohortlens.learners.forest import Forest
 from cohortlens.seeds import Seed
 from cohortlens.selection.screen import Screen
+from cohortlens.tables.frames import as_pandas, is_frame
 
 
 class _Classifier(ClassifierMixin, BaseEstimator):
@@ -29,6 +30,14 @@ class _Classifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         return labels
+
+    def _by_name(self, X: Any, reset: bool) -> Any:
+        """Return any frame as a DataFrame, with its columns in the order of the fit."""
+        if not is_frame(X):
+            return X
+        frame = with_plain_gaps(as_pandas(X))
+        fitted = [] if reset else list(getattr(self, "feature_names_in_", ()))
+        return frame[fitted] if set(fitted) == set(frame) else frame
 
     def _state(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
@@ -70,6 +79,7 @@ class ForestClassifier(_Classifier):
         ):
             if not isinstance(count, Integral) or count < 1:
                 raise CohortError(f"{name} must be a whole number of at least 1, not {count!r}.")
+        X = self._by_name(X, reset=True)
         X, y = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
         labels = self._labels(y)
         sample = Sample(X, labels, np.ones(len(labels)), max(2, len(self.classes_)))
@@ -81,6 +91,7 @@ class ForestClassifier(_Classifier):
     def predict_proba(self, X: Any) -> Floats:
         """Return the trees' mean class shares."""
         check_is_fitted(self)
+        X = self._by_name(X, reset=False)
         rows = validate_data(self, X, reset=False, dtype=np.float32, ensure_all_finite="allow-nan")
         return self.explained_model_.predict_proba(rows)[:, : len(self.classes_)]
 
@@ -106,6 +117,7 @@ class ValueSelectedClassifier(_Classifier):
 
     def _rows(self, X: Any, reset: bool) -> Any:
         """Pass a DataFrame on as it is, since a pipeline may want its text columns."""
+        X = self._by_name(X, reset)
         if isinstance(X, pd.DataFrame):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         return validate_data(self, X, reset=reset, ensure_all_finite="allow-nan")

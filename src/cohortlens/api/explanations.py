@@ -12,6 +12,7 @@ from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.explaining.attribution import attribute
 from cohortlens.seeds import Seed
+from cohortlens.tables.frames import as_pandas, is_frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,7 @@ def explain(model: Any, X: Any, background: Any, seed: int = 0, n_jobs: int = -1
 
     Args:
         model: A fitted classifier or regressor.
-        X: The rows to explain. DataFrame columns are matched to the model's by name.
+        X: The rows to explain. A pandas, polars or Arrow table's columns are matched by name.
         background: The rows that stand in for absent features, usually the training set.
         seed: Used only for estimates.
         n_jobs: Workers; -1 uses all cores.
@@ -85,11 +86,12 @@ def explain(model: Any, X: Any, background: Any, seed: int = 0, n_jobs: int = -1
             check_is_fitted(model)
         except NotFittedError as error:
             raise CohortError(f"{type(model).__name__} is not fitted yet.") from error
+    X = as_pandas(X) if is_frame(X) else X
     known = getattr(model, "feature_names_in_", getattr(model, "feature_names", None))
     rows, reference = as_table(X), as_table(background, "background")
     names = rows.columns.tolist() if known is None else list(map(str, known))
     rows = aligned(rows, names, "X", isinstance(X, pd.DataFrame))
-    reference = aligned(reference, names, "background", isinstance(background, pd.DataFrame))
+    reference = aligned(reference, names, "background", is_frame(background))
     if (expected := getattr(model, "n_features_in_", len(names))) != len(names):
         raise CohortError(f"X has {len(names)} features, but the model was fitted on {expected}.")
     as_frames = known is not None or (

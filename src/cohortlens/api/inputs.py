@@ -10,13 +10,14 @@ from cohortlens.arrays import Array
 from cohortlens.errors import CohortError, listing
 from cohortlens.learners.dataset import Dataset
 from cohortlens.limits import check_classes, check_finite, check_numbers, check_shape
+from cohortlens.tables.frames import as_pandas, is_frame
+
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "boolean", "empty")
 
 
 def as_table(X: Any, name: str = "X") -> pd.DataFrame:
     """Return features as a DataFrame with unique text column names."""
-    cells = (
-        X if isinstance(X, pd.DataFrame) else np.asarray(X, object if isinstance(X, list) else None)
-    )
+    cells = as_pandas(X) if is_frame(X) else np.asarray(X, object if isinstance(X, list) else None)
     if cells.ndim != 2:
         raise CohortError(
             f"{name} must be a dense table of rows and features; its shape is {cells.shape}."
@@ -27,12 +28,41 @@ def as_table(X: Any, name: str = "X") -> pd.DataFrame:
     if isinstance(cells, np.ndarray) and cells.dtype.kind == "f":  # pandas would take far longer
         check_numbers(cells, names := list(map(str, range(cells.shape[1]))))
         return pd.DataFrame(cells, columns=pd.Index(names, object))
-    table = pd.DataFrame(cells).rename(columns=str).infer_objects()
+    table = pd.DataFrame(cells).rename(columns=str)
     if table.columns.has_duplicates:
         raise CohortError(
             f"{name} repeats the column {listing(table.columns[table.columns.duplicated()])}."
         )
+    table = with_plain_gaps(table).infer_objects()
     check_finite(table)
+    return table
+
+
+def with_plain_gaps(table: pd.DataFrame) -> pd.DataFrame:
+    """Write `pd.NA` as NaN, and numbers held as objects as floats, which models expect."""
+    table = table.copy(deep=False)
+    for place, kind in enumerate(table.dtypes.tolist()):
+        if getattr(kind, "na_value", None) is pd.NA or pd.api.types.is_object_dtype(kind):
+            table.isetitem(place, _with_plain_gaps(table.iloc[:, place]))
+    return table
+
+
+def _with_plain_gaps(column: pd.Series) -> pd.Series:
+    if column.dtype.kind in "mM":
+        return column
+    cells = column.to_numpy(object, na_value=np.nan)
+    present = pd.api.types.infer_dtype(cells[column.notna().to_numpy()])
+    if present == "decimal" or (present in _NUMBERS and column.hasnans):
+        cells = cells.astype(float)
+    return pd.Series(cells, column.index).infer_objects()
+
+
+def _as_features(X: Any, name: str = "X") -> pd.DataFrame:
+    """Like `as_table`, for models that are fitted here, to which a duration is its days."""
+    table = as_table(X, name)
+    kinds = zip(table.columns.tolist(), table.dtypes.tolist(), strict=True)
+    for duration in [column for column, kind in kinds if kind.kind == "m"]:
+        table[duration] = table[duration].astype("timedelta64[us]") / np.timedelta64(1, "D")
     return table
 
 
@@ -66,7 +96,7 @@ def _as_column(values: Any, n_rows: int, name: str) -> Array:
 
 def training_data(X: Any, y: Any, groups: Any) -> tuple[Dataset, Array, Array]:
     """Return the dataset, its subjects' identifiers and its sorted classes."""
-    table = as_table(X)
+    table = _as_features(X)
     labels, classes = pd.factorize(_as_column(y, len(table), "y"), sort=True)
     check_classes([str(name) for name in classes], "y")
     names = np.arange(len(table)) if groups is None else _as_column(groups, len(table), "groups")
@@ -83,9 +113,8 @@ def validation_data(
     """Check `(X, y)` or `(X, y, groups)` against the training data."""
     if not isinstance(valid, tuple | list) or len(valid) not in (2, 3):
         raise CohortError("valid must be (X_valid, y_valid) or (X_valid, y_valid, groups_valid).")
-    table = as_table(valid[0], "X_valid")
-    has_names = isinstance(valid[0], pd.DataFrame)
-    table = aligned(table, list(train.features), "X_valid", has_names)
+    table = _as_features(valid[0], "X_valid")
+    table = aligned(table, list(train.features), "X_valid", is_frame(valid[0]))
     given = _as_column(valid[1], len(table), "y_valid")
     labels = pd.Index(classes).get_indexer(pd.Index(given))
     if (labels < 0).any():

@@ -1,9 +1,11 @@
 """Any scikit-learn classifier or pipeline as a learner."""
 
 import copy
+import pickle
 from dataclasses import dataclass
 from typing import Any
 
+import cloudpickle
 import joblib
 import numpy as np
 from sklearn import config_context
@@ -77,7 +79,11 @@ class Estimator(ForeignLearner):
 
     @property
     def signature(self) -> str:
-        return f"{self.name} {joblib.hash(self.estimator)[:12]}"
+        try:
+            digest = joblib.hash(self.estimator)
+        except pickle.PicklingError:  # a lambda or a local function has no name, so hash its code
+            digest = joblib.hash(cloudpickle.dumps(self.estimator))
+        return f"{self.name} {digest[:12]}"
 
     def fit_dense(self, sample: Sample, state: int) -> EstimatorModel:
         estimator = copy.deepcopy(self.estimator)  # unfitted, and several times faster than clone

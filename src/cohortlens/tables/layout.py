@@ -1,45 +1,88 @@
 """Work out a text table's encoding and separator, and any table's header."""
 
 import csv
-import io
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from pathlib import Path
-
-import charset_normalizer
+from typing import AnyStr
 
 from cohortlens import limits
 from cohortlens.errors import CohortError, listing
 
-_SEPARATORS = ",\t;|"
 SAMPLE_ROWS = 60
+SAMPLE_BYTES = 16 * 2**20
+
+_SEPARATORS = ",\t;|"
+_ENCODINGS = ["utf-8", "windows-1252"]
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
+# Of a very wide table, a few lines show as much as many, and splitting them takes long.
+_FEWEST_LINES, _ENOUGH_TEXT = 8, 2**19
 
 
 @dataclass(frozen=True)
 class Layout:
+    """`lines_before` counts the lines above each of the `first_rows`, and above the next."""
+
     encoding: str
     separator: str
     names: list[str]
-    lines_before_data: int
+    first_rows: list[list[str]]
+    lines_before: list[int]
 
 
-def find_layout(path: Path, n_bytes: int) -> Layout:
+def _first_lines(lines: Iterable[AnyStr]) -> list[AnyStr]:
+    first, size = [], 0
+    for line in islice(lines, 4 * SAMPLE_ROWS):
+        first.append(line)
+        size += len(line)
+        if size > _ENOUGH_TEXT and sum(len(one) > size / 100 for one in first) >= _FEWEST_LINES:
+            break
+    return first
+
+
+def _read_start(path: Path, whole_sample: bool) -> tuple[str, list[str]]:
+    """Return the file's encoding and its first lines."""
+    from bs4 import UnicodeDammit
+
     with path.open("rb") as file:
-        sample = file.read(n_bytes)
-    if len(sample) == n_bytes:
-        sample = sample.rstrip(bytes(range(128, 256)))  # the cut may fall inside a character
-    decoded = charset_normalizer.from_bytes(
-        sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1, preemptive_behaviour=False
-    ).best()
-    if decoded is None or "\0" in (text := str(decoded)):
-        raise CohortError(f"{path.name} is not a text table. Save it as CSV, xlsx or Parquet.")
-    lines = list(islice(io.StringIO(text, newline=""), 4 * SAMPLE_ROWS))
-    if len(sample) > n_bytes - 4 and len(lines) > 1:
+        end = SAMPLE_BYTES
+        if not whole_sample:
+            needed = sum(map(len, _first_lines(iter(lambda: file.readline(SAMPLE_BYTES), b""))))
+            end = min(end, 4 * needed)
+            file.seek(0)
+        sample = file.read(end)
+        is_cut = bool(file.read(1))
+    while is_cut and not sample[end - 2 : end].isascii():
+        end -= 2  # cut between characters, in UTF-16 too
+    if not sample.strip(b"\xef\xbb\xbf\xff\xfe"):  # nothing, or only a byte-order mark
+        return _ENCODINGS[0], []
+    # It follows a byte-order mark, and then takes the first of these that decodes strictly.
+    decoded = UnicodeDammit(sample[:end], user_encodings=_ENCODINGS)
+    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or ""
+    if (
+        encoding not in (*_ENCODINGS, "utf-16le", "utf-16be")
+        or decoded.contains_replacement_characters
+        or "\0" in text
+    ):
+        raise CohortError(
+            f"{path.name} is not a text table in UTF-8, UTF-16 or Windows-1252. Save it as CSV in "
+            "UTF-8, xlsx or Parquet."
+        )
+    lines = _first_lines(line[0] for line in re.finditer(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n", text))
+    if is_cut and len(lines) > 1:
         lines.pop()
+    return "utf-16" if encoding.startswith("utf-16") else encoding, lines
 
+
+def find_layout(path: Path, whole_sample: bool = True) -> Layout:
+    """Read the start of a file. Without the `whole_sample`, only enough to find the names."""
+    encoding, lines = _read_start(path, whole_sample)
+
+    @cache
     def split(separator: str) -> list[tuple[list[str], int]]:
         reader = csv.reader(lines, delimiter=separator)
         try:
@@ -58,12 +101,13 @@ def find_layout(path: Path, n_bytes: int) -> Layout:
         separator = " " if fit(" ")[0] > 1 else ","
     rows = split(separator)
     names, first_data = find_header([row for row, _ in rows], path.name)
-    return Layout(decoded.encoding, separator, names, rows[first_data - 1][1] if first_data else 0)
+    lines_before = [0, *(end for _, end in rows)][first_data:]
+    return Layout(encoding, separator, names, [row for row, _ in rows[first_data:]], lines_before)
 
 
 def find_header(rows: list[list[str]], source: str) -> tuple[list[str], int]:
     """Return the column names, and the number of rows before the data."""
-    filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
+    filled = [list(filter(None, map(str.strip, row))) for row in rows]
     if not any(filled):
         raise CohortError(f"{source} is empty, or its first {SAMPLE_ROWS} rows are.")
     width = Counter(
@@ -84,9 +128,14 @@ def find_header(rows: list[list[str]], source: str) -> tuple[list[str], int]:
     elif len(names) == width - 1:  # R's write.table leaves the row names without a heading
         ends_empty = all(not row[-1].strip() for row in rows[place + 1 :] if len(row) == width)
         names = [*names, ""] if ends_empty else ["", *names]
-    names = [name or f"column_{number}" for number, name in enumerate(names, 1)]
+    return complete_names(names, source), place + 1
+
+
+def complete_names(given: Sequence[str | None], source: str) -> list[str]:
+    """Number the columns that have no name, and refuse a name that repeats."""
+    names = [name or f"column_{number}" for number, name in enumerate(given, 1)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise CohortError(
             f"{source} has more than one column named {listing(repeated)}. Rename or remove one."
         )
-    return names, place + 1
+    return names

@@ -17,6 +17,7 @@ Wanted = Callable[[str], bool]
 
 NOTHING_DECLARED = Reading("file")
 DAYS = Reading("file", type="number", unit="days")
+DAY_SECONDS = 86_400
 _LARGEST_EXACT = 2**53
 
 
@@ -57,6 +58,10 @@ def codes_between(values: Any, low: float, high: float) -> list[float]:
 def moments(seconds: Any, zone: str | None = None) -> Any:
     """Return timestamps for seconds since 1970."""
     return _microseconds(seconds).cast(pa.timestamp("us", zone))
+
+
+def dates(seconds: Any) -> Any:
+    return pc.floor_temporal(moments(seconds), unit="day").cast(pa.date32())
 
 
 def durations(seconds: Any) -> Any:

@@ -2,18 +2,19 @@
 
 import re
 import zipfile
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
 import python_calamine
 
 from cohortlens import limits
 from cohortlens.errors import CohortError, NoRows, listing
 from cohortlens.tables.layout import SAMPLE_ROWS, find_header
+from cohortlens.tables.subheadings import find_subheadings
 from cohortlens.tables.table import Table
+from cohortlens.tables.typed import DAYS, Wanted, cell_text, chosen_names
 
 
 def _check_workbook_size(path: Path) -> None:
@@ -40,7 +41,7 @@ def _check_workbook_size(path: Path) -> None:
                 )
 
 
-def read_workbook(path: Path, n_rows: int | None = None) -> Table:
+def _only_sheet(path: Path) -> Any:
     if zipfile.is_zipfile(path):
         _check_workbook_size(path)
     with python_calamine.CalamineWorkbook.from_path(path) as book:
@@ -64,19 +65,34 @@ def read_workbook(path: Path, n_rows: int | None = None) -> Table:
             f"{path.name} has tables on several sheets ({listing([sheet.name, *rivals])}). Save "
             "the one to use as its own file."
         )
-    rows = [list(map(_cell_text, row)) for row in sheet.to_python(nrows=n_rows)]
-    names, first_data = find_header(rows[:SAMPLE_ROWS], path.name)
+    return sheet
+
+
+def _as_text(rows: list[list[Any]]) -> list[list[str]]:
+    return [list(map(cell_text, row)) for row in rows]
+
+
+def read_names(path: Path) -> list[str]:
+    return find_header(_as_text(_only_sheet(path).to_python(nrows=SAMPLE_ROWS)), path.name)[0]
+
+
+def read(path: Path, wanted: Wanted | None) -> Table:
+    sheet = _only_sheet(path)
+    rows = sheet.to_python()
+    sample = _as_text(rows[:SAMPLE_ROWS])
+    names, first_data = find_header(sample, path.name)
+    skipped = find_subheadings(sample[first_data:], names, path.name)
+    first_data += len(skipped)
     if first_data >= len(rows):
         raise NoRows(f"{path.name} has a header but no rows.")
-    columns = [pa.array(column, pa.string()) for column in zip(*rows[first_data:], strict=True)]
-    return Table(
-        path.name, pa.table(columns, names=names), (sheet.start or (0, 0))[0] + first_data + 1
+    limits.check_shape(len(rows) - first_data, 0, path.name)
+    cells = dict(zip(names, zip(*rows[first_data:], strict=True), strict=True))
+    chosen = chosen_names(names, wanted)
+    table = Table(
+        path.name,
+        pa.table({name: pa.array(map(cell_text, cells[name]), pa.string()) for name in chosen}),
+        (sheet.start or (0, 0))[0] + first_data + 1,
+        declared={name: DAYS for name in chosen if timedelta in set(map(type, cells[name]))},
     )
-
-
-def _cell_text(cell: Any) -> str:
-    return (
-        str(int(cell))
-        if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16
-        else str(cell)
-    )
+    table.skipped = [what for what in skipped if what]  # type: ignore[attr-defined]
+    return table
