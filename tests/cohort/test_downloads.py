@@ -53,11 +53,13 @@ def test_every_table_that_was_passed_over_is_named(write, tmp_path):
     write("MEDHIST.csv", "RID,VISCODE2,MH4CARD | 1,sc,0")
     write("qc_999_S_0001.csv", "a,b | 1,2")
     write("more.zip", "PK")
+    write("search.csv", "Image ID,Subject ID,Study Date | 7,999_S_0001,soon")
     notes = "\n".join(cl.load_cohort(tmp_path).flow.notes)
     assert "VITALS.csv has doubled or stray quotes" in notes
+    assert "search.csv should hold dates" in notes
     assert "more.zip is packed" in notes
     assert "no rows: 'CDR.csv'" in notes
-    assert "not needed: 'MEDHIST.csv', '<subject>.csv'." in notes
+    assert "not needed: 'MEDHIST.csv', '<subject>.csv', 'search.csv'." in notes
 
 
 @pytest.mark.parametrize("content", [QUOTED, "\0\1\2", "RID,RID,MMSCORE | 1,1,20"])
@@ -169,6 +171,7 @@ def test_enigma_tables_are_read(whole_folder, write):
         ("SubjID,L_cuneus_thickavg,ICV | s1,2.1,1500000", "holds thickness"),
         ("SubjID,hc_l,hc_r,ICV | s1,3000,3000,1500000", "none of the known.*'hc_l'"),
         ("SubjID,Lhippo,ICV | s1,30000,1500000", "All 1 .* a hippocampus outside"),
+        ("SubjID,Lhippo,ICV | ,mm3,mm3 | s1,3000,1500000", "Line 2 .* units"),
         ("SubjID,Lhippo,ICV | s1,3000,500000", "All 1 .* an eTIV outside"),
     ],
 )

@@ -88,6 +88,18 @@ def test_numbered_sessions_match_numbered_visits_across_gaps(matched):
     assert sizes == [4000, 0, 3000, 0, 3500, 0]
 
 
+def test_a_table_of_later_visits_gets_their_own_scans(matched):
+    sizes, _ = matched(visits([2, 3]), named(["_v1", "_v2", "_v3"]), id="id", time="visit")
+    assert sizes == [3500, 3000] * 2
+
+
+def test_one_day_on_everyones_scans_is_a_stamp(matched):
+    rows = [(f"P{day}", f"{year}-03-{day}") for day in range(10, 22) for year in (2012, 2013)]
+    scans = {f"P{day}_20130401": 4000 for day in range(10, 22)}
+    with pytest.raises(cl.CohortError, match="when it was processed"):
+        matched(pd.DataFrame(rows, columns=["id", "date"]), scans, id="id", time="date")
+
+
 def test_sessions_that_do_not_tally_with_the_visits_give_only_the_baseline(matched):
     sizes, cautions = matched(visits(DATES), named(["_ses-1", "_ses-2"]), id="id", time="visit")
     assert sizes == [4000, 0, 0] * 2

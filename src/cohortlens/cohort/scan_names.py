@@ -20,6 +20,7 @@ _SCAN_WORD = re.compile(
     r"ses|acq|scan(ned)?|date|anat|mri?|t1w?|mprage|spgr|\d+t|adni[a-z\d]*", re.IGNORECASE
 )
 _REPEAT = re.compile(r"_(run|acq|rec)-[a-z\d]+", re.IGNORECASE)
+_MOST_IN_A_DAY = 10
 _CLOCK_DIGITS = 6  # with more than hours, minutes and seconds, a program wrote the time
 
 
@@ -31,10 +32,23 @@ def describe(names: pd.Series, source: Source) -> pd.DataFrame:
     """
     about = pd.DataFrame([_describe(name, source) for name in names], names.index)
     about = about.reindex(columns=["subject", "session", "date", "months", "image", "stamped"])
+    about = about.astype({"date": "datetime64[s]"})
+    batch = about["date"].isin(_days_of_batches(about, source))
+    about = about.assign(date=about["date"].mask(batch), stamped=about["stamped"] | batch)
     sessions = about["session"].astype("str")
     if set(sessions[sessions.str.fullmatch(r"t\d+")]) == {"t1"}:  # the contrast, not a time point
         sessions = sessions.mask(sessions == "t1")
     return about.assign(session=sessions, sitting=names.map(lambda name: _REPEAT.sub("", name)))
+
+
+def _days_of_batches(about: pd.DataFrame, source: Source) -> pd.Index:
+    """Return the days that most subjects' scans bear, although few of them had a visit then."""
+    scanned = about.groupby("date")["subject"].nunique()
+    crowded = scanned[scanned > max(_MOST_IN_A_DAY, about["subject"].nunique() / 2)]
+    if "date" not in source.visits:
+        return crowded.index
+    seen = source.visits["date"].value_counts().reindex(crowded.index, fill_value=0)
+    return crowded.index[seen < crowded / 2]
 
 
 def _describe(name: str, source: Source) -> dict[str, object]:

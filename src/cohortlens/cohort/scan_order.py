@@ -52,11 +52,8 @@ def baseline_scans(scans: pd.DataFrame, alone: pd.Series, source: Source) -> pd.
     for column in ("date", "months"):
         when = scans[column].where(times.isna() & ~scans["subject"].isin(scans["subject"][chosen]))
         chosen |= when == when.groupby(scans["subject"]).transform("min")
-    if later := int((~chosen).sum()):
-        source.flow.notes.append(
-            f"The table has no visits, so each subject's baseline scan was used, and {later:,} "
-            "other scans were not."
-        )
+    if not chosen.all():
+        source.flow.notes.append("The table has no visits, so only baseline scans were used.")
     return scans[chosen]
 
 
@@ -79,7 +76,7 @@ def by_number(
     first = scans.loc[scans["number"].idxmin()]
     if not source.time_in_months:
         own, theirs = set(scans["number"]), set(visits["time"].dropna())
-        if (own <= theirs or theirs <= own) and min(own) >= min(theirs):
+        if own <= theirs or theirs <= own:
             if min(own) > min(theirs) and opens_the_series(first["session"]):
                 raise CohortError(
                     f"The table's visits count from {min(theirs):g} and the scans from "

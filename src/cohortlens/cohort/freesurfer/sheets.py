@@ -68,6 +68,14 @@ def read_sheet(path: Path) -> Scans:
     )
     is_synthseg = not corner and "left hippocampus" in map(str.lower, table.names)
     table = _upright(table) if corner else table
+    names = table.text(key)
+    if not (corner or key == table.names[0] or "subj" in fold(key)) or volume_name(key):
+        raise CohortError(f"The first column of {path.name} must name every scan.")
+    if names.isna().any():
+        raise CohortError(
+            f"Line {names.isna().idxmax()} of {path.name} names no scan. Fill in the name, or "
+            "delete the line if it holds units or totals."
+        )
     volumes = volumes_in(table)
     if is_synthseg:  # its CSF includes the fluid around the brain
         volumes = volumes.drop(columns="CSF", errors="ignore")
@@ -79,13 +87,6 @@ def read_sheet(path: Path) -> Scans:
         )
     require_cubic_millimetres(volumes, path.name)
 
-    names = table.text(key)
-    if (
-        not (corner or key == table.names[0] or "subj" in fold(key))
-        or volume_name(key)
-        or names.isna().any()
-    ):
-        raise CohortError(f"The first column of {path.name} must name every scan.")
     if len(names) > 1 and names.tolist() == [str(number) for number in range(len(names))]:
         raise CohortError(
             f"The scans in {path.name} are only numbered 0, 1, 2..., as --inputs does. Export it "

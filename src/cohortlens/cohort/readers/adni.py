@@ -9,7 +9,7 @@ import pandas as pd
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.readers import ucsf
 from cohortlens.cohort.readers.derived import ADNI_ITEMS, ADNI_SIDE_ITEMS, with_derived
-from cohortlens.cohort.readers.image_lists import is_image_list, pooled_images, read_image_list
+from cohortlens.cohort.readers.image_lists import pooled_images, read_image_lists
 from cohortlens.cohort.readers.mapping import Headers, Mapping, has
 from cohortlens.cohort.readers.visit_tables import (
     ADNI_CODES,
@@ -106,14 +106,14 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
         if not ucsf.is_longitudinal(path)
     ]
     subject_of, visit_codes = partial(subject_named, "ADNI"), translator(common_codes)
-    lists = [path for path, header in headers.items() if is_image_list(header)]
+    lists = read_image_lists(headers, subject_of, visit_codes, flow)
     images = [scans.about for scans in found]
     if merged:
         table, place = merged
         found = found or [ucsf.merged_volumes(table, parts[place], mapping)]
         if "IMAGEUID" in table:
             images.append(parts[place].assign(image=table.numbers("IMAGEUID")))
-    images += [read_image_list(path, subject_of, visit_codes) for path in lists]
+    images += lists.values()
     cautions = _fill_ecog(rows)
     return mapping.source(
         rows,

@@ -8,7 +8,7 @@ import pandas as pd
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.readers import adni
 from cohortlens.cohort.readers.derived import with_derived
-from cohortlens.cohort.readers.image_lists import is_image_list, pooled_images, read_image_list
+from cohortlens.cohort.readers.image_lists import pooled_images, read_image_lists
 from cohortlens.cohort.readers.mapping import Headers, Mapping, has
 from cohortlens.cohort.readers.visit_tables import (
     keys_of,
@@ -47,7 +47,7 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
     def listed_visits(subjects: pd.Series, names: pd.Series) -> pd.Series:
         return visit_codes(subjects, names.replace(_NUMBERED_VISITS))
 
-    lists = [path for path, header in headers.items() if is_image_list(header)]
+    lists = read_image_lists(headers, subject_of, listed_visits, flow)
     return mapping.source(
         rows,
         flow,
@@ -56,5 +56,5 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
         visit_codes=visit_codes,
         tables_for=TABLES_FOR,
         tables_read=[*tables, *lists],
-        images=pooled_images([read_image_list(path, subject_of, listed_visits) for path in lists]),
+        images=pooled_images(list(lists.values())),
     )

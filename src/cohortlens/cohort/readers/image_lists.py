@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from cohortlens.cohort.readers.mapping import has
+from cohortlens.cohort.model import Flow
+from cohortlens.cohort.readers.mapping import Headers, has
+from cohortlens.errors import CohortError
 from cohortlens.tables.cells import each_distinct
 from cohortlens.tables.files import read_table
 from cohortlens.tables.table import bare
@@ -24,12 +26,28 @@ def _columns_in(header: list[str]) -> dict[str, str]:
     }
 
 
-def is_image_list(header: list[str]) -> bool:
+def _is_image_list(header: list[str]) -> bool:
     roles = set(_columns_in(header))
     return roles > {"image", "subject"}
 
 
-def read_image_list(
+def read_image_lists(
+    headers: Headers,
+    subject_of: Callable[[str], str | None],
+    visit_codes: Callable[[pd.Series, pd.Series], pd.Series],
+    flow: Flow,
+) -> dict[Path, pd.DataFrame]:
+    """Read every list of images. Most studies need none, so a broken one is only noted."""
+    lists = {}
+    for path in (path for path, header in headers.items() if _is_image_list(header)):
+        try:
+            lists[path] = _read_list(path, subject_of, visit_codes)
+        except CohortError as error:
+            flow.notes.append(f"A list of images was passed over: {error}")
+    return lists
+
+
+def _read_list(
     path: Path,
     subject_of: Callable[[str], str | None],
     visit_codes: Callable[[pd.Series, pd.Series], pd.Series],
