@@ -218,3 +218,13 @@ def test_an_r_file_unpacks_only_to_the_limit(monkeypatch):
     monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(cl.CohortError, match="unpacks to more than"):
         read_table(CASES / "visits.rds")
+
+
+@pytest.mark.parametrize("word", ["µg".encode(), "µg€".encode("cp1252")])
+def test_a_transport_file_may_be_utf_8_or_windows_1252(word, tmp_path):
+    path = tmp_path / "t.xpt"
+    pyreadstat.write_xport(pd.DataFrame({"n": [1], "x": ["@@@"]}), path, column_labels={"x": "@@@"})
+    path.write_bytes(path.read_bytes().replace(b"@@@", word))
+    table = read_table(path)
+    assert table.text("x").iloc[0].startswith("µg")
+    assert table.declared["x"].title.startswith("µg")

@@ -1,26 +1,27 @@
 """Work out a text table's encoding and separator, and any table's header."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import AnyStr
 
 from cohortlens import limits
 from cohortlens.errors import CohortError, listing
+from cohortlens.tables.decoding import decode
 
 SAMPLE_ROWS = 60
 SAMPLE_BYTES = 16 * 2**20
 
 _SEPARATORS = ",\t;|"
-_ENCODINGS = ["utf-8", "windows-1252"]
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
 # Of a very wide table, a few lines show as much as many, and splitting them takes long.
-_FEWEST_LINES, _ENOUGH_TEXT = 8, 2**19
+_FEWEST_LINES, _ENOUGH_TEXT = 6, 2**19
 
 
 @dataclass(frozen=True)
@@ -46,33 +47,18 @@ def _first_lines(lines: Iterable[AnyStr]) -> list[AnyStr]:
 
 def _read_start(path: Path, whole_sample: bool) -> tuple[str, list[str]]:
     """Return the file's encoding and its first lines."""
-    from bs4 import UnicodeDammit
-
     with path.open("rb") as file:
         end = SAMPLE_BYTES
         if not whole_sample:
             needed = sum(map(len, _first_lines(iter(lambda: file.readline(SAMPLE_BYTES), b""))))
-            end = min(end, 4 * needed)
+            end = min(end, 2 * needed)
             file.seek(0)
         sample = file.read(end)
         is_cut = bool(file.read(1))
     while is_cut and not sample[end - 2 : end].isascii():
         end -= 2  # cut between characters, in UTF-16 too
-    if not sample.strip(b"\xef\xbb\xbf\xff\xfe"):  # nothing, or only a byte-order mark
-        return _ENCODINGS[0], []
-    # It follows a byte-order mark, and then takes the first of these that decodes strictly.
-    decoded = UnicodeDammit(sample[:end], user_encodings=_ENCODINGS)
-    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or ""
-    if (
-        encoding not in (*_ENCODINGS, "utf-16le", "utf-16be")
-        or decoded.contains_replacement_characters
-        or "\0" in text
-    ):
-        raise CohortError(
-            f"{path.name} is not a text table in UTF-8, UTF-16 or Windows-1252. Save it as CSV in "
-            "UTF-8, xlsx or Parquet."
-        )
-    lines = _first_lines(line[0] for line in re.finditer(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n", text))
+    _, encoding, content = decode(sample[:end], path.name)
+    lines = _first_lines(io.TextIOWrapper(io.BytesIO(content), encoding, newline=""))
     if is_cut and len(lines) > 1:
         lines.pop()
     return "utf-16" if encoding.startswith("utf-16") else encoding, lines
@@ -81,7 +67,11 @@ def _read_start(path: Path, whole_sample: bool) -> tuple[str, list[str]]:
 def find_layout(path: Path, whole_sample: bool = True) -> Layout:
     """Read the start of a file. Without the `whole_sample`, only enough to find the names."""
     encoding, lines = _read_start(path, whole_sample)
+    return _layout_of(tuple(lines), encoding, path.name)
 
+
+@lru_cache(maxsize=1)  # a file's header is read, and then the file
+def _layout_of(lines: tuple[str, ...], encoding: str, source: str) -> Layout:
     @cache
     def split(separator: str) -> list[tuple[list[str], int]]:
         reader = csv.reader(lines, delimiter=separator)
@@ -92,7 +82,8 @@ def find_layout(path: Path, whole_sample: bool = True) -> Layout:
 
     def fit(separator: str) -> tuple[int, bool, int]:
         """Rows of one width come first. Commas lose a tie, since they may be decimal marks."""
-        widths = Counter(len(row) for row, _ in split(separator) if len(row) > 1)
+        rows = split(separator) if any(separator in line for line in lines) else []
+        widths = Counter(len(row) for row, _ in rows if len(row) > 1)
         width, count = max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
         return count, separator != ",", width
 
@@ -100,7 +91,7 @@ def find_layout(path: Path, whole_sample: bool = True) -> Layout:
     if fit(separator)[0] == 0:
         separator = " " if fit(" ")[0] > 1 else ","
     rows = split(separator)
-    names, first_data = find_header([row for row, _ in rows], path.name)
+    names, first_data = find_header([row for row, _ in rows], source)
     lines_before = [0, *(end for _, end in rows)][first_data:]
     return Layout(encoding, separator, names, [row for row, _ in rows[first_data:]], lines_before)
 

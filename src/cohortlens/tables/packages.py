@@ -1,6 +1,7 @@
 """Read the data files of SPSS, Stata and SAS, with their labels and declared missing values."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from cohortlens import limits
 from cohortlens.errors import CohortError, listing
+from cohortlens.tables.decoding import decode
 from cohortlens.tables.package_times import as_time
 from cohortlens.tables.reading import Reading
 from cohortlens.tables.table import Table
@@ -60,12 +62,35 @@ def _call(function: str, path: Path, **options: Any) -> Any:
     import pyreadstat
 
     try:
+        if function == "read_xport":
+            return _decoded(
+                *pyreadstat.read_xport(
+                    path, output_format="dict", encoding="ISO-8859-1", **options
+                ),
+                path.name,
+            )
         return getattr(pyreadstat, function)(path, output_format="dict", **options)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise CohortError(
             f"{path.name} is damaged, or is not what its ending says ({error}). Copy or export "
             "it again."
         ) from error
+
+
+def _decoded(cells: dict[str, Any], about: Any, source: str) -> tuple[dict[str, Any], Any]:
+    """A transport file states no encoding, so it was read as one character a byte."""
+
+    @cache
+    def text(cell: str | None) -> str | None:
+        return cell and decode(cell.encode("latin-1"), source).text
+
+    about.column_names_to_labels = {
+        name: text(title) for name, title in about.column_names_to_labels.items()
+    }
+    for name in cells:
+        if about.readstat_variable_types[name] == "string":
+            cells[name] = list(map(text, cells[name]))
+    return cells, about
 
 
 def _column(

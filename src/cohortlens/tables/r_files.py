@@ -4,7 +4,8 @@ import bz2
 import gzip
 import lzma
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import pyarrow as pa
 
 from cohortlens import limits
 from cohortlens.errors import CohortError, listing
+from cohortlens.tables.decoding import decode
 from cohortlens.tables.layout import complete_names
 from cohortlens.tables.reading import Reading
 from cohortlens.tables.table import Table
@@ -33,20 +35,44 @@ SUFFIXES = (".rds", ".rda", ".rdata")
 _PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
 _SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": DAY_SECONDS, "weeks": 7 * DAY_SECONDS}
 # rdata has no error of its own, and checks a file's structure by assertions.
-_DAMAGE = (AssertionError, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError)
+_DAMAGE = (
+    AssertionError,
+    EOFError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    lzma.LZMAError,
+)
 
 
 def read_names(path: Path) -> list[str]:
-    return list(_columns(path))
+    with _naming_damage(path):
+        return list(_columns(path))
 
 
 def read(path: Path, wanted: Wanted | None) -> Table:
-    vectors = _columns(path)
-    names, columns, declared = chosen_names(list(vectors), wanted), [], {}
-    for name in names:
-        column, declared[name] = _column(vectors[name], f"Column {name!r} of {path.name}")
-        columns.append(column)
+    with _naming_damage(path):
+        vectors = _columns(path)
+        names, columns, declared = chosen_names(list(vectors), wanted), [], {}
+        for name in names:
+            column, declared[name] = _column(vectors[name], f"Column {name!r} of {path.name}")
+            columns.append(column)
     return typed_table(path.name, pa.table(columns, names=names), declared)
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # endings, encodings
+            yield
+    except CohortError:
+        raise
+    except _DAMAGE as error:
+        raise CohortError(
+            f"{path.name} is damaged, or holds more than plain R data. Save the data frame alone "
+            "with saveRDS()."
+        ) from error
 
 
 def _parse(path: Path) -> Any:
@@ -54,23 +80,16 @@ def _parse(path: Path) -> Any:
 
     with path.open("rb") as file:
         opener = _PACKINGS.get(file.read(2), open)
-    try:
-        with opener(path, "rb") as file:  # unpacked here, since rdata would do so without a limit
-            content = bytearray()
-            while len(content) <= limits.MAX_UNPACKED_BYTES and (part := file.read(2**24)):
-                content += part
-        if len(content) <= limits.MAX_UNPACKED_BYTES:
-            with warnings.catch_warnings(action="ignore"):  # about the file's ending
-                return parse_data(bytes(content)).object
-    except (*_DAMAGE, lzma.LZMAError) as error:
-        raise CohortError(
-            f"{path.name} is damaged, or holds more than plain R data. Save the data frame alone "
-            "with saveRDS()."
-        ) from error
-    raise CohortError(
-        f"{path.name} unpacks to more than the limit of {limits.MAX_UNPACKED_BYTES >> 30} GB. "
-        "Save it as CSV or Parquet."
-    )
+    content = bytearray()
+    with opener(path, "rb") as file:  # unpacked here, since rdata would do so without a limit
+        while part := file.read(2**24):
+            content += part
+            if len(content) > limits.MAX_UNPACKED_BYTES:
+                raise CohortError(
+                    f"{path.name} unpacks to more than the limit of "
+                    f"{limits.MAX_UNPACKED_BYTES >> 30} GB. Save it as CSV or Parquet."
+                )
+    return parse_data(bytes(content)).object
 
 
 def _named(pairs: Any) -> dict[str, Any]:
@@ -92,14 +111,12 @@ def _cells(vector: Any) -> Any:
     kind = vector.info.type.name
     if kind not in ("STR", "CHAR"):
         return vector.value
-    with warnings.catch_warnings(action="ignore"):
-        texts = [
-            convert_char(text, default_encoding="utf-8")
-            for text in (vector.value if kind == "STR" else [vector])
-        ]
-    if undecoded := [text for text in texts if isinstance(text, bytes)]:
-        raise ValueError(f"the text {undecoded[0][:40]!r} is not UTF-8. Apply enc2utf8() in R.")
-    return texts
+    texts = [
+        convert_char(text, default_encoding="utf-8")
+        for text in (vector.value if kind == "STR" else [vector])
+    ]
+    # Older files do not say what the computer's own encoding was.
+    return [decode(text, "The R file").text if isinstance(text, bytes) else text for text in texts]
 
 
 def _columns(path: Path) -> dict[str, Any]:

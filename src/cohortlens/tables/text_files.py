@@ -15,7 +15,7 @@ from cohortlens.tables.typed import Wanted, chosen_names
 
 
 def read_names(path: Path) -> list[str]:
-    return find_layout(path, whole_sample=False).names
+    return list(find_layout(path, whole_sample=False).names)
 
 
 def read(path: Path, wanted: Wanted | None) -> Table:
