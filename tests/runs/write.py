@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import cohortlens as cl
-from cohortlens.store.folder import FORMAT_VERSION
+from cohortlens.store.identity import FORMAT_VERSION
 
 target = Path(__file__).resolve().parent / f"format_{FORMAT_VERSION}"
 target.mkdir()

@@ -11,25 +11,43 @@ from typing import Any
 from cohortlens.errors import CohortError, Resumable
 from cohortlens.execution import Block, Result, in_order, one_blas_thread
 from cohortlens.progress import Progress
-from cohortlens.version import __version__
+from cohortlens.store.identity import library_versions
 
 _CONNECT_SECONDS = 5
 _MOST_BLOCKS_PER_TASK = 3
 _MOST_INPUTS_HELD = 16
+_SAME_EVERYWHERE = ("cohortlens", "numpy", "numba", "scikit-learn", "xgboost")
 
 
 @cache
-def _prepare_worker(version: str) -> None:
-    if version != __version__:
-        raise CohortError(
-            f"A worker has cohortlens {__version__} but this machine has {version}. Install the "
-            "same on both."
-        )
+def _versions() -> tuple[str, ...]:
+    """Name the packages whose version decides a block's result, as this process has them."""
+    found = {name.removesuffix("-cpu"): version for name, version in library_versions().items()}
+    return tuple(f"{name} {found.get(name, '(not installed)')}" for name in _SAME_EVERYWHERE)
+
+
+@cache
+def _prepare_worker(versions: tuple[str, ...]) -> None:
+    for theirs, ours in zip(_versions(), versions, strict=True):
+        if theirs != ours:
+            raise Resumable(
+                f"A worker has {theirs} but this machine has {ours}. Install the same on both, "
+                "then run the same command again."
+            )
     one_blas_thread()
 
 
-def _run_task(version: str, calls: list[tuple[Any, ...]], *inputs: Any) -> list[Result]:
-    _prepare_worker(version)
+def _load_input(versions: tuple[str, ...], pickled: bytes) -> Any:
+    import cloudpickle
+
+    _prepare_worker(versions)  # first, since another version may fail to unpickle it
+    return cloudpickle.loads(pickled)
+
+
+def _run_task(
+    versions: tuple[str, ...], calls: list[tuple[Any, ...]], *inputs: Any
+) -> list[Result]:
+    _prepare_worker(versions)
     return [
         work(shared, seed, *arguments)
         for (work, seed, arguments), shared in zip(calls, inputs, strict=True)
@@ -42,7 +60,8 @@ class DaskCluster:
     def __init__(self, client: Any) -> None:
         self._client = client
         self._sent: OrderedDict[int, tuple[Any, Any]] = OrderedDict()
-        self._count_workers()
+        with self._explaining_losses():
+            self._count_workers()
 
     def _count_workers(self) -> None:
         threads = [
@@ -51,10 +70,8 @@ class DaskCluster:
         self.n_workers, self._turns = len(threads), cycle(threads)
 
     def run(self, blocks: Iterable[Block]) -> Generator[Result, None, None]:
-        from distributed import CancelledError, KilledWorker
-
-        self._count_workers()
-        try:
+        with self._explaining_losses():
+            self._count_workers()
             with closing(
                 in_order(
                     self._tasks(iter(blocks)), self._submit, lambda: 6 * max(2, self.n_workers)
@@ -62,11 +79,24 @@ class DaskCluster:
             ) as tasks:
                 for results in tasks:
                     yield from results
-        except (CancelledError, KilledWorker, OSError, ImportError) as error:
+
+    @contextmanager
+    def _explaining_losses(self) -> Iterator[None]:
+        from distributed import CancelledError, KilledWorker
+
+        try:
+            yield
+        except Exception as error:
+            # A client without its scheduler raises errors of many kinds, AttributeError among them.
+            if self._client.status != "running" or self._client.scheduler is None:
+                cause = "the scheduler was lost"
+            elif isinstance(error, CancelledError | KilledWorker | OSError | ImportError):
+                cause = f"{type(error).__name__}: {error}"
+            else:
+                raise
             raise Resumable(
-                f"The cluster could not finish the work ({type(error).__name__}: {error}). Check "
-                "that it is up and that every worker has cohortlens, then run the same command "
-                "again to continue."
+                f"The cluster could not finish the work ({cause}). Check that it is up and that "
+                "every worker has cohortlens, then run the same command again to continue."
             ) from error
 
     def _tasks(self, blocks: Iterator[Block]) -> Iterator[list[Block]]:
@@ -86,7 +116,7 @@ class DaskCluster:
             {"workers": next(self._turns), "allow_other_workers": True} if self.n_workers else {}
         )
         return self._client.submit(
-            partial(_run_task, __version__, calls), *inputs, pure=False, **where
+            partial(_run_task, _versions(), calls), *inputs, pure=False, **where
         )
 
     def _on_cluster(self, shared: Any) -> Any:
@@ -98,7 +128,9 @@ class DaskCluster:
                 warnings.filterwarnings("ignore", "Sending large graph")
                 self._sent[id(shared)] = (
                     shared,
-                    self._client.submit(cloudpickle.loads, cloudpickle.dumps(shared), pure=False),
+                    self._client.submit(
+                        partial(_load_input, _versions()), cloudpickle.dumps(shared), pure=False
+                    ),
                 )
             if len(self._sent) > _MOST_INPUTS_HELD:
                 self._sent.popitem(last=False)

@@ -21,7 +21,8 @@ from cohortlens.learners.predictor import Predictor
 from cohortlens.progress import Progress
 from cohortlens.results import Kind, Results, plain
 from cohortlens.settings import Settings
-from cohortlens.store.folder import claimed, identity_of
+from cohortlens.store.folder import claimed
+from cohortlens.store.identity import identity_of
 from cohortlens.store.models import StoredModel, model_files
 
 Tables = dict[str, pd.DataFrame]

@@ -18,6 +18,7 @@ from cohortlens.progress import Progress
 from cohortlens.seeds import Seed
 from cohortlens.settings import Settings
 from cohortlens.stats.performance import predictions_table
+from cohortlens.store.contents import read_settings
 from cohortlens.store.models import read_model
 from cohortlens.tables.files import from_frame, read_table
 
@@ -68,7 +69,7 @@ def predict(
         raise CohortError("This run was not stored, so it has no model. Run it with out=...")
     folder = Path(run.folder or "") if isinstance(run, Run) else Path(run)
     stored = read_model(folder)
-    trained = Settings.of({}, folder / "config.toml")
+    trained = read_settings(folder)
     about, predictor = stored.about, stored.predictor
     settings = settings_for(data, options | {"quick": trained.quick})
     table = data_of(data, settings)

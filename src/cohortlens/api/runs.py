@@ -9,8 +9,8 @@ import pandas as pd
 
 from cohortlens.errors import CohortError, listing
 from cohortlens.results import Results
-from cohortlens.store.files import write_files
-from cohortlens.store.folder import locked, read_results
+from cohortlens.store.contents import ledger_of, read_results
+from cohortlens.store.folder import locked
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -54,8 +54,9 @@ class Run(Results):
 
     @property
     def banners(self) -> list[str]:
-        """What every reader must be told first, such as that the data is simulated."""
-        return self._document.banners
+        """What to know first, such as that the data is simulated or that a file was edited."""
+        edits = ledger_of(self.folder).notices() if self.folder else []
+        return [*self._document.banners, *edits]
 
     @property
     def figures(self) -> list[str]:
@@ -93,7 +94,7 @@ class Run(Results):
 
 
 def load_run(folder: str | Path) -> Run:
-    """Read a finished run. Nothing in the folder is executed.
+    """Read a finished run as it was written, whatever has been edited. Nothing is executed.
 
     Raises:
         CohortError: If the folder is unfinished, damaged, or of a later format.
@@ -107,5 +108,5 @@ def render_report(folder: str | Path) -> Run:
 
     run = load_run(folder)
     with locked(Path(folder)):
-        write_files(Path(folder), render(run))
+        ledger_of(Path(folder)).write(render(run))
     return run
