@@ -203,6 +203,8 @@ def test_the_paper_protocol_makes_every_counterpart(simulated, tmp_path, command
     assert (
         command("predict", tmp_path / "run", simulated / "aibl", "--out", tmp_path / "new")[0] == 0
     )
+    assert "Subject-level" in (tmp_path / "run/figures/force_forest.svg").read_text("utf-8")
+    assert visit(tmp_path / "run/report.html").locator("img[alt^=Forces]").count() == 0
     assert "max test (optimistic)" in visit(tmp_path / "run/report.html").inner_text("main")
     for folder in ("run", "new"):
         assert "Simulated data" in visit(tmp_path / folder / "subjects.html").inner_text("header")

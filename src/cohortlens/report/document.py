@@ -7,18 +7,27 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from cohortlens.stats.privacy import LEAST_PEOPLE, too_few
+
 if TYPE_CHECKING:  # the terminal uses this module too, and need not wait for Matplotlib
     from matplotlib.figure import Figure
 
 
+WITHHELD = "withheld"
+
+
 @dataclass(frozen=True)
 class Plot:
-    """A figure, saved as `figures/<name>.svg`. The caption says how to read it."""
+    """A figure, saved as `figures/<name>.svg`. The caption says how to read it.
+
+    One that is `subject_level` stays out of `report.html`.
+    """
 
     name: str
     title: str
     caption: str
     draw: Callable[[], "Figure"]
+    subject_level: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +38,7 @@ class Grid:
     caption: str
     cells: pd.DataFrame
     source: str | None = None
+    collapsed: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,31 @@ def number(value: float | None, digits: int = 2, scale: float = 1, sign: bool = 
     return f"{value * scale:{'+' * sign}z,.{digits}f}".replace("-", "\u2212")
 
 
+def decimals(size: float, least: int) -> int:
+    """Return the decimal places that give `size` two significant digits, and at least `least`."""
+    if not size or not math.isfinite(size):
+        return least
+    return max(least, 1 - math.floor(math.log10(abs(size))))
+
+
+def significant(value: float, least: int) -> str:
+    return number(value, decimals(value, least))
+
+
+def mean_and_sd(mean: float, sd: float) -> str:
+    """Write a measurement to the second significant digit of its spread, at any scale."""
+    # A constant column's spread is rounding error.
+    size, sd = (sd, sd) if sd > 1e-12 * abs(mean) else (mean, 0 * sd)
+    digits = decimals(size, 1)
+    if math.isnan(mean):
+        return number(mean)
+    if digits <= 6:
+        return f"{number(mean, digits)} \u00b1 {number(sd, digits)}"
+    power = math.floor(math.log10(max(abs(mean), abs(size))))
+    parts = (number(value, digits + power, 10.0**-power) for value in (mean, sd))
+    return " \u00b1 ".join(f"{part}e{power}" for part in parts).replace("-", "\u2212")
+
+
 def percent(share: float | None, digits: int = 0) -> str:
     text = number(share, digits, 100)
     return text + "%" * (text != "\u2013")
@@ -103,3 +138,10 @@ def capital(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def people(count: int, noun: str = "") -> str:
+    """Write a count of people that the report may pass on."""
+    if too_few(count):
+        return f"fewer than {LEAST_PEOPLE} {noun}s" if noun else f"fewer than {LEAST_PEOPLE}"
+    return counted(count, noun) if noun else f"{count:,}"

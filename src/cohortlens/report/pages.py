@@ -6,11 +6,13 @@ import re
 import jinja2
 
 from cohortlens.report.document import (
+    WITHHELD,
     Bullets,
     Document,
     Grid,
     Section,
     counted,
+    people,
     percent,
     series,
     with_limits,
@@ -30,10 +32,13 @@ from cohortlens.report.sections import (
     values,
     visits,
 )
+from cohortlens.report.shareable import shareable
+from cohortlens.report.shareable.people import people_by
 from cohortlens.report.subjects import page_data
 from cohortlens.report.tables import flow_cells
-from cohortlens.report.words import INTERVAL, model_name
+from cohortlens.report.words import INTERVAL, assumption, model_name
 from cohortlens.results import Results
+from cohortlens.stats.privacy import too_few, withheld
 from cohortlens.version import __version__
 
 TEMPLATES = jinja2.Environment(
@@ -52,13 +57,15 @@ Content = tuple[str, list[str], list[Section]]
 
 def _value(results: Results) -> Content:
     summary = results.summary
-    negative = (results.tables["values"]["value"] < 0).mean()
+    negative = results.tables["values"]["value"] < 0
+    how_many = people(negative.sum()) if too_few(negative.sum()) else percent(negative.mean())
+    below = f", and {how_many} have a value below zero" if negative.any() else ""
     findings = [
-        f"{counted(summary['n_subjects'], 'subject')} were valued"
-        + f", and {percent(negative)} have a value below zero" * bool(negative)
-        + f". {values.precision(summary)}",
+        f"{counted(summary['n_subjects'], 'subject')} were valued{below}. "
+        + values.precision(summary),
         f"On everyone, the {model_name(summary['model'])} has a held-out AUC of "
-        f"{with_limits([summary['auc'], *summary['auc_interval']], lead=INTERVAL)}.",
+        f"{with_limits([summary['auc'], *summary['auc_interval']], lead=INTERVAL)}"
+        f"{assumption(summary)}.",
     ]
     return (
         "What is each subject worth to the model?",
@@ -88,7 +95,7 @@ def _select(results: Results) -> Content:
             removal.how_good(
                 results,
                 "external",
-                f"On {counted(summary['external']['n_subjects'], 'external subject')}",
+                f"On {people(summary['external']['n_subjects'], 'external subject')}",
             )
         )
         sections.append(removal.external_section(results))
@@ -125,21 +132,45 @@ def _markers(results: Results) -> Content:
     )
 
 
-def _predict(results: Results) -> Content:
+def _predicted(results: Results) -> list[str]:
     summary, rows = results.summary, results.tables["predictions"]
+    n_left_out, classes = len(results.tables["exclusions"]), summary["classes"]
+    left_out = (
+        f"; {counted(n_left_out, 'subject')} could not be (see tables/exclusions.csv)"
+        if n_left_out
+        else ""
+    )
+    if too_few(summary["n_subjects"]):
+        return [
+            f"{counted(len(rows), 'row')} predicted{left_out}. They come from fewer than five "
+            "people, so this report says nothing about them."
+        ]
+
+    def flagged(column: str) -> str:
+        subjects = rows["subject"][rows[column].notna()]
+        return people(subjects.nunique(), "subject")
+
     counts = series(
-        f"{(rows['predicted'] == name).sum():,} as {name}" for name in summary["classes"]
+        f"a {WITHHELD} number as {name}"
+        if hidden
+        else f"{(rows['predicted'] == name).sum():,} as {name}"
+        for name, hidden in zip(
+            classes, withheld(people_by(rows, "predicted", classes)), strict=True
+        )
     )
-    left_out = len(results.tables["exclusions"])
-    counts += f"; {counted(left_out, 'subject')} could not be (see tables/exclusions.csv)" * bool(
-        left_out
-    )
+    return [
+        f"{counted(len(rows), 'row')} predicted: {counts}{left_out}. Flagged as outside the "
+        f"training range: {flagged('outside_training_range')}.",
+        f"With a missing feature, filled with the training median: {flagged('imputed')}. "
+        + removal.feature_problems(results, "feature_check"),
+    ]
+
+
+def _predict(results: Results) -> Content:
+    summary = results.summary
     findings = [
-        f"{counted(len(rows), 'row')} predicted: {counts}. Flagged as outside the training range: "
-        f"{rows['outside_training_range'].count():,}.",
+        *_predicted(results),
         cohort.outcome(summary),
-        "Rows with a missing feature, filled with the training median: "
-        f"{rows['imputed'].count():,}. {removal.feature_problems(results.tables['feature_check'])}",
         "Each subject's risk and waterfall are in subjects.html.",
     ]
     flow = Grid(
@@ -151,11 +182,17 @@ def _predict(results: Results) -> Content:
     return (
         "Predictions for new subjects",
         findings,
-        [Section("Subjects", [flow, Bullets(summary["notes"])])],
+        [Section("Subjects", [flow, *cohort.changes(results), Bullets(summary["notes"])])],
     )
 
 
+def _cautions(results: Results) -> list[str]:
+    external = results.summary.get("external", {}).get("cautions", [])
+    return [*results.summary.get("cautions", []), *(f"External cohort: {one}" for one in external)]
+
+
 def document_of(results: Results) -> Document:
+    results = shareable(results)
     simulated = results.summary["simulated"] or results.summary.get("external", {}).get("simulated")
     banners = []
     if simulated:
@@ -163,7 +200,8 @@ def document_of(results: Results) -> Document:
     if results.settings.quick:
         banners.append("Quick run: every step had a small budget, so the results are rough.")
     content = {"value": _value, "select": _select, "markers": _markers, "predict": _predict}
-    return Document(*content[results.kind](results), banners)
+    title, (verdict, *findings), sections = content[results.kind](results)
+    return Document(title, [verdict, *_cautions(results), *findings], sections, banners)
 
 
 def render(results: Results) -> dict[str, bytes]:
@@ -182,6 +220,6 @@ def render(results: Results) -> dict[str, bytes]:
         .render(document=document, images=images)
         .encode(),
         "subjects.html": TEMPLATES.get_template("subjects.html")
-        .render(document=document, data=page_data(results))
+        .render(document=document, data=page_data(results), cautions=_cautions(results))
         .encode(),
     }

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cohortlens.report.titles import titles_of
 from cohortlens.report.words import value_meaning
 from cohortlens.results import Results
-from cohortlens.vocabulary import title, value_text
+from cohortlens.vocabulary import value_text
 
 _FEATURES_PER_VISIT, _IN_TRAJECTORY = 12, 6
 # Each column's heading, by its name in the run's tables.
@@ -113,7 +114,7 @@ def _visits(results: Results, subjects: pd.Series) -> dict[str, Any]:
             for own, places in zip(measured, leading.tolist(), strict=True)
         ],
         "shap": np.take_along_axis(shap, leading[:, None], axis=2).round(4).tolist(),
-        "titles": list(map(title, features)),
+        "titles": list(map(titles_of(results), features)),
         "followed": followed.tolist(),
         "classes": classes[shown],
         "units": results.summary["shap_units"],

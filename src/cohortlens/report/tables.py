@@ -1,20 +1,14 @@
 """Stored tables, written out for reading. The terminal shows some of these too."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from cohortlens.report.document import number, p_value, percent, with_limits
-from cohortlens.vocabulary import title
+from cohortlens.report.document import WITHHELD, mean_and_sd, number, p_value, percent, with_limits
+from cohortlens.report.titles import Titles, known_title
 
-_TITLES = {
-    "follow_up": "Follow-up",
-    "event_months": "Months to conversion or last diagnosis",
-    "phase": "Phase",
-    "site": "Site",
-    "field_strength": "Field strength",
-    "freesurfer_version": "FreeSurfer version",
-}
 _METRICS = {
     "auc": "AUC",
     "accuracy": "Accuracy",
@@ -23,10 +17,6 @@ _METRICS = {
     "calibration_slope": "Calibration slope",
     "mean_risk_error": "Mean risk less observed share",
 }
-
-
-def variable_title(name: str) -> str:
-    return _TITLES.get(name) or title(name)
 
 
 def limits(
@@ -50,27 +40,32 @@ def flow_cells(flow: pd.DataFrame) -> pd.DataFrame:
 
 
 def characteristics_cells(
-    table: pd.DataFrame, classes: list[str], counts: list[int]
+    table: pd.DataFrame,
+    classes: list[str],
+    counts: Sequence[int | None],
+    title: Titles = known_title,
+    total: int | None = None,
 ) -> pd.DataFrame:
-    rows = [["Rows", *(f"{count:,}" for count in (*counts, sum(counts))), ""]]
+    """Write Table 1. If a count is None, for withheld, the `total` must be given."""
+    sizes = [*counts, total or sum(filter(None, counts))]
+    rows = [["Rows", *(WITHHELD if size is None else f"{size:,}" for size in sizes), ""]]
     previous = None
     for (variable, level), group in table.groupby(["variable", "level"], dropna=False, sort=False):
-        name = variable_title(str(variable))
+        name = title(str(variable))
         if pd.isna(level):
-            spread = group["sd"].iloc[-1]
-            digits = 1 if spread >= 1 else 2 if spread >= 0.1 else 4
-            cells = [
-                f"{number(row.mean, digits)} \u00b1 {number(row.sd, digits)}"
-                for row in group.itertuples()
-            ]
+            cells = [mean_and_sd(mean, sd) for mean, sd in group[["mean", "sd"]].to_numpy()]
         else:
             name, cells = f"{name}: {level}", [percent(share, 1) for share in group["mean"]]
+        if "withheld" in group:
+            cells = list(np.where(group["withheld"], WITHHELD, cells))
         rows.append([name, *cells, p_value(group["p"].iloc[0]) if variable != previous else ""])
         previous = variable
     return pd.DataFrame(rows, columns=["", *classes, "All", "p"])
 
 
-def losses_cells(losses: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
+def losses_cells(
+    losses: pd.DataFrame, classes: list[str], title: Titles = known_title
+) -> pd.DataFrame:
     rows = [
         [
             "Any feature" if pd.isna(feature) else title(str(feature)),

@@ -11,7 +11,8 @@ from cohortlens.valuation.methods import METHODS
 
 METRICS = {name: metric.title for name, metric in _METRICS.items()}
 INTERVAL = "95% interval "
-BOXES = "Boxes span the middle half and lines the middle 90%."
+BOXES = "Boxes span the middle half and lines the middle 90%, if five people reach each end."
+SMALL_GROUPS = "Groups of fewer than five people are left out, with any that would give them back."
 
 
 def skipped(results: Results, *names: str) -> list[str]:
@@ -20,6 +21,18 @@ def skipped(results: Results, *names: str) -> list[str]:
         for name, why in results.summary["skipped"].items()
         if name in names
     ]
+
+
+def assumption(summary: dict[str, Any]) -> str:
+    """Return what ends a sentence that gives an AUC."""
+    if summary.get("rows_as_subjects"):
+        return "; no --id was given, so each row was taken for a different person"
+    return ""
+
+
+def is_ordered(results: Results) -> bool:
+    """Say whether later classes are known to be worse."""
+    return bool(results.summary.get("classes_ordered", True))
 
 
 def model_name(name: str) -> str:

@@ -1,15 +1,18 @@
 """Who was removed, and whether any group is worse off for it."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
-from cohortlens.arrays import Bools, Floats
+from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.learners.dataset import Dataset
 from cohortlens.seeds import Seed
 from cohortlens.stats import metrics
 from cohortlens.stats.characteristics import compare_groups, is_categorical
 from cohortlens.stats.intervals import wilson_interval
 from cohortlens.stats.performance import Outcomes, Predictions, paired_difference
+from cohortlens.stats.privacy import shared_range
 from cohortlens.tables.cells import numbers_as_text
 from cohortlens.vocabulary import value_text
 
@@ -17,7 +20,20 @@ LEAST_GROUP = 20
 _MOST_GROUPS = 12
 
 
-def groupings(context: pd.DataFrame) -> dict[str, pd.Series]:
+def _thirds(name: str, column: pd.Series, subjects: Ints) -> pd.Series:
+    """Cut at limits that enough people reach. No name gives the lowest or the highest value."""
+    limits = shared_range(column, subjects)
+    cuts = np.unique(column.quantile([1 / 3, 2 / 3]).clip(*limits)).tolist() if limits else []
+    if not cuts:
+        return pd.Series(pd.Categorical([None] * len(column)), column.index)
+    words = [value_text(name, cut) for cut in cuts]
+    words = words if len(set(words)) == len(words) else list(map(str, cuts))
+    middle = [f"over {low}, up to {high}" for low, high in pairwise(words)]
+    names = [f"up to {words[0]}", *middle, f"over {words[-1]}"]
+    return pd.cut(column, [-np.inf, *cuts, np.inf], labels=names)
+
+
+def groupings(context: pd.DataFrame, subjects: Ints) -> dict[str, pd.Series]:
     """Cut each variable into a few named groups: its commonest values, or thirds."""
     found = {}
     for name, column in context.drop(columns="event_months", errors="ignore").items():
@@ -29,20 +45,8 @@ def groupings(context: pd.DataFrame) -> dict[str, pd.Series]:
             ]
             groups = words.mask(words.isin(small), "smaller groups") if len(small) > 1 else words
             groups = groups.astype("category")
-        elif column.nunique() > 1:
-            groups = pd.qcut(column, 3, duplicates="drop")
-            spans = column.groupby(groups, observed=False).agg(["min", "max"])
-            names = [
-                f"{value_text(str(name), low)} to {value_text(str(name), high)}"
-                for low, high in spans.to_numpy()
-            ]
-            groups = (
-                groups.cat.rename_categories(names)
-                if len(set(names)) == len(names)
-                else groups.cat.rename_categories(str)
-            )
         else:
-            continue
+            groups = _thirds(str(name), column, subjects)
         if groups.nunique() > 1:
             found[str(name)] = groups
     return found
@@ -102,14 +106,16 @@ def subgroup_performance(
                 np.average(each.risks[:, -1] - last, weights=part.weights)
                 for each in (before, after)
             ]
-            rows.append((*row, *paired_difference(metric, after, before, part, seed)))
+            second_class = sorted(map(part.n_subjects, range(len(part.classes))))[-2]
+            rows.append((*row, *paired_difference(metric, after, before, part, seed), second_class))
     measures = [
         f"{name}_{when}"
         for name in ("auc", "brier", "mean_risk_error")
         for when in ("before", "after")
     ]
     return pd.DataFrame(
-        rows, columns=["variable", "group", "subjects", *measures, "gain", "low", "high"]
+        rows,
+        columns=["variable", "group", "subjects", *measures, "gain", "low", "high", "second_class"],
     )
 
 
@@ -119,5 +125,7 @@ def audit_removal(
     """Audit by class and by each subject's first row of `context`."""
     classes = pd.Series(pd.Categorical.from_codes(data.strata, list(data.classes)))
     return removed_by_group(
-        {"class": classes} | groupings(context.take(data.first_rows)), kept, values
+        {"class": classes} | groupings(context.take(data.first_rows), np.arange(data.n_subjects)),
+        kept,
+        values,
     )

@@ -158,10 +158,7 @@ class Study:
                     before = _explain_folds(some, "everyone", explanations, executor)
             explanations.add_summary(f"{name} before", before, shown)
             explanations.add_summary(f"{name} after", after, data.features)
-            lowest = data.features.take([data.first_rows[values.argmin()]])
             with executor.part(0.8, 1):
-                for when, model in (("before", "everyone"), ("after", "selected")):
-                    explanations.add_force(f"{name} {when}", final.predictors[model], lowest)
                 explanations.add_value_drivers(name, final.train, values)
         self.outputs.add_shap(after, self.rows)
         self.outputs.tables |= explanations.tables()

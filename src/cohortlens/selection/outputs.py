@@ -78,7 +78,7 @@ class Outputs:
         ] = list(gain)
         self.summary |= headline(self.tables, gain, anyone_removed)
         keys = self.cohort.keys().take(rows).reset_index(drop=True)
-        groups = groupings(self.cohort.context.take(rows))
+        groups = groupings(self.cohort.context.take(rows), outcomes.subjects)
         self.tables |= {
             "predictions": predictions_table(keys, chosen, data.classes, outcomes.labels),
             "measurements": pd.concat(

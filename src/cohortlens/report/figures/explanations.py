@@ -16,17 +16,17 @@ from cohortlens.report.figures.style import (
     ORANGE,
     PAGE,
     canvas,
+    kept_apart,
     label_rows,
     panels,
     wrapped,
 )
-from cohortlens.vocabulary import title
 
 _SHADES = colormaps["viridis"].with_extremes(bad="#AAAAAA")
 _MOST_FORCES = 8
 
 
-def _swarm_offsets(values: Floats) -> Floats:
+def swarm_offsets(values: Floats) -> Floats:
     """Spread ascending values up and down, in proportion to how crowded they are."""
     bins = np.floor((values - values[0]) / max(np.ptp(values), 1e-30) * 50)
     place = np.arange(values.size) - np.searchsorted(bins, bins)
@@ -40,7 +40,7 @@ def summaries(by_panel: dict[str, pd.DataFrame], axis: str) -> Figure:
     for axes, (heading, points) in zip(all_axes, by_panel.items(), strict=True):
         features = points.groupby("feature", sort=False)["shap"]
         heights = features.ngroup() + features.transform(
-            lambda values: _swarm_offsets(values.to_numpy())
+            lambda values: swarm_offsets(values.to_numpy())
         )
         axes.axvline(0, color=GREY, lw=0.6)
         axes.scatter(
@@ -51,7 +51,7 @@ def summaries(by_panel: dict[str, pd.DataFrame], axis: str) -> Figure:
             linewidths=0,
             rasterized=True,
         )
-        label_rows(axes, map(title, points["feature"].unique()))
+        label_rows(axes, points["feature"].unique())
         axes.set(xlabel=axis, title=wrapped(heading, 34))
         axes.locator_params(axis="x", nbins=4)
         axes.ticklabel_format(axis="x", style="plain")
@@ -74,8 +74,8 @@ def summaries(by_panel: dict[str, pd.DataFrame], axis: str) -> Figure:
 def _draw_forces(axes: Any, forces: pd.DataFrame, units: str) -> None:
     forces = forces.sort_values("shap", key=np.abs, ascending=False)
     names = [
-        f"{wrapped(title(name), 40, 1)} = {wrapped(value, 20, 1)}"
-        for name, value in zip(forces["feature"], forces["value"], strict=True)
+        f"{name} = {wrapped(value, 20, 1)}"
+        for name, value in zip(kept_apart(forces["feature"], 40, 1), forces["value"], strict=True)
     ]
     steps, base = forces["shap"].to_numpy(), forces["base_value"].iloc[0]
     if len(steps) > _MOST_FORCES + 1:
@@ -98,6 +98,7 @@ def forces(by_panel: dict[str, pd.DataFrame], units: str) -> Figure:
         _draw_forces(axes, table, units)
         axes.set_title(heading, pad=10)
         axes.tick_params(labelbottom=True)
+    figure.suptitle("Subject-level data: one person's measurements", color=ORANGE, weight="bold")
     return figure
 
 
@@ -106,7 +107,7 @@ def importances(table: pd.DataFrame) -> Figure:
     figure, (axes,) = canvas(1.35 * COLUMN, 0.7 + 0.135 * len(shown))
     axes.barh(np.arange(len(shown)), shown["importance"], color=BLUE)
     axes.axvline(table["importance"].mean(), color="black", lw=0.8, ls="--")
-    label_rows(axes, map(title, shown["feature"]), 44)
+    label_rows(axes, shown["feature"], 44)
     axes.set_xlabel("Share of forest importance")
     return figure
 
@@ -138,7 +139,7 @@ def heat_map(values: pd.DataFrame, scale: str, limit: float, digits: int = 2) ->
     label_rows(axes, values.index)
     axes.set_xticks(
         range(values.shape[1]),
-        [wrapped(name, 32, 1) for name in values],
+        kept_apart(values, 32, 1),
         rotation=40,
         ha="right",
         rotation_mode="anchor",

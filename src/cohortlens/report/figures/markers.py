@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from cohortlens.report.document import significant
 from cohortlens.report.figures.style import (
     BLUE,
     COLOURS,
@@ -12,12 +13,12 @@ from cohortlens.report.figures.style import (
     ORANGE,
     canvas,
     colour,
+    kept_apart,
     label_rows,
     legend_below,
     panels,
     wrapped,
 )
-from cohortlens.vocabulary import title
 
 _MOST_SPOKES = 10
 
@@ -27,11 +28,12 @@ def boxes(table: pd.DataFrame, names: list[str], axis: str) -> Figure:
     figure, (axes,) = canvas(5.6, 1.1 + 0.3 * len(table))
     rows = np.arange(len(table))
     axes.hlines(rows, table["q05"], table["q95"], color=GREY, lw=0.8)
+    boxed = table["q25"].notna().to_numpy()
     axes.barh(
-        rows,
-        table["q75"] - table["q25"],
+        rows[boxed],
+        (table["q75"] - table["q25"])[boxed],
         0.55,
-        table["q25"],
+        table["q25"][boxed],
         color="#CFE5F3",
         edgecolor=BLUE,
         lw=0.7,
@@ -104,22 +106,22 @@ def radars(changes: pd.DataFrame) -> Figure:
             ylim=(low - 0.25 * (high - low), high + 0.05 * (high - low)),
         )
         axes.set_title(wrapped(name, 48), fontweight="bold", pad=12)
-        significant = (course["p_adjusted"] < 0.05).to_numpy()
+        starred = (course["p_adjusted"] < 0.05).to_numpy()
         axes.set_xticks(
             angles[:-1],
             [
-                wrapped(title(feature), 16) + "*" * int(star)
-                for feature, star in zip(course["feature"], significant, strict=True)
+                f"{label}*" if star else label
+                for label, star in zip(kept_apart(course["feature"], 16), starred, strict=True)
             ],
             fontsize=7,
         )
-        for text, angle, star in zip(axes.get_xticklabels(), angles, significant, strict=False):
+        for text, angle, star in zip(axes.get_xticklabels(), angles, starred, strict=False):
             text.set(
                 ha="left" if np.sin(angle) > 0.1 else "right" if np.sin(angle) < -0.1 else "center",
                 color="black" if star else GREY,
             )
         axes.tick_params(axis="x", pad=0)
-        axes.set_yticks([0, high], ["", f"{high:.2f}"], fontsize=7)
+        axes.set_yticks([0, high], ["", significant(high, 2)], fontsize=7)
         axes.set_rlabel_position(180 / len(spokes))
         axes.grid(color="#DDDDDD", lw=0.5)
         axes.spines["polar"].set_visible(False)

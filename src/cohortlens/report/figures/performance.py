@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from cohortlens.report.document import WITHHELD
 from cohortlens.report.figures.style import (
     BLUE,
     COLUMN,
@@ -71,19 +72,21 @@ def roc(curves: dict[str, pd.DataFrame]) -> Figure:
     return figure
 
 
-def confusion(table: pd.DataFrame, classes: list[str]) -> Figure:
-    counts = table["visits"].to_numpy().reshape(len(classes), -1)
-    shares, edges = counts / counts.sum(axis=1, keepdims=True), np.arange(len(classes) + 1) - 0.5
+def confusion(table: pd.DataFrame, classes: list[str], totals: list[int]) -> Figure:
+    """Draw the visits in each cell as shares of their class's total. A gap is a withheld cell."""
+    counts = table["visits"].to_numpy(float).reshape(len(classes), -1)
+    shares, edges = counts / np.array(totals)[:, None], np.arange(len(classes) + 1) - 0.5
     figure, (axes,) = canvas(
         min(PAGE, 1.3 + 0.05 * min(24, max(map(len, classes))) + 0.55 * len(classes)),
         min(PAGE, 1.5 + 0.45 * len(classes)),
     )
+    axes.set_facecolor("#E4E4E4")
     axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), share in np.ndenumerate(shares if len(classes) <= 10 else np.empty((0, 0))):
         axes.text(
             column,
             row,
-            f"{counts[row, column]:,}\n{share:.0%}",
+            WITHHELD if np.isnan(share) else f"{counts[row, column]:,.0f}\n{share:.0%}",
             ha="center",
             va="center",
             color="white" if share > 0.55 else "black",

@@ -55,6 +55,16 @@ def wrapped(text: object, width: int = 28, lines: int = 2) -> str:
     return " " + label if label.startswith("_") else label  # legends skip a leading underscore
 
 
+def kept_apart(names: Iterable[object], width: int, lines: int = 2) -> list[str]:
+    """Fit names into labels, with more lines for those that would be cut to the same text."""
+    names = list(names)
+    labels = [wrapped(name, width, lines) for name in names]
+    return [
+        label if labels.count(label) == 1 else wrapped(name, width, len(str(name)))
+        for name, label in zip(names, labels, strict=True)
+    ]
+
+
 def canvas(
     width: float, height: float, rows: int = 1, columns: int = 1, **options: Any
 ) -> tuple[Figure, Any]:
@@ -77,7 +87,7 @@ def panels(
 
 def label_rows(axes: Any, names: Iterable[object], width: int = 24) -> None:
     """Name the rows 0, 1, 2... from the top down. Wide labels keep to one line."""
-    labels = [wrapped(name, width, 1 if width > 40 else 2) for name in names]
+    labels = kept_apart(names, width, 1 if width > 40 else 2)
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)

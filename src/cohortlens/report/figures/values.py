@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from cohortlens.report.figures.explanations import swarm_offsets
 from cohortlens.report.figures.style import (
     BLUE,
     COLUMN,
@@ -14,34 +15,37 @@ from cohortlens.report.figures.style import (
     label_rows,
     legend_below,
     panels,
-    wrapped,
 )
 from cohortlens.stats.intervals import Z_95
 
 
 def value_distribution(
-    values: pd.DataFrame, labels: pd.Series, classes: list[str], title: str
+    values: pd.DataFrame,
+    labels: pd.Series,
+    classes: list[str],
+    title: str,
+    limits: tuple[float, float],
 ) -> Figure:
-    figure, (histogram, ranked) = canvas(PAGE, 2.7, columns=2)
-    edges = np.histogram_bin_edges(values["value"], 30)
+    """Draw values by class and in order. Those beyond `limits` are drawn at the limit."""
+    figure, (clouds, ranked) = canvas(PAGE, max(2.7, 0.3 * len(classes)), columns=2)
     for place, name in enumerate(classes):
-        own = values["value"][labels == name]
-        histogram.hist(own, edges, histtype="stepfilled", alpha=0.2, color=colour(place))
-        histogram.hist(own, edges, histtype="step", color=colour(place), label=wrapped(name))
-    histogram.set(xlabel=title, ylabel="Subjects")
-    histogram.locator_params(axis="x", nbins=5)
+        own = np.sort(values["value"][labels == name].clip(*limits))
+        if own.size:
+            heights = place + swarm_offsets(own)
+            clouds.scatter(own, heights, 6, colour(place), linewidths=0, rasterized=True)
+    label_rows(clouds, classes)
+    clouds.set_xlabel(title)
+    clouds.locator_params(axis="x", nbins=5)
 
-    ordered = values.sort_values("value").iloc[:: max(1, len(values) // 500)]
-    rank, margin = np.linspace(0, 100, len(ordered)), Z_95 * ordered["stderr"]
-    ranked.fill_between(
-        rank, ordered["value"] - margin, ordered["value"] + margin, color=GREY, alpha=0.25, lw=0
-    )
-    ranked.plot(rank, ordered["value"], color="black")
-    ranked.set(xlabel="Subjects, from the lowest value (%)", ylabel=title)
-    if values["value"].min() < 0 < values["value"].max():
-        histogram.axvline(0, color=GREY, lw=0.6)
+    ordered = values.sort_values("value").assign(rank=np.linspace(0, 100, len(values)))
+    ordered = ordered[ordered["value"].between(*limits)].iloc[:: max(1, len(values) // 500)]
+    rank, value, margin = ordered["rank"], ordered["value"], Z_95 * ordered["stderr"]
+    ranked.fill_between(rank, value - margin, value + margin, color=GREY, alpha=0.25, lw=0)
+    ranked.plot(rank, value, color="black")
+    ranked.set(xlabel="Subjects, from the lowest value (%)", ylabel=title, xlim=(0, 100))
+    if limits[0] < 0 < limits[1]:
+        clouds.axvline(0, color=GREY, lw=0.6)
         ranked.axhline(0, color=GREY, lw=0.6)
-    legend_below(figure, histogram)
     return figure
 
 

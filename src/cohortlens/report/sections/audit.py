@@ -4,9 +4,9 @@ from functools import partial
 
 import pandas as pd
 
-from cohortlens.report import tables as cells
 from cohortlens.report import words
 from cohortlens.report.document import (
+    WITHHELD,
     Grid,
     Part,
     Plot,
@@ -15,10 +15,12 @@ from cohortlens.report.document import (
     counted,
     number,
     p_value,
+    people,
     percent,
     series,
 )
 from cohortlens.report.figures import values
+from cohortlens.report.titles import Titles, titles_of
 from cohortlens.results import Results
 
 
@@ -56,9 +58,9 @@ def decision(results: Results) -> str:
     )
 
 
-def _group_names(table: pd.DataFrame) -> list[str]:
+def _group_names(table: pd.DataFrame, title: Titles) -> list[str]:
     return [
-        f"{capital(cells.variable_title(variable))}: {group}"
+        f"{capital(title(variable))}: {group}"
         for variable, group in zip(table["variable"], table["group"], strict=True)
     ]
 
@@ -67,11 +69,12 @@ def section(results: Results) -> Section:
     summary, tables, metric = results.summary, results.tables, results.settings.metric
     audit, review, groups = tables["audit"], tables["review"], tables["subgroups"]
     parts: list[Part] = [decision(results)]
-    if summary["n_removed"]:
+    title = titles_of(results)
+    if summary["n_removed"] and audit.empty:
+        parts.append("Too few were removed to describe them here. See tables/audit.csv.")
+    elif summary["n_removed"]:
         uneven = [
-            f"{cells.variable_title(str(name))} (p = {p_value(rows['p'].iloc[0])})".replace(
-                "= <", "< "
-            )
+            f"{title(str(name))} (p = {p_value(rows['p'].iloc[0])})".replace("= <", "< ")
             for name, rows in audit.groupby("variable", sort=False)
             if rows["p"].iloc[0] < 0.05
         ]
@@ -82,7 +85,7 @@ def section(results: Results) -> Section:
         )
         caption = (
             "The share of each group that the final model leaves out, with 95% intervals. The "
-            "dashed line is the share overall."
+            f"dashed line is the share overall. {words.SMALL_GROUPS}"
         )
         parts.append(
             Plot(
@@ -92,7 +95,7 @@ def section(results: Results) -> Section:
                 partial(
                     values.removed_by_group,
                     audit,
-                    _group_names(audit),
+                    _group_names(audit, title),
                     summary["n_removed"] / len(tables["values"]),
                 ),
             )
@@ -101,24 +104,26 @@ def section(results: Results) -> Section:
         rate = tables["subjects"]["removal_rate"]
         parts.append(
             f"Over {summary['n_resamples']} bootstrap resamples of the cohort, the out-of-bag "
-            f"rule removed {counted((rate >= 0.8).sum(), 'subject')} at least four times in five, "
-            f"and a further {((rate > 0.2) & (rate < 0.8)).sum():,} more than one time in five."
+            f"rule removed {people((rate >= 0.8).sum(), 'subject')} at least four times in five, "
+            f"and {people(((rate > 0.2) & (rate < 0.8)).sum(), 'other')} more than one time in "
+            "five."
         )
     parts.append(
-        f"The review list (tables/review.csv) gives reasons for {counted(len(review), 'subject')} "
-        f"who were removed or valued lowest: {review['label_disagrees'].sum():,} with a label "
-        f"that disagrees with similar subjects, {review['implausible_measurement'].sum():,} with "
-        f"an implausible measurement and {review['short_follow_up'].sum():,} with short follow-up."
+        f"The review list (tables/review.csv) gives reasons for {people(len(review), 'subject')} "
+        f"who were removed or valued lowest: {people(review['label_disagrees'].sum())} with a "
+        "label that disagrees with similar subjects, "
+        f"{people(review['implausible_measurement'].sum())} with an implausible measurement and "
+        f"{people(review['short_follow_up'].sum())} with short follow-up."
     )
     if len(groups):
-        shown = pd.DataFrame({"Group": _group_names(groups), "Subjects": groups["subjects"]})
+        shown = pd.DataFrame({"Group": _group_names(groups, title), "Subjects": groups["subjects"]})
         for name, heading in (
             ("auc", "AUC"),
             ("brier", "Brier"),
             ("mean_risk_error", "Risk error"),
         ):
             shown[heading] = [
-                f"{number(before)} \u2192 {number(after)}"
+                WITHHELD if pd.isna(before) else f"{number(before)} \u2192 {number(after)}"
                 for before, after in groups[[f"{name}_before", f"{name}_after"]].to_numpy()
             ]
         shown[f"Gain in {words.METRICS[metric]}"] = [
@@ -126,7 +131,8 @@ def section(results: Results) -> Section:
         ]
         caption = (
             "Before \u2192 after removal. Risk error is the mean risk less the observed share. "
-            "Among this many 95% intervals, a few will exclude zero by chance."
+            "Among this many 95% intervals, a few will exclude zero by chance. An AUC needs five "
+            "people in each of two classes."
         )
         parts.append(Grid("Held-out performance by subgroup", caption, shown, "subgroups"))
     return Section("Who was removed", parts)

@@ -4,25 +4,28 @@ from functools import partial
 
 import pandas as pd
 
+from cohortlens.markers.change import REVERTED
 from cohortlens.report.document import (
     Grid,
     Part,
     Plot,
     Section,
     capital,
+    decimals,
     number,
+    people,
     series,
     with_limits,
 )
 from cohortlens.report.figures import markers
-from cohortlens.report.tables import limits, tests_cells, variable_title
-from cohortlens.report.words import BOXES, INTERVAL, skipped
+from cohortlens.report.tables import limits, tests_cells
+from cohortlens.report.titles import titles_of
+from cohortlens.report.words import BOXES, INTERVAL, SMALL_GROUPS, is_ordered, skipped
 from cohortlens.results import Results
-from cohortlens.vocabulary import title
 
 
 def _trackers(results: Results) -> list[str]:
-    found = []
+    found, title = [], titles_of(results)
     for course, rows in (
         results.tables["score_changes"].query("converts").groupby("course", sort=False)
     ):
@@ -33,7 +36,9 @@ def _trackers(results: Results) -> list[str]:
             found.append(f"No score's SHAP value detectably tracks the change from {course}.")
             continue
         top = rising.iloc[0]
-        size = with_limits(top[["change", "low", "high"]], sign=True, lead=INTERVAL)
+        size = with_limits(
+            top[["change", "low", "high"]], decimals(top["change"], 2), sign=True, lead=INTERVAL
+        )
         found.append(
             f"The change from {course} is tracked by {series(map(title, rising['feature']), 5)}; "
             f"the SHAP value of {title(top['feature'])} rises by {size}."
@@ -56,19 +61,24 @@ def _forecast_finding(results: Results) -> str:
 
 def findings(results: Results) -> list[str]:
     found = _trackers(results) if "score_changes" in results.tables else []
-    return found + ([_forecast_finding(results)] if "forecast" in results.tables else [])
+    forecast = "forecast" in results.tables and is_ordered(results)
+    return found + ([_forecast_finding(results)] if forecast else [])
 
 
 def _course_parts(results: Results) -> list[Part]:
     tables = results.tables
-    courses = tables["courses"]
+    courses, title = tables["courses"], titles_of(results)
+    if not is_ordered(results):  # nobody can be said to go back
+        courses = courses[courses["course"] != REVERTED]
+    if courses.empty:
+        return [SMALL_GROUPS]
     names = [f"{capital(str(row.course))} ({row.subjects:,})" for row in courses.itertuples()]
     untested = series(
         name for name, tested in zip(names, courses["tested"], strict=True) if not tested
     )
     caption = (
         f"{BOXES} Larger means that the model's reasons changed more. Brackets count subjects "
-        "with three visits or more."
+        f"with three visits or more. {SMALL_GROUPS}"
     )
     parts: list[Part] = [
         Plot(
@@ -79,9 +89,10 @@ def _course_parts(results: Results) -> list[Part]:
         )
     ]
     if untested:
-        parts.append(f"Listed but not tested, being small or having reverted: {untested}.")
+        why = "being small or having reverted" if is_ordered(results) else "being small"
+        parts.append(f"Listed but not tested, {why}: {untested}.")
     if "course_tests" in tables:
-        adjusted = [variable_title(name).lower() for name in results.summary["covariates"]] + [
+        adjusted = [title(name).lower() for name in results.summary["covariates"]] + [
             "elapsed time"
         ] * (results.settings.protocol != "paper")
         caption = (
@@ -97,6 +108,7 @@ def _course_parts(results: Results) -> list[Part]:
             )
         )
     if "score_changes" in tables:
+        changes = tables["score_changes"]
         published = results.settings.protocol == "paper"
         caption = (
             "Mean SHAP values toward "
@@ -109,7 +121,7 @@ def _course_parts(results: Results) -> list[Part]:
                 "radar",
                 "Scores at the first and last visit",
                 caption,
-                partial(markers.radars, tables["score_changes"]),
+                partial(markers.radars, changes.assign(feature=changes["feature"].map(title))),
             )
         )
     return parts
@@ -117,14 +129,16 @@ def _course_parts(results: Results) -> list[Part]:
 
 def section(results: Results) -> Section:
     parts = _course_parts(results) if "courses" in results.tables else []
-    if "forecast" in results.tables:
+    if "forecast" in results.tables and not is_ordered(results):
+        parts.append("Conversion is not forecast, since the classes have no order. See --classes.")
+    elif "forecast" in results.tables:
         table, about = results.tables["forecast"], results.summary["forecast"]
         unit = "months" if results.summary["time_in_months"] else "units of time"
         parts.append(
             f"The forecast takes the {about['subjects']:,} subjects who had two visits and no "
             f"change of class by a landmark at {about['landmark']:g} {unit}. Of these, "
             f"{about['converted']:,} moved to a worse class within the next {about['horizon']:g} "
-            f"{unit}; weights stand in for {about['censored']:,} more who left earlier."
+            f"{unit}; weights stand in for {people(about['censored'])} more who left earlier."
         )
         cells = pd.DataFrame(
             {

@@ -22,7 +22,9 @@ def caveats(results: Results) -> Section:
             "In ADNI, phase, scanner and FreeSurfer version go together with follow-up and "
             "outcome. The table of characteristics shows how far they do here."
         )
-    if (fewest := min(summary["class_rows"])) < 100:
+    if None in summary["class_rows"]:
+        items.append("A class has fewer than five people, so little can be learned about it.")
+    elif (fewest := min(summary["class_rows"])) < 100:
         items.append(
             f"The smallest class has {fewest} rows, so the intervals are wide and calibration is "
             "rough."

@@ -10,22 +10,28 @@ from cohortlens.report.document import (
     Part,
     Plot,
     Section,
+    capital,
     counted,
     number,
+    people,
     series,
     with_limits,
 )
 from cohortlens.report.figures.cohort import flow_chart
+from cohortlens.report.titles import titles_of
 from cohortlens.results import Results
+from cohortlens.stats.privacy import too_few
 
 
 def description(summary: dict[str, Any]) -> str:
     """Return words such as "719 subjects (400 sMCI and 319 pMCI)"."""
+    if too_few(summary["n_subjects"]):
+        return people(summary["n_subjects"], "subject")
     rows = f" with {counted(summary['n_rows'], 'row')}" * (
         summary["n_rows"] != summary["n_subjects"]
     )
     classes = series(
-        f"{count:,} of class {name}"
+        f"a withheld number of class {name}" if count is None else f"{count:,} of class {name}"
         for name, count in zip(summary["classes"], summary["class_rows"], strict=True)
     )
     return f"{counted(summary['n_subjects'], 'subject')}{rows} ({classes})"
@@ -55,9 +61,9 @@ def outcome(summary: dict[str, Any]) -> str:
             f"weighted for those who left earlier.{risk}"
         )
     span = ""
-    if summary.get("follow_up_range") and summary["time_in_months"]:
-        span = " (from {} to {} months)".format(
-            *(number(months, 0) for months in summary["follow_up_range"])
+    if summary.get("follow_up_limits") and summary["time_in_months"]:
+        span = " (from {} to {} months, leaving out the four shortest and longest)".format(
+            *(number(months, 0) for months in summary["follow_up_limits"])
         )
     return (
         f"{words} at any time in follow-up{span}, so the risks cover no fixed time, and a stable "
@@ -65,10 +71,28 @@ def outcome(summary: dict[str, Any]) -> str:
     )
 
 
+def changes(results: Results, prefix: str = "") -> list[Part]:
+    name = f"{prefix}changes"
+    if name not in results.tables or results.tables[name].empty:
+        return []
+    caption = f"Cells by column and kind of change. The details are in tables/{name}.csv."
+    cells = tables.changes_cells(results.tables[name], details=False)
+    return [Grid("Changes made in reading", caption, cells, collapsed=True)]
+
+
+def _deaths(summary: dict[str, Any]) -> list[Part]:
+    if not summary.get("deaths"):
+        return []
+    died = capital(people(summary["deaths"], "subject"))
+    return [f"{died} died without converting, and count as non-converters."]
+
+
 def cohort_parts(results: Results, prefix: str = "") -> list[Part]:
     summary = results.summary["external"] if prefix else results.summary
     flow = results.tables[f"{prefix}flow"]
-    parts: list[Part] = []
+    title, parts = titles_of(results), _deaths(summary)
+    if too_few(summary["n_subjects"]):
+        return []
     if len(flow) > 1:
         caption = (
             "Read downwards: boxes hold who remains, and each arrow to the right gives a reason "
@@ -84,18 +108,27 @@ def cohort_parts(results: Results, prefix: str = "") -> list[Part]:
             Grid(
                 "Loss to missing features",
                 caption,
-                tables.losses_cells(results.tables["losses"], summary["classes"]),
+                tables.losses_cells(results.tables["losses"], summary["classes"], title),
                 "losses",
             )
         )
     caption = (
         "Mean \u00b1 SD, or share. Tests are Mann-Whitney U or Kruskal-Wallis for measurements "
-        "and chi-squared for categories, on one row per subject."
+        "and chi-squared for categories, on one row per subject. Levels that fewer than five "
+        "people hold are left out. Cells of fewer than five are withheld, with the cells and "
+        "p-values that would give them back."
     )
     cells = tables.characteristics_cells(
-        results.tables[f"{prefix}characteristics"], summary["classes"], summary["class_rows"]
+        results.tables[f"{prefix}characteristics"],
+        summary["classes"],
+        summary["class_rows"],
+        title,
+        summary["n_rows"],
     )
-    parts.append(Grid("Characteristics", caption, cells, f"{prefix}characteristics"))
+    parts += [
+        Grid("Characteristics", caption, cells, f"{prefix}characteristics"),
+        *changes(results, prefix),
+    ]
     return [*parts, Bullets(summary["notes"])] if summary["notes"] else parts
 
 

@@ -7,9 +7,9 @@ import pandas as pd
 from cohortlens.explaining.summaries import MOST_POINTS
 from cohortlens.report.document import Grid, Part, Plot, Section, number, series
 from cohortlens.report.figures import brain, explanations
-from cohortlens.report.words import in_file_names, model_name
+from cohortlens.report.titles import titles_of
+from cohortlens.report.words import in_file_names, is_ordered, model_name
 from cohortlens.results import Results
-from cohortlens.vocabulary import title
 
 _MOMENTS = {"before": "Keeping everyone", "after": "After removal", "": ""}
 _MOST_CHECKED = 15
@@ -24,12 +24,19 @@ def _leading(results: Results) -> pd.DataFrame:
     return table[table["panel"] == _final_panel(results)]
 
 
+def _with_known_direction(results: Results) -> pd.DataFrame:
+    """Return the leading features whose direction can be judged. That needs a worst class."""
+    return (
+        _leading(results).query("expected != 0").head(_MOST_CHECKED if is_ordered(results) else 0)
+    )
+
+
 def finding(results: Results) -> str:
-    leading = _leading(results)
+    leading, title = _leading(results), titles_of(results)
     if leading.empty:
         return "The model's output does not depend on any feature."
     sentence = f"The model relies most on {series(map(title, leading['feature'].head(3)))}."
-    known = leading[leading["expected"] != 0].head(_MOST_CHECKED)
+    known = _with_known_direction(results)
     if known.empty:
         return sentence
     if len(known) == 1:
@@ -54,7 +61,7 @@ def _model_parts(results: Results, model: str, panels: dict[str, str]) -> list[P
 
     def by_panel(name: str) -> dict[str, pd.DataFrame]:
         return {
-            heading: rows
+            heading: rows.assign(feature=rows["feature"].map(titles_of(results)))
             for panel, heading in panels.items()
             if len(rows := tables[name][tables[name]["panel"] == panel])
         }
@@ -71,7 +78,7 @@ def _model_parts(results: Results, model: str, panels: dict[str, str]) -> list[P
             partial(explanations.summaries, by_panel("shap_summaries"), f"SHAP value ({units})"),
         )
     ]
-    if "force" in tables and by_panel("force"):
+    if results.settings.protocol == "paper" and "force" in tables and by_panel("force"):
         caption = (
             "Read upwards from the average output (dotted) to this subject's (solid). Orange "
             f"bars push toward {target} and blue ones away."
@@ -82,13 +89,14 @@ def _model_parts(results: Results, model: str, panels: dict[str, str]) -> list[P
                 f"Forces on the lowest-valued subject in the {model_name(model)}",
                 caption,
                 partial(explanations.forces, by_panel("force"), units),
+                subject_level=True,
             )
         )
     return parts
 
 
 def _plausibility(results: Results) -> Grid | None:
-    known = _leading(results).query("expected != 0").head(_MOST_CHECKED)
+    known, title = _with_known_direction(results), titles_of(results)
     if known.empty:
         return None
     shown = pd.DataFrame(
@@ -130,7 +138,10 @@ def section(results: Results) -> Section:
                 "importance",
                 "Selected brain volumes",
                 caption,
-                partial(explanations.importances, table),
+                partial(
+                    explanations.importances,
+                    table.assign(feature=table["feature"].map(titles_of(results))),
+                ),
             )
         )
     models: dict[str, dict[str, str]] = {}

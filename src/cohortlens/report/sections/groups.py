@@ -7,9 +7,9 @@ import pandas as pd
 from cohortlens.report.document import Grid, Part, Plot, Section, capital, series, with_limits
 from cohortlens.report.figures import explanations, markers
 from cohortlens.report.tables import tests_cells
-from cohortlens.report.words import BOXES, INTERVAL, skipped
+from cohortlens.report.titles import titles_of
+from cohortlens.report.words import BOXES, INTERVAL, SMALL_GROUPS, skipped
 from cohortlens.results import Results
-from cohortlens.vocabulary import title
 
 _MOST_FEATURES_SHOWN = 14
 
@@ -30,18 +30,26 @@ def _tests(results: Results, measure: str, what: str) -> list[Part]:
     return [Grid(f"Tests of the {what}", caption, tests_cells(tests), "group_tests")]
 
 
+def _with_counts(groups: pd.DataFrame, column: str) -> list[str]:
+    return [
+        name if pd.isna(count) else f"{name} ({count:,.0f})"
+        for name, count in zip(groups["group"], groups[column], strict=True)
+    ]
+
+
 def section(results: Results) -> Section:
     tables = results.tables
-    groups = tables["groups"]
+    if (groups := tables["groups"]).empty:
+        return Section("Across groups", [SMALL_GROUPS, *_modalities(results)])
     tiny = groups[(groups["measure"] == "probability") & ~groups["tested"]]
     parts: list[Part] = [
-        "A group is named by its recorded class, then the class that it was predicted as."
+        "A group is named by its recorded class, then the class that it was predicted as. "
+        + SMALL_GROUPS
     ]
     if len(tiny):
         parts.append(
             "Too small to test: "
-            f"{series((f'{row.group} ({row.subjects})' for row in tiny.itertuples()), 25)}. The "
-            "numbers count subjects."
+            f"{series(_with_counts(tiny, 'subjects'), 25)}. Brackets count subjects."
         )
     for measure, what, axis, caption in (
         (
@@ -59,7 +67,7 @@ def section(results: Results) -> Section:
         ),
     ):
         rows = groups[(groups["measure"] == measure) & (groups["tested"] | ~groups["tested"].any())]
-        names = [f"{row.group} ({row.visits:,})" for row in rows.itertuples()]
+        names = _with_counts(rows, "visits")
         parts += [
             Plot(
                 f"group_{measure}",
@@ -71,7 +79,7 @@ def section(results: Results) -> Section:
         ]
     means = tables["group_shap"].pivot_table("mean_shap", "feature", "group", sort=False)
     means = 100 * means.loc[means.abs().mean(axis=1).nlargest(_MOST_FEATURES_SHOWN).index].rename(
-        index=title
+        index=titles_of(results)
     )
     draw = partial(
         explanations.heat_map,
@@ -97,7 +105,7 @@ def section(results: Results) -> Section:
 def _modalities(results: Results) -> list[Part]:
     if "modalities" not in results.tables:
         return []
-    table = results.tables["modalities"]
+    table, title = results.tables["modalities"], titles_of(results)
     overall = with_limits(table[["correlation", "low", "high"]].to_numpy()[0], lead=INTERVAL)
     matrix = table.pivot_table("correlation", "volume", "score", sort=False).rename(
         index=title, columns=title

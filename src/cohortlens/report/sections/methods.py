@@ -131,7 +131,7 @@ def _markers(results: Results) -> list[str]:
             f"ANCOVA{'' if published else ' with HC3 errors'}, and changes per score by 1,000 "
             "paired sign flips."
         )
-    if "forecast" in results.tables:
+    if "forecast" in results.tables and words.is_ordered(results):
         sentences.append(
             "Later conversion was forecast from a landmark by ridge logistic regression in five "
             "outer folds, weighted for censoring."
@@ -161,6 +161,11 @@ def methods(results: Results) -> Section:
         "Subjects who left before the horizon were accounted for by inverse probability of "
         "censoring weights."
     ] * ("horizon" in summary)
+    if summary.get("n_families"):
+        sentences.append(
+            f"The subjects come from {summary['n_families']:,} families, and every split kept each "
+            "family together."
+        )
     sentences.append("Intervals come from 1,000 Bayesian bootstrap resamples of subjects.")
     if "folds" in results.tables:
         sentences.append(

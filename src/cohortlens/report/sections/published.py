@@ -112,4 +112,9 @@ def section(results: Results) -> Section:
                 "cutoffs",
             ),
         ]
+    if "test" not in tables["removal_curves"]["cohort"].to_numpy():
+        parts.append(
+            "A class has fewer than five people in the test set, so its curves and cutoffs are "
+            "only in tables/removal_curves.csv and tables/cutoffs.csv."
+        )
     return Section("The published protocol", parts)

@@ -10,8 +10,8 @@ from cohortlens.report import words
 from cohortlens.report.document import Grid, Part, Plot, Section, capital, series, with_limits
 from cohortlens.report.figures import performance, values
 from cohortlens.report.sections.cohort import cohort_parts, description
+from cohortlens.report.titles import titles_of
 from cohortlens.results import Results
-from cohortlens.vocabulary import title
 
 MODELS = {
     "selected": "After removal",
@@ -71,6 +71,19 @@ def _row(table: pd.DataFrame, **keys: str) -> Any:
 
 def how_good(results: Results, cohort: str, where: str) -> str:
     scores, comparisons = results.tables["performance"], results.tables["comparisons"]
+    if not (scores["cohort"] == cohort).any():
+        return (
+            f"{where}, performance is withheld, since it would describe fewer than five people. "
+            "It is in tables/performance.csv."
+        )
+    doubts = words.assumption(results.summary)
+    if cohort == "external":
+        features = results.tables["external_features"].query("problem == 'units'")["feature"]
+        if len(features):
+            doubts = (
+                f", although {series(map(titles_of(results), features))} "
+                f"{'seems' if len(features) == 1 else 'seem'} to be in other units there{doubts}"
+            )
     auc, accuracy = (
         _row(scores, cohort=cohort, model="selected", metric=name) for name in ("auc", "accuracy")
     )
@@ -82,8 +95,8 @@ def how_good(results: Results, cohort: str, where: str) -> str:
     return (
         f"{where}, the {words.model_name(results.summary['model'])} has an AUC of "
         f"{with_limits(auc, lead=words.INTERVAL)} and an accuracy of "
-        f"{with_limits(accuracy, 0, 100, unit='%')}. Its AUC differs from that of a logistic "
-        f"model on {basis} by {against}."
+        f"{with_limits(accuracy, 0, 100, unit='%')}{doubts}. Its AUC differs from that of a "
+        f"logistic model on {basis} by {against}."
     )
 
 
@@ -92,6 +105,8 @@ def _performance(results: Results, cohort: str, heading: str) -> list[Part]:
         table[table["cohort"] == cohort]
         for table in (results.tables["performance"], results.tables["comparisons"])
     )
+    if scores.empty:
+        return []
     paired = pd.DataFrame(
         {"": [capital(words.METRICS[name]) for name in comparisons["metric"].unique()]}
     )
@@ -122,17 +137,14 @@ def _performance(results: Results, cohort: str, heading: str) -> list[Part]:
     ]
 
 
-def calibration_plot(results: Results) -> Plot:
+def calibration_plot(results: Results) -> list[Part]:
     caption = (
         "Held-out rows are grouped by prediction. Points on the diagonal mean that predicted and "
         "observed shares agree; bars are 95% intervals."
     )
-    return Plot(
-        "calibration",
-        "Calibration",
-        caption,
-        partial(performance.calibration, results.tables["calibration"]),
-    )
+    curves = results.tables["calibration"]
+    draw = partial(performance.calibration, curves)
+    return [Plot("calibration", "Calibration", caption, draw)] if len(curves) else []
 
 
 def effect_section(results: Results) -> Section:
@@ -187,17 +199,14 @@ def effect_section(results: Results) -> Section:
             "model" if two else "class", sort=False
         )
     }
-    parts += [
-        *_performance(results, "held_out", "Held-out performance"),
-        Plot(
-            "roc",
-            "ROC curves",
+    parts += _performance(results, "held_out", "Held-out performance")
+    if curves:
+        caption = (
             "Held-out rows, each class against the rest. Closer to the top left is better; the "
-            "diagonal is chance.",
-            partial(performance.roc, curves),
-        ),
-        calibration_plot(results),
-    ]
+            "diagonal is chance."
+        )
+        parts.append(Plot("roc", "ROC curves", caption, partial(performance.roc, curves)))
+    parts += calibration_plot(results)
     if (tables["performance"]["cohort"] == "new_sites").any():
         parts += [
             "Here whole sites were left out, in up to five folds, and the procedure ran on the "
@@ -216,14 +225,17 @@ def external_section(results: Results) -> Section:
     return Section(
         "External check",
         [
-            f"{opening} {feature_problems(results.tables['external_features'])}",
+            f"{opening} {feature_problems(results, 'external_features')}",
             *cohort_parts(results, "external_"),
             *_performance(results, "external", "External performance"),
         ],
     )
 
 
-def feature_problems(table: pd.DataFrame) -> str:
+def feature_problems(results: Results, name: str) -> str:
+    table, title = results.tables[name], titles_of(results)
+    if table.empty:
+        return f"The check of their features is in tables/{name}.csv."
     found = [
         f"Each of these {_PROBLEMS[str(problem)]}: {series(map(title, rows['feature']))}."
         for problem, rows in table.groupby("problem")

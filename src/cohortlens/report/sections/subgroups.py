@@ -4,11 +4,20 @@ from functools import partial
 
 import pandas as pd
 
-from cohortlens.report.document import Grid, Part, Plot, Section, number, p_value
+from cohortlens.report.document import (
+    WITHHELD,
+    Grid,
+    Part,
+    Plot,
+    Section,
+    mean_and_sd,
+    number,
+    p_value,
+)
 from cohortlens.report.figures import markers
-from cohortlens.report.words import skipped
+from cohortlens.report.titles import titles_of
+from cohortlens.report.words import SMALL_GROUPS, skipped
 from cohortlens.results import Results
-from cohortlens.vocabulary import title
 
 _MOST_FEATURES_SHOWN = 14
 
@@ -17,11 +26,12 @@ def section(results: Results) -> Section:
     tables = results.tables
     if "subgroups" not in tables:
         return Section("Subgroups", skipped(results, "Subgroups"))
-    table = tables["subgroups"]
+    if (table := tables["subgroups"]).empty:
+        return Section("Subgroups", [SMALL_GROUPS])
     shown = pd.DataFrame(
         {
             "Group": table["group"],
-            "Rows": table["rows"],
+            "Rows": [WITHHELD if pd.isna(rows) else number(rows, 0) for rows in table["rows"]],
             "Best split": table["best_k"],
             "Least Jaccard": list(map(number, table["least_jaccard"])),
         }
@@ -43,7 +53,7 @@ def section(results: Results) -> Section:
     parts: list[Part] = [
         Grid(
             "Clusters of SHAP vectors",
-            caption + ".",
+            caption + ". Only clusters of five people or more count as subgroups.",
             shown.assign(Subgroups=table["k"]),
             "subgroups",
         ),
@@ -57,7 +67,7 @@ def section(results: Results) -> Section:
     ]
     for group, scores in tables["subgroup_scores"].query("claimed").groupby("group", sort=False):
         scores = scores.assign(
-            text=[f"{row.mean:.3g} \u00b1 {row.sd:.2g}" for row in scores.itertuples()],
+            text=[mean_and_sd(mean, sd) for mean, sd in scores[["mean", "sd"]].to_numpy()],
             heading=[f"{row.subgroup} (n = {row.rows})" for row in scores.itertuples()],
         )
         p = scores.groupby("feature")["descriptive_p"].first().nsmallest(_MOST_FEATURES_SHOWN)
@@ -65,11 +75,11 @@ def section(results: Results) -> Section:
             scores.pivot(index="feature", columns="heading", values="text")
             .loc[p.index]
             .assign(p=list(map(p_value, p)))
-            .rename(index=title)
+            .rename(index=titles_of(results))
         )
         caption = (
             "Mean \u00b1 SD. The clusters were made from these scores, so the p-values only "
-            "describe."
+            f"describe. {SMALL_GROUPS}"
         )
         parts.append(
             Grid(

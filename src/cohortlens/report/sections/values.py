@@ -5,8 +5,10 @@ from typing import Any
 
 from cohortlens.report.document import Part, Plot, Section, capital, percent
 from cohortlens.report.figures import explanations, values
+from cohortlens.report.titles import titles_of
 from cohortlens.report.words import in_file_names, method_title, model_name, value_meaning
 from cohortlens.results import Results
+from cohortlens.stats.privacy import shared_range
 
 _MOST_CLASSES_SHOWN = 6
 
@@ -44,24 +46,26 @@ def precision(summary: dict[str, Any]) -> str:
 
 def section(results: Results) -> Section:
     summary, tables = results.summary, results.tables
-    draw = partial(
-        values.value_distribution,
-        tables["values"],
-        tables["subjects"]["label"],
-        summary["classes"],
-        f"{capital(method_title(summary['valuation']['method']))} value",
-    )
-    caption = (
-        "Left: values by class. Right: values in order, with the 95% sampling error of the "
-        "computation as a band. Higher is more useful."
-    )
-    parts: list[Part] = [
-        f"A value is {value_meaning(summary['valuation'])}. {precision(summary)}",
-        Plot("values", "Subjects' values", caption, draw),
-    ]
+    parts: list[Part] = [f"A value is {value_meaning(summary['valuation'])}. {precision(summary)}"]
+    if limits := shared_range(tables["values"]["value"], tables["values"]["subject"]):
+        draw = partial(
+            values.value_distribution,
+            tables["values"],
+            tables["subjects"]["label"],
+            summary["classes"],
+            f"{capital(method_title(summary['valuation']['method']))} value",
+            limits,
+        )
+        caption = (
+            "Left: a dot for each subject, by class. Right: values in order, with the 95% sampling "
+            "error of the computation as a band. Higher is more useful. Both stop at the fifth "
+            "lowest and the fifth highest value."
+        )
+        parts.append(Plot("values", "Subjects' values", caption, draw))
     for base, points in (
         tables["value_drivers"].groupby("panel", sort=False) if "value_drivers" in tables else ()
     ):
+        points = points.assign(feature=points["feature"].map(titles_of(results)))
         by_class = dict(list(points.groupby("class", sort=False))[:_MOST_CLASSES_SHOWN])
         caption = (
             "Within each class, a forest predicts the values from the features. Each dot is a "

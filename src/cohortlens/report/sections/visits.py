@@ -13,12 +13,14 @@ from cohortlens.report.document import (
     number,
     percent,
     series,
+    significant,
     with_limits,
 )
 from cohortlens.report.figures import performance
 from cohortlens.report.sections.removal import calibration_plot
 from cohortlens.report.tables import limits
-from cohortlens.report.words import INTERVAL
+from cohortlens.report.titles import titles_of
+from cohortlens.report.words import INTERVAL, assumption
 from cohortlens.results import Results
 from cohortlens.vocabulary.scores import score_named
 
@@ -46,10 +48,11 @@ def findings(results: Results) -> list[str]:
     found = [
         "Forests that never saw the subject classify visits with an AUC of "
         f"{with_limits([summary['auc'], *summary['auc_interval']], lead=INTERVAL)} and an "
-        f"accuracy of {with_limits(accuracy, 0, 100, unit='%')}.",
+        f"accuracy of {with_limits(accuracy, 0, 100, unit='%')}{assumption(summary)}.",
         "Two single forests give a visit SHAP vectors that lie "
-        f"{number(visits['refit_distance'].mean())} apart in cosine distance; averaging "
-        f"{summary['n_repeats']} leaves a noise floor of {number(summary['noise_floor'], 3)}. "
+        f"{significant(visits['refit_distance'].mean(), 2)} apart in cosine distance; averaging "
+        f"{summary['n_repeats']} leaves a noise floor of "
+        f"{significant(summary['noise_floor'], 3)}. "
         f"{percent(visits['systematically_misclassified'].mean())} of visits are misclassified by "
         "at least nine refits in ten.",
     ]
@@ -61,19 +64,20 @@ def findings(results: Results) -> list[str]:
 
 
 def score_meanings(results: Results) -> list[Part]:
+    title = titles_of(results)
     known = [
-        score
+        (title(name), score)
         for name in results.tables["features"]["feature"]
         if (score := score_named(name)) and score.worse
     ]
     rows = [
         (
-            score.title,
+            name,
             score.measures,
             f"{number(score.low, 0)} to {number(score.high, 0)}",
             "higher" if score.worse > 0 else "lower",
         )
-        for score in known
+        for name, score in known
     ]
     return (
         [
@@ -102,8 +106,10 @@ def section(results: Results) -> Section:
         {
             "Class": steadiness["class"],
             "Refits that agree on the label": list(map(percent, steadiness["label_agreement"])),
-            "Distance between refits": [number(value, 3) for value in steadiness["refit_distance"]],
-            "Noise floor": [number(value, 4) for value in steadiness["noise_floor"]],
+            "Distance between refits": [
+                significant(value, 3) for value in steadiness["refit_distance"]
+            ],
+            "Noise floor": [significant(value, 4) for value in steadiness["noise_floor"]],
             "Systematically misclassified": list(
                 map(percent, steadiness["systematically_misclassified"])
             ),
@@ -121,8 +127,14 @@ def section(results: Results) -> Section:
             Plot(
                 "confusion",
                 "Confusion matrix",
-                "Visits by recorded and predicted class. Shares sum to 100% along each row.",
-                partial(performance.confusion, tables["confusion"], summary["classes"]),
+                "Visits by recorded and predicted class. Shares are of the row. Cells of fewer "
+                "than five people are withheld, each with another in its row.",
+                partial(
+                    performance.confusion,
+                    tables["confusion"],
+                    summary["classes"],
+                    summary["class_rows"],
+                ),
             ),
             Plot(
                 "roc",
@@ -131,7 +143,7 @@ def section(results: Results) -> Section:
                 "chance.",
                 partial(performance.roc, dict(list(tables["roc"].groupby("class", sort=False)))),
             ),
-            calibration_plot(results),
+            *calibration_plot(results),
             Grid(
                 "Reliability between refits",
                 "Distances are cosine distances between SHAP vectors. The noise floor is the "

@@ -1,0 +1,83 @@
+"""What may be said about groups of visits, subgroups and courses."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.report.shareable.people import calibration, people_by
+from cohortlens.results import Results
+from cohortlens.stats.privacy import LEAST_PEOPLE, too_few, withheld
+
+_TAILS = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.25, "q95": 0.05}
+_FEW_OUTCOMES = re.compile(r"\b\d+(?= subjects convert| do not)")
+
+
+def reasons(skipped: dict[str, str]) -> dict[str, str]:
+    def count(found: re.Match[str]) -> str:
+        return f"fewer than {LEAST_PEOPLE}" if too_few(int(found[0])) else found[0]
+
+    return {name: _FEW_OUTCOMES.sub(count, why) for name, why in skipped.items()}
+
+
+def _reached_quantiles(table: pd.DataFrame, share_of_few: pd.Series) -> pd.DataFrame:
+    """Keep a quantile only if more lies beyond it than four people could account for."""
+    return table.assign(
+        **{name: table[name].where(share_of_few < tail) for name, tail in _TAILS.items()}
+    )
+
+
+def _groups(table: pd.DataFrame, rows: pd.DataFrame, hidden: pd.Series) -> pd.DataFrame:
+    most_seen = rows.groupby("group")["subject"].agg(
+        lambda subjects: subjects.value_counts(normalize=True).head(LEAST_PEOPLE - 1).sum()
+    )
+    share = table["group"].map(most_seen)
+    table = _reached_quantiles(table, share.where(table["measure"] == "probability", share**2))
+    sizes = {name: table[name].mask(table["group"].isin(hidden)) for name in ("visits", "subjects")}
+    return table.assign(**sizes)[~too_few(table["subjects"])]
+
+
+def _subgroups(
+    stored: dict[str, pd.DataFrame], rows: pd.DataFrame, hidden: pd.Series
+) -> dict[str, pd.DataFrame]:
+    """Count only the clusters of enough people, and describe none that gives a small one back."""
+    members = rows.assign(subgroup=stored["visits"]["subgroup"].to_numpy())
+    people = members.groupby(["group", "subgroup"])["subject"].nunique()
+    table, scores = stored["subgroups"], stored["subgroup_scores"]
+    large = (people >= LEAST_PEOPLE).groupby("group").sum()
+    table = table.assign(
+        k=table["group"].map(large).fillna(1).clip(lower=1).astype(int),
+        rows=table["rows"].mask(table["group"].isin(hidden)),
+    )
+    shown = people.index[~people.groupby("group").transform(withheld).astype(bool)]
+    described = pd.MultiIndex.from_frame(scores[["group", "subgroup"]]).isin(shown)
+    claimed = scores["group"].isin(table["group"][table["k"] > 1])
+    return {"subgroups": table, "subgroup_scores": scores[described & claimed]}
+
+
+def tables(results: Results) -> dict[str, pd.DataFrame]:
+    stored, classes = results.tables, results.summary["classes"]
+    rows = stored["predictions"]
+    rows = rows.assign(group=rows["label"] + " as " + rows["predicted"])
+    confusion, scores = stored["confusion"], stored["per_class"].copy()
+    names = confusion["label"] + " as " + confusion["predicted"]
+    people = people_by(rows, "group", list(names))
+    hidden = np.concatenate([withheld(row) for row in people.reshape(len(classes), -1)])
+    seldom_predicted = np.array(classes)[too_few(people_by(rows, "predicted", classes))]
+    imprecise = scores["class"].isin(seldom_predicted) & (scores["metric"] == "precision")
+    scores.loc[imprecise, ["estimate", "low", "high"]] = np.nan
+    found = {
+        "confusion": confusion.assign(visits=confusion["visits"].mask(hidden)),
+        "per_class": scores,
+        "calibration": calibration(results),
+        "groups": _groups(stored["groups"], rows, names[hidden]),
+    }
+    if "subgroups" in stored:
+        found |= _subgroups(stored, rows, names[hidden])
+    for name in ("group_shap", "subgroups", "subgroup_scores", "silhouettes"):
+        if (table := (stored | found).get(name)) is not None:
+            found[name] = table[~table["group"].isin(names[too_few(people)])]
+    if "courses" in stored:
+        courses = stored["courses"][~too_few(stored["courses"]["subjects"])]
+        found["courses"] = _reached_quantiles(courses, (LEAST_PEOPLE - 1) / courses["subjects"])
+    return found

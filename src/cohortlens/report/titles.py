@@ -1,0 +1,43 @@
+"""Readable names for features and other variables."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from cohortlens import vocabulary
+from cohortlens.results import Results
+
+Titles = Callable[[str], str]
+_LONGEST = 60
+_CONTEXT = {
+    "follow_up": "Follow-up",
+    "event_months": "Months to conversion or last diagnosis",
+    "phase": "Phase",
+    "site": "Site",
+    "field_strength": "Field strength",
+    "freesurfer_version": "FreeSurfer version",
+}
+
+
+def known_title(name: str) -> str:
+    return _CONTEXT.get(name) or vocabulary.title(name)
+
+
+def _shortened(text: str) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= _LONGEST else text[: _LONGEST - 1].rstrip() + "\u2026"
+
+
+def titles_of(results: Results) -> Titles:
+    """Prefer the user's titles. Variables that would share one also get their own name."""
+    given = results.summary.get("titles", {})
+    titles = {
+        name: _shortened(given.get(name) or "") or known_title(name)
+        for name in (*results.tables["features"]["feature"], *given)
+    }
+    uses = Counter(titles.values())
+    titles |= {
+        name: f"{title} ({name})"
+        for name, title in titles.items()
+        if uses[title] > 1 and title != name
+    }
+    return lambda name: titles.get(name) or known_title(name)
