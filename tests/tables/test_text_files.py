@@ -81,7 +81,13 @@ def under_header(request, tmp_path):
 
 @pytest.mark.parametrize(
     "rows",
-    [[",,years,pg/mL,"], ["-,-,(y),[ng/L],0-30"], ["", ",,years,µg/L,points"], [",,y,%,n/a"]],
+    [
+        [",,years,pg/mL,"],
+        ["-,-,(y),[ng/L],0-30"],
+        ["", ",,years,µg/L,points"],
+        [",,y,%,n/a"],
+        [",,-,-,-"],
+    ],
 )
 @pytest.mark.parametrize("wanted", [None, lambda name: name == "age"])
 def test_a_row_of_units_is_skipped_and_recorded(rows, wanted, under_header):

@@ -56,8 +56,8 @@ def _gives_units(first: list[str], later: list[list[str]], source: str) -> bool:
             word = "" if cell.lower() in _GAPS else cell
             (over_numbers if holds_numbers else over_text).append(word)
     words = list(filter(None, over_numbers))
-    if not words:
-        return False
+    if not words:  # a dash is the unit of a pure number, unless subjects have dashes too
+        return set(first) == {"", "-"} and not any("-" in row for row in later) and not first[0]
     most = 2 * len(words) >= len(over_numbers)
     if not most and (any(over_text) or first[0].lower() not in _GAPS):
         return False
