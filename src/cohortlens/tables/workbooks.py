@@ -50,7 +50,7 @@ def _only_sheet(path: Path) -> Any:
         ]
     sheets = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1]
     if not sheets:
-        raise CohortError(f"{path.name} is empty.")
+        raise CohortError(f"{path.name} is empty, or has a header but no rows.")
     sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     if rivals := [
         other.name
