@@ -131,6 +131,25 @@ def test_ranges_of_a_released_run_do_not_end_on_individuals():
     assert "Forces" not in text
 
 
+def test_a_small_external_class_gets_no_figures_of_its_own(people):
+    three = people[["id", "dx", "x1", "x2"]].assign(dx=np.resize(CLASSES, len(people)))
+    outsiders = three.assign(id="x" + three["id"], x1=three["x1"] + 0.01)
+    rare = outsiders["dx"] == CLASSES[1]
+    outsiders = pd.concat([outsiders[~rare], outsiders[rare][:2].assign(x2=555.5)])
+    run = cl.run_selection(three, external=outsiders, classes=CLASSES, model="logistic", **QUICK)
+    assert grid(run, "External performance").index.tolist() == ["AUC", "Accuracy", "Brier score"]
+    assert grid(run, "Characteristics", 1).loc["Rows"].tolist().count("withheld") == 2
+    assert "555" not in report(run)
+
+
+def test_the_papers_test_set_may_be_too_small_to_describe(people):
+    rows = people[["id", "dx", "x1", "x2"]].groupby("dx").head(20)
+    run = cl.run_selection(rows, protocol="paper", **QUICK)
+    assert "performance is withheld" in run.findings[1]
+    assert not {"roc", "calibration", "curves_forest_test"} & set(run.figures)
+    assert "figures/force_forest.svg" in report(run)
+
+
 def test_a_few_removed_subjects_are_not_audited():
     assert "audit" in released("select").figures
     assert "audit" not in released("select", n_removed=4).figures
@@ -252,7 +271,9 @@ def test_classes_without_an_order_are_not_judged(kind):
 
 def test_titles_are_short_and_keep_features_apart():
     long = "Words recalled after a delay " * 5
-    title = titles_of(released("value", titles={"a": long + "1", "b": long + "2", "sex": "MMSE"}))
+    title = titles_of(
+        released("value", titles={"a": f"{long}1{long}", "b": f"{long}2{long}", "sex": "MMSE"})
+    )
     assert len({title(name) for name in ("a", "b", "sex", "MMSE")}) == 4
     assert len(title("a")) < 70
     middles = [f"Volume of the {side} part of the hippocampus" for side in ("left", "right")]

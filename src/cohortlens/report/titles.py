@@ -7,7 +7,7 @@ from cohortlens import vocabulary
 from cohortlens.results import Results
 
 Titles = Callable[[str], str]
-_LONGEST = 60
+_START, _END = 38, 20  # long titles often differ only at their end
 _CONTEXT = {
     "follow_up": "Follow-up",
     "event_months": "Months to conversion or last diagnosis",
@@ -24,7 +24,7 @@ def known_title(name: str) -> str:
 
 def _shortened(text: str) -> str:
     text = " ".join(text.split())
-    return text if len(text) <= _LONGEST else text[: _LONGEST - 1].rstrip() + "\u2026"
+    return text if len(text) <= _START + _END else f"{text[:_START]}\u2026{text[-_END:]}"
 
 
 def titles_of(results: Results) -> Titles:

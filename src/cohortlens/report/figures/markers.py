@@ -27,6 +27,7 @@ def boxes(table: pd.DataFrame, names: list[str], axis: str) -> Figure:
     """Draw stored quantiles as boxes, with the mean and whatever references the table has."""
     figure, (axes,) = canvas(5.6, 1.1 + 0.3 * len(table))
     rows = np.arange(len(table))
+    axes.use_sticky_edges = False
     axes.hlines(rows, table["q05"], table["q95"], color=GREY, lw=0.8)
     boxed = table["q25"].notna().to_numpy()
     axes.barh(
@@ -48,7 +49,6 @@ def boxes(table: pd.DataFrame, names: list[str], axis: str) -> Figure:
         if column in table and table[column].notna().any():
             axes.plot(table[column], rows, marker, color=shade, label=label, zorder=4, ms=4)
     label_rows(axes, names, 36)
-    axes.use_sticky_edges = False
     axes.set_xlabel(axis)
     legend_below(figure, axes)
     return figure
