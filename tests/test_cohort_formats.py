@@ -5,6 +5,7 @@ import pytest
 
 import cohortlens as cl
 from cohortlens.cohort.imaging import attach_volumes
+from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.sources import read_source
 from cohortlens.settings import Settings
 
@@ -22,7 +23,7 @@ def read(write, tmp_path):
     def read(asked=(), **tables):
         for name, text in tables.items():
             write(f"download/{name}_3Aug2023.csv", text)
-        source = read_source(tmp_path / "download", Settings(), list(asked))
+        source = read_source(tmp_path / "download", Settings(), Readings(list(asked)))
         scans = attach_volumes(source, source.scans) if source.scans else None
         rows = source.visits.join(source.columns.drop(columns="date", errors="ignore"))
         rows.attrs["flow"] = source.flow

@@ -53,7 +53,9 @@ def test_wilson_interval_matches_scipy(hits):
 def intervals(risk, y, subjects):
     both = np.column_stack([1 - risk, risk])
     table = performance(
-        Predictions(both, both), Outcomes(y, subjects, np.ones(len(y)), ("a", "b")), Seed(0)
+        Predictions(both, both),
+        Outcomes(y, subjects, np.ones(len(y)), ("a", "b"), subjects),
+        Seed(0),
     )
     return table.set_index("metric")
 

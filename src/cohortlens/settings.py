@@ -27,6 +27,14 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | Path) else value
 
 
+def _merge(text: str) -> str:
+    name, _, members = text.partition("=")
+    if not (name.strip() and members.strip(", ")):
+        raise ValueError("write a new name and its classes, such as 'impaired=0.5,1,2'")
+    return text
+
+
+Merge = Annotated[str, AfterValidator(_merge)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
 Word = Annotated[str, BeforeValidator(_lower)]
 File = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
@@ -57,8 +65,15 @@ class Settings(
     time: str | None = _option("data", "COL", "the column that orders a subject's visits")
     features: Names = _option("data", "A,B", "use exactly these features", ())
     drop: Names = _option("data", "A,B", "never use these features", ())
+    keep: Names = _option("data", "A,B", "features that no check may leave out", ())
+    codebook: File | None = _option(
+        "data", "FILE", "how to read each column: ours, or a REDCap data dictionary"
+    )
     positive: str | None = _option("data", "CLASS", "of two classes, the one whose risk is wanted")
     classes: Names = _option("data", "A,B,C", "the classes, mildest first", ())
+    merge: Annotated[tuple[Merge, ...], BeforeValidator(_as_list)] = _option(
+        "data", "NAME=A,B", "join classes under a new name", ()
+    )
 
     volumes: Files = _option("data", "PATH", "FreeSurfer subject folders or tables", ())
     time_unit: Annotated[
@@ -86,6 +101,9 @@ class Settings(
     )
 
     site: str | None = _option("roles", "COL", "the site; select also validates on sites left out")
+    family: str | None = _option(
+        "roles", "COL", "subjects who share a value stay on one side of every split"
+    )
     covariates: Names = _option("roles", "A,B", "variables to audit by and adjust for", ())
     follow_up: str | None = _option(
         "roles", "COL", "the length of follow-up, which is never a feature"

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import cohortlens as cl
-from cohortlens.cohort.assemble import assemble
+from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.sources import read_source
 from cohortlens.settings import Settings
 from cohortlens.tables.folders import tables_under
@@ -28,7 +28,7 @@ def test_tables_and_scans_are_found_at_any_depth(write, tmp_path):
     write(f"{deep}/mri/cdr.csv", "OASISID,days_to_visit,CDRTOT | OAS30001,0,0.5")
     write(f"{deep}/stats/demographics.csv", "OASISID,GENDER | OAS30001,2")
     scan(write, f"{deep}/x/OAS30001_MR_d0010")
-    source = read_source(tmp_path, Settings(), [])
+    source = read_source(tmp_path, Settings(), Readings())
     assert source.columns.loc[0, ["diagnosis", "sex"]].tolist() == ["MCI", "female"]
     assert source.scans.about["name"].tolist() == ["OAS30001_MR_d0010"]
 
@@ -126,7 +126,7 @@ def two_ecog_forms(write, tmp_path):
 
 
 def test_adni4_visits_are_kept_and_the_mix_of_ecog_forms_is_said(two_ecog_forms):
-    cohort = assemble(two_ecog_forms, Settings(covariates=["ecog_form"]), "markers")
+    cohort = cl.load_cohort(two_ecog_forms, "markers", covariates="ecog_form")
     assert cohort.features["EcogPtTotal"].tolist() == [1.5, 3, 1.25, 2]
     assert cohort.features["EcogSPTotal"].tolist() == [1.5, 3, 1.25, 2]
     assert cohort.context["ecog_form"].tolist() == ["39 items", "12 items"] * 2

@@ -5,6 +5,7 @@ import pytest
 
 import cohortlens as cl
 from cohortlens.cohort.imaging import attach_volumes
+from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.sources import read_source
 from cohortlens.settings import Settings
 
@@ -25,7 +26,7 @@ def matched(write):
     def matched(data, scans, **options):
         rows = " | ".join(f"{name},{size},1000000" for name, size in scans.items())
         volumes = write("aseg.csv", f"Measure:volume,Left-Hippocampus,eTIV | {rows}")
-        source = read_source(data, Settings(volumes=[volumes], **options), [])
+        source = read_source(data, Settings(volumes=[volumes], **options), Readings())
         attach_volumes(source, source.scans)
         sizes = (source.columns["Left-Hippocampus"] * 1e6).round().fillna(0)
         return sizes.tolist(), " ".join(source.flow.cautions)

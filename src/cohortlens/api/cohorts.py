@@ -6,13 +6,17 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from cohortlens.cohort.assemble import assemble
+from cohortlens.cohort.assemble import assemble, gather_for
+from cohortlens.cohort.codebook import with_roles
+from cohortlens.cohort.columns import safe_name
 from cohortlens.cohort.model import FOLLOW_UP, Cohort, Purpose
+from cohortlens.cohort.record import codebook_of
 from cohortlens.errors import CohortError
 from cohortlens.seeds import Seed
 from cohortlens.settings import Settings
 from cohortlens.stats.characteristics import characteristics
 from cohortlens.stats.privacy import shared_range
+from cohortlens.tables.frames import as_pandas, is_frame
 
 Data: TypeAlias = str | Path | pd.DataFrame
 _MOST_DESCRIBED = 24
@@ -23,7 +27,7 @@ def load_cohort(data: Data, purpose: Purpose = "select", **options: Any) -> Coho
     """Read a table or a cohort's download, as `cohortlens inspect` does.
 
     Args:
-        data: A file, a download's folder, or a DataFrame.
+        data: A file, a download's folder, or a pandas, polars or Arrow table.
         purpose: "select" for the first paper's cohort, "markers" for the second's.
         **options: The command line's data, sample and role options, such as `label="DX"`,
             `volumes=["subjects/"]`, `from_="MCI"` or `horizon=36`.
@@ -34,20 +38,39 @@ def load_cohort(data: Data, purpose: Purpose = "select", **options: Any) -> Coho
     if purpose not in ("select", "markers"):
         raise CohortError(f"purpose must be 'select' or 'markers', not {purpose!r}.")
     settings = settings_for(data, options)
-    return assemble(data_of(data, settings), settings, purpose)
+    return read_cohort(data, settings, purpose)
+
+
+def read_cohort(data: object, settings: Settings, purpose: Purpose) -> Cohort:
+    return assemble(*gather_for(data_of(data, settings), settings, purpose), settings, purpose)
+
+
+def draft_codebook(
+    data: Data, purpose: Purpose, options: dict[str, Any]
+) -> tuple[pd.DataFrame, Cohort | CohortError]:
+    """Return how each column was read, and the cohort or what still stands in its way."""
+    settings = settings_for(data, options)
+    source, scans = gather_for(data_of(data, settings), settings, purpose)
+    try:
+        cohort = assemble(source, scans, settings, purpose)
+    except CohortError as error:
+        return codebook_of(source, settings, None), error
+    features = [name for name in source.columns if safe_name(name) in cohort.features]
+    return codebook_of(source, settings, features), cohort
 
 
 def settings_for(data: object, options: dict[str, Any]) -> Settings:
     path = data if isinstance(data, str | Path) else None
-    return Settings.of(
+    settings = Settings.of(
         {name: value for name, value in options.items() if name != "config"} | {"data": path},
         options.get("config"),
     )
+    return with_roles(settings)
 
 
 def data_of(data: object, settings: Settings) -> Path | pd.DataFrame:
-    if isinstance(data, pd.DataFrame):
-        return data
+    if is_frame(data):
+        return as_pandas(data)
     if settings.data is None:
         raise CohortError("Name the data: a table, or the folder of a cohort's download.")
     return settings.data
@@ -89,6 +112,7 @@ def describe(cohort: Cohort) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
             _variables(cohort), cohort.labels, cohort.classes, first_rows, subjects
         ),
         "features": _feature_table(cohort),
+        "changes": cohort.changes,
     }
     if cohort.labels.min() < 0:
         del tables["characteristics"]
@@ -104,6 +128,7 @@ def describe(cohort: Cohort) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
             cohort.labels[cohort.labels >= 0], minlength=len(cohort.classes)
         ).tolist(),
         "notes": list(cohort.flow.notes),
+        "cautions": list(cohort.flow.cautions),
     }
     if FOLLOW_UP in cohort.context:
         summary["follow_up_range"] = cohort.context[FOLLOW_UP].agg(["min", "max"]).tolist()

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from cohortlens.api.compiling import compile_kernels
 from cohortlens.api.runs import Run, load_run
 from cohortlens.cohort import comparison
 from cohortlens.cohort.model import Cohort
+from cohortlens.cohort.newcomers import trained_readings
 from cohortlens.execution import Executor
 from cohortlens.learners.base import Learner
 from cohortlens.learners.predictor import Predictor
@@ -65,13 +66,19 @@ def fingerprint(*cohorts: Cohort | None, extra: bytes = b"") -> str:
         ):
             if table.shape[1]:
                 digest.update(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
+        if cohort.families is not None:
+            digest.update(cohort.families.astype("<i8").tobytes())
     return digest.hexdigest()
 
 
-def _with_facts(predictor: Predictor, cohort: Cohort, about: dict[str, Any]) -> StoredModel:
+def _with_facts(predictor: Predictor, job: Job, about: dict[str, Any]) -> StoredModel:
+    cohort = job.cohort
     facts = cohort.facts | {name: about[name] for name in ("classes", "horizon") if name in about}
     profile = comparison.profile(cohort.features[predictor.columns])
-    return StoredModel(predictor, facts | {"volumes": cohort.volumes, "profile": profile})
+    readings = {name: asdict(each) for name, each in trained_readings(cohort, job.settings).items()}
+    return StoredModel(
+        predictor, facts | {"volumes": cohort.volumes, "profile": profile, "readings": readings}
+    )
 
 
 def conduct(job: Job, place: Place, compute: Callable[[Executor], Computed]) -> Run:
@@ -104,7 +111,7 @@ def conduct(job: Job, place: Place, compute: Callable[[Executor], Computed]) -> 
             place.progress.tell("Drawing the report")
         files = render(results)
         if predictor and learner:
-            files |= model_files(_with_facts(predictor, cohort, about), learner)
+            files |= model_files(_with_facts(predictor, job, about), learner)
         folder.save(results, files)
         folder.tidy(extendable=kind in ("value", "select"))
         return Run.of(results, folder.path)

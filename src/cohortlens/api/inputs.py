@@ -1,5 +1,6 @@
 """Check arrays and DataFrames at the door, and number their labels and subjects."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,12 @@ import pandas as pd
 
 from cohortlens.api.overlap import refuse_copied_rows, refuse_shared_subjects
 from cohortlens.arrays import Array
+from cohortlens.cohort.readings import Readings
 from cohortlens.errors import CohortError, listing
 from cohortlens.learners.dataset import Dataset
 from cohortlens.limits import check_classes, check_finite, check_numbers, check_shape
-from cohortlens.tables.frames import as_pandas, is_frame
+from cohortlens.tables.frames import as_pandas, from_frame, is_frame
+from cohortlens.tables.reading import GUESS, Reading
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "boolean", "empty")
 
@@ -57,12 +60,45 @@ def _with_plain_gaps(column: pd.Series) -> pd.Series:
     return pd.Series(cells, column.index).infer_objects()
 
 
-def _as_features(X: Any, name: str = "X") -> pd.DataFrame:
+def _as_features(X: Any, name: str = "X", like: pd.DataFrame | None = None) -> pd.DataFrame:
     """Like `as_table`, for models that are fitted here, to which a duration is its days."""
     table = as_table(X, name)
+    if like is not None:
+        table = aligned(table, list(like), name, is_frame(X))
+    table = _with_typed_numbers(table, name, like)
     kinds = zip(table.columns.tolist(), table.dtypes.tolist(), strict=True)
     for duration in [column for column, kind in kinds if kind.kind == "m"]:
         table[duration] = table[duration].astype("timedelta64[us]") / np.timedelta64(1, "D")
+    return table
+
+
+def _with_typed_numbers(table: pd.DataFrame, name: str, like: pd.DataFrame | None) -> pd.DataFrame:
+    """Read numbers that are held as text, such as ">1300", as `load_cohort` would."""
+    kinds = zip(table.columns.tolist(), table.dtypes.tolist(), strict=True)
+    text = [
+        column
+        for column, kind in kinds
+        if kind.kind in "OU"
+        and not isinstance(kind, pd.CategoricalDtype)
+        and (like is None or like[column].dtype.kind in "fiub")
+    ]
+    if not text:
+        return table
+    # Row numbers keep the rows that are blank in all of these columns.
+    cells = from_frame(table[text].reset_index(drop=True).assign(**{"\0row": range(len(table))}))
+    cells.source = name
+    known = {} if like is None else dict.fromkeys(text, Reading(GUESS, "number"))
+    readings, table = Readings(trained=known), table.copy(deep=False)
+    for column in text:
+        values = readings.read(cells, column)
+        if values.dtype.kind == "f" or like is not None:
+            readings.require([column], "Correct it, or leave the cell blank.")
+            table[column] = values.to_numpy()
+    check_finite(table)
+    changes = [each for each in readings.changes if table[each.column].dtype.kind == "f"]
+    if changes:
+        listed = (f"{column}, {change} ({count} cells)" for column, change, count, _ in changes)
+        warnings.warn(f"{name} was changed in reading: {'; '.join(listed)}.", stacklevel=5)
     return table
 
 
@@ -113,8 +149,7 @@ def validation_data(
     """Check `(X, y)` or `(X, y, groups)` against the training data."""
     if not isinstance(valid, tuple | list) or len(valid) not in (2, 3):
         raise CohortError("valid must be (X_valid, y_valid) or (X_valid, y_valid, groups_valid).")
-    table = _as_features(valid[0], "X_valid")
-    table = aligned(table, list(train.features), "X_valid", is_frame(valid[0]))
+    table = _as_features(valid[0], "X_valid", train.features)
     given = _as_column(valid[1], len(table), "y_valid")
     labels = pd.Index(classes).get_indexer(pd.Index(given))
     if (labels < 0).any():

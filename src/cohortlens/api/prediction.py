@@ -20,7 +20,8 @@ from cohortlens.settings import Settings
 from cohortlens.stats.performance import predictions_table
 from cohortlens.store.contents import read_settings
 from cohortlens.store.models import read_model
-from cohortlens.tables.files import from_frame, read_table
+from cohortlens.tables.files import read_table
+from cohortlens.tables.frames import from_frame
 
 
 def _with_the_runs_keys(
@@ -40,6 +41,8 @@ def _with_the_runs_keys(
         trained.from_ and table.text(subject).is_unique
     ):  # no visits to put in order
         keys.pop("time", None)
+    if "time" in keys:
+        keys["time_unit"] = trained.time_unit
     return settings.model_copy(update=keys)
 
 
@@ -60,7 +63,7 @@ def predict(
         out: The folder to write. With None, nothing is written.
         n_jobs: Workers; -1 uses all cores.
         progress: Receives progress.
-        **options: `id`, `time`, `volumes`, `join` and `where`, as on the command line.
+        **options: `id`, `time`, `volumes`, `join`, `where` and `codebook`, as on the command line.
 
     Raises:
         CohortError: If a feature is missing, or the run holds no model.
@@ -71,7 +74,7 @@ def predict(
     stored = read_model(folder)
     trained = read_settings(folder)
     about, predictor = stored.about, stored.predictor
-    settings = settings_for(data, options | {"quick": trained.quick})
+    settings = settings_for(data, options | {"quick": trained.quick, "merge": trained.merge})
     table = data_of(data, settings)
     cohort = new_subjects(
         table,

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cohortlens.api.cohorts import Data, data_of, describe, settings_for
+from cohortlens.api.cohorts import Data, describe, read_cohort, settings_for
 from cohortlens.api.conduct import Computed, Job, Place, conduct, fingerprint
 from cohortlens.api.overlap import refuse_copied_rows, refuse_shared_subjects
 from cohortlens.api.runs import Run
 from cohortlens.cohort import comparison
-from cohortlens.cohort.assemble import assemble
 from cohortlens.cohort.model import Cohort, Purpose
 from cohortlens.cohort.newcomers import external_cohort
 from cohortlens.errors import CohortError
@@ -23,6 +22,7 @@ from cohortlens.seeds import Seed
 from cohortlens.settings import Settings
 from cohortlens.stats.metrics import metric_named
 from cohortlens.store.folder import require_available
+from cohortlens.tables.frames import as_pandas, is_frame
 
 
 def _begin(
@@ -35,9 +35,7 @@ def _begin(
     metric_named(settings.metric)
     if out is not None:
         require_available(Path(out))
-    cohort = (
-        data if isinstance(data, Cohort) else assemble(data_of(data, settings), settings, purpose)
-    )
+    cohort = data if isinstance(data, Cohort) else read_cohort(data, settings, purpose)
     return cohort, settings, learner
 
 
@@ -122,7 +120,7 @@ def run_selection(
     """
     from cohortlens.selection import default, paper
 
-    second = options.pop("external") if isinstance(options.get("external"), pd.DataFrame) else None
+    second = as_pandas(options.pop("external")) if is_frame(options.get("external")) else None
     cohort, settings, learner = _begin(data, "select", out, options)
     external = _external(settings.external if second is None else second, settings, cohort)
 
@@ -135,7 +133,7 @@ def run_selection(
             outputs.summary["external"], described = describe(external)
             outputs.tables |= {
                 f"external_{name}": described[name]
-                for name in ("flow", "exclusions", "characteristics")
+                for name in ("flow", "exclusions", "characteristics", "changes")
             }
             outputs.tables["external_features"] = comparison.differences(
                 external.features[predictor.columns], comparison.profile(cohort.features)

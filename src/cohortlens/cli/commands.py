@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cohortlens.cli.terminal import progress_bars, say, show_table
+from cohortlens.errors import CohortError
 
 
 def inspect(
@@ -12,16 +13,30 @@ def inspect(
     purpose: Any,
     export: Path | None,
     exclusions: Path | None,
+    write_codebook: Path | None,
     why: str | None,
     **options: Any,
 ) -> None:
-    from cohortlens.api.cohorts import describe, load_cohort
+    from cohortlens.api.cohorts import describe, draft_codebook, load_cohort
     from cohortlens.report.document import counted, series, with_limits
-    from cohortlens.report.tables import characteristics_cells, flow_cells, losses_cells
+    from cohortlens.report.tables import (
+        changes_cells,
+        characteristics_cells,
+        flow_cells,
+        losses_cells,
+    )
     from cohortlens.store.files import write_new_file
     from cohortlens.store.sheets import to_csv
 
-    cohort = load_cohort(data, purpose, **options)
+    if write_codebook is None:
+        cohort = load_cohort(data, purpose, **options)
+    else:
+        codebook, drafted = draft_codebook(data, purpose, options)
+        write_new_file(write_codebook, to_csv(codebook))
+        say(f"Wrote {write_codebook}. Correct it, and pass it to --codebook.")
+        if isinstance(drafted, CohortError):
+            return say(f"Still to settle: {drafted}")
+        cohort = drafted
     if why is not None:
         return say(cohort.fate_of(why))
     summary, tables = describe(cohort)
@@ -40,6 +55,8 @@ def inspect(
         "Characteristics",
         characteristics_cells(tables["characteristics"], classes, summary["class_rows"]),
     )
+    if len(tables["changes"]):
+        show_table("Changes to the data", changes_cells(tables["changes"], details=True))
     listed = features["feature"][features["kind"] != "volume"].tolist()
     listed += [counted(len(cohort.volumes), "brain volume")] * bool(cohort.volumes)
     say(f"Features: {series(listed, 40)}.")
@@ -49,12 +66,16 @@ def inspect(
         f"{series(f'{row.feature} ({row.missing})' for row in gaps.itertuples()) or 'none'}."
     )
     if "horizon" in summary:
+        estimator = "Aalen-Johansen" if summary.get("deaths") else "Kaplan-Meier"
         say(
-            f"Kaplan-Meier risk at {summary['horizon']:g} months: "
+            f"{estimator} risk at {summary['horizon']:g} months: "
             f"{with_limits(summary['kaplan_meier_risk'], lead='95% interval ')}."
         )
-    for note in summary["notes"]:
-        say(f"Note: {note}")
+    if summary.get("deaths"):
+        say(f"Died unconverted, and so non-converters: {counted(summary['deaths'], 'subject')}.")
+    if summary.get("rows_as_subjects"):
+        say("Each row was taken for a different person, since no --id was given.")
+    _remarks(summary)
     for path, table in ((export, cohort.to_frame()), (exclusions, tables["exclusions"])):
         if path is not None:
             write_new_file(path, to_csv(table))
@@ -72,10 +93,19 @@ def simulate(folder: Path, subjects: int | None, seed: int) -> None:
     )
 
 
+def _remarks(summary: dict[str, Any]) -> None:
+    cautions = summary.get("cautions", [])
+    for note in (note for note in summary["notes"] if note not in cautions):
+        say(f"Note: {note}")
+    for caution in cautions:
+        say(f"Caution: {caution}")
+    for caution in summary.get("external", {}).get("cautions", []):
+        say(f"Caution, for the external cohort: {caution}")
+
+
 def _conclude(run: Any) -> None:
     say()
-    for note in run.summary["notes"]:
-        say(f"Note: {note}")
+    _remarks(run.summary)
     for line in (*run.banners, run.findings[0]):
         say(line)
     say(f"Subjects: {run.folder / 'subjects.html'}")

@@ -7,7 +7,7 @@ from typing import Any
 from cohortlens.settings import Settings
 from cohortlens.version import __version__
 
-_DATA = "a table (CSV, TSV, xlsx, Parquet) or a cohort's download"
+_DATA = "a table (CSV, xlsx, Parquet, SPSS, Stata, SAS, R) or a cohort's download"
 _READING = ("data", "sample", "roles")
 _GROUP_TITLES = {"external": "external check"}
 
@@ -29,7 +29,7 @@ def _add_settings(
         if field.annotation is bool:
             how = {"action": "store_true", "default": None, "help": field.description}
         elif field.default == ():
-            lists_names = "," in extra["metavar"]
+            lists_names = extra["metavar"].startswith("A,B")
             how |= (
                 {"action": "extend", "type": lambda names: names.split(",")}
                 if lists_names
@@ -83,6 +83,12 @@ def build_parser() -> argparse.ArgumentParser:
         "--exclusions", type=Path, metavar="FILE.csv", help="write each excluded subject's reason"
     )
     inspect.add_argument(
+        "--write-codebook",
+        type=Path,
+        metavar="FILE.csv",
+        help="write how each column was read, to correct and pass to --codebook",
+    )
+    inspect.add_argument(
         "--why", metavar="SUBJECT", help="say whether one subject is included, or why not"
     )
     inspect.add_argument("--config", metavar="FILE.toml", help="take settings from this file")
@@ -129,7 +135,7 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--jobs", type=int, default=-1, metavar="N", help="workers (default: all cores)"
     )
-    _add_settings(predict, (), ("id", "time", "volumes", "join", "where"))
+    _add_settings(predict, (), ("id", "time", "volumes", "join", "where", "codebook"))
 
     command("report", "render a run's pages and figures again, without fitting").add_argument(
         "run", type=Path, metavar="RUN"

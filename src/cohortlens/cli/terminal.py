@@ -40,7 +40,7 @@ def show_table(title: str, cells: pd.DataFrame) -> None:
     table = Table(title=title, box=box.SIMPLE_HEAD, title_justify="left", title_style="bold")
     for place, name in enumerate(cells.columns):
         table.add_column(_plain(name), justify="right" if place else "left", overflow="fold")
-    for row in cells.itertuples(index=False):
+    for row in cells.itertuples(index=False, name=None):
         table.add_row(*map(_plain, row))
     _console().print(table)
 

@@ -6,51 +6,65 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cohortlens.cohort.columns import (
-    ALL_VOLUMES,
-    DEMOGRAPHICS,
-    choose_features,
-    context_columns,
-    safe_name,
-)
+from cohortlens.cohort import kinship
+from cohortlens.cohort.codebook import read_codebook
+from cohortlens.cohort.columns import ALL_VOLUMES, choose_features, safe_name
 from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.eligibility import Eligible, eligible, volumes_of
 from cohortlens.cohort.imaging import attach_volumes
 from cohortlens.cohort.joining import join_table
 from cohortlens.cohort.labels import label_column
 from cohortlens.cohort.model import FOLLOW_UP, Cohort, Flow, Purpose
+from cohortlens.cohort.readings import Readings
+from cohortlens.cohort.record import caution_about_changes, changes_table, titles_of
+from cohortlens.cohort.roles import DEMOGRAPHICS, FAMILY, context_columns, has_usual_name
 from cohortlens.cohort.source import Source
 from cohortlens.cohort.sources import read_source
 from cohortlens.errors import listing
 from cohortlens.limits import check_classes, check_finite
 from cohortlens.settings import Settings
 from cohortlens.tables.cells import numbers_as_text
+from cohortlens.tables.reading import Reading
 from cohortlens.vocabulary.scores import MARKER_FEATURES, SELECTION_FEATURES
 
 
 def gather(
-    data: Path | pd.DataFrame, settings: Settings, with_scans: bool
+    data: Path | pd.DataFrame,
+    settings: Settings,
+    with_scans: bool,
+    trained: dict[str, Reading] | None = None,
 ) -> tuple[Source, pd.DataFrame | None]:
     """Read the data, its joined tables and its volumes. Also return each row's scan, if any."""
+    codebook = read_codebook(settings.codebook)
     conditions = [name for text in settings.where for name in Condition.parse(text).columns]
-    roles = filter(None, (settings.label, settings.site, settings.follow_up))
-    source = read_source(
-        data, settings, [*settings.features, *settings.covariates, *roles, *conditions]
-    )
+    roles = filter(None, (settings.site, settings.family, settings.follow_up))
+    kept = [name for name, reading in codebook.items() if reading.role == "feature"]
+    asked = [*settings.features, *settings.keep, *settings.covariates, *roles, *conditions]
+    asked += [] if settings.features else kept
+    source = read_source(data, settings, Readings(asked, settings.label, codebook, trained or {}))
     for path in settings.join:
         join_table(source, path, settings)
     return source, attach_volumes(source, source.scans) if source.scans and with_scans else None
 
 
-def assemble(data: Path | pd.DataFrame, settings: Settings, purpose: Purpose) -> Cohort:
-    source, scans = gather(
+def gather_for(
+    data: Path | pd.DataFrame, settings: Settings, purpose: Purpose
+) -> tuple[Source, pd.DataFrame | None]:
+    return gather(
         data, settings, purpose == "select" or bool(settings.volumes or settings.features)
     )
+
+
+def assemble(
+    source: Source, scans: pd.DataFrame | None, settings: Settings, purpose: Purpose
+) -> Cohort:
     if not settings.features:
         papers_own = (*SELECTION_FEATURES, ALL_VOLUMES) if purpose == "select" else MARKER_FEATURES
         source.require_tables(papers_own)
     found = eligible(source, scans, settings, purpose)
     rows, classes, volumes = found.rows, found.classes, volumes_of(source, scans)
+    if purpose == "select" and settings.time and has_usual_name(settings.time, "age"):
+        source.candidates.insert(0, source.find(settings.time))
     outcome = label_column(source, settings), _codes(rows, classes)
     names = choose_features(source, rows.index, outcome, volumes, settings, purpose)
     losses = None
@@ -61,8 +75,32 @@ def assemble(data: Path | pd.DataFrame, settings: Settings, purpose: Purpose) ->
     check_classes(left, "After the exclusions, the label")
     if empty := [name for name in classes if name not in left]:
         source.flow.notes.append(f"No row of class {listing(empty)} is left.")
+    if not found.facts.get("classes_ordered", True):
+        source.flow.note(_order_unknown(left), grave=True)
+    if not (source.name or settings.id):
+        found.facts["rows_as_subjects"] = True
+        kinship.caution_about_rows(source.columns.loc[rows.index, names], source.flow)
     cohort = build(source, found._replace(rows=rows, classes=left), settings, names, volumes)
-    return replace(cohort, losses=losses)
+    family = None
+    if column := context_columns(source, settings).get(FAMILY):
+        family = numbers_as_text(source.columns.loc[rows.index, column])
+        cohort = replace(cohort, family_names=frozenset(family.dropna()))
+    families = kinship.families_of(cohort.subjects, cohort.features, family, source.flow)
+    if families is not None:
+        cohort.facts["n_families"] = int(families.max()) + 1
+    return replace(cohort, losses=losses, families=families)
+
+
+def _order_unknown(classes: list[str]) -> str:
+    if len(classes) == 2:
+        return (
+            f"The names do not say which class is the positive one, so {classes[1]!r} was taken "
+            "as it sorts last, and no effect's direction is judged. --positive settles it."
+        )
+    return (
+        "The names do not say which class is worst, so they stand in alphabetical order, and no "
+        "effect's direction is judged. --classes gives their order."
+    )
 
 
 def build(
@@ -76,6 +114,11 @@ def build(
     check_finite(features)
     source.flow.cautions += [why for name, why in source.cautions_for.items() if name in names]
     roles = context_columns(source, settings)
+    roles.pop(FAMILY, None)
+    source.readings.require(map(source.find, settings.covariates))
+    caution_about_changes(source, names)
+    if titles := titles_of(source, names):
+        facts = facts | {"titles": {safe_name(name): title for name, title in titles.items()}}
     context = pd.DataFrame(
         {role: source.columns.loc[rows.index, name] for role, name in roles.items()}, rows.index
     )
@@ -106,6 +149,10 @@ def build(
         flow=source.flow,
         losses=None,
         facts=facts,
+        families=None,
+        family_names=frozenset(),
+        readings=source.readings.used,
+        changes=changes_table(source),
     )
 
 

@@ -1,43 +1,85 @@
-"""Numbers that stand for "missing" in columns whose documentation we do not have."""
+"""Numbers that stand for "missing" in a column that nobody has described."""
 
-import pandas as pd
+from typing import NamedTuple
 
-from cohortlens.cohort.model import Flow
-from cohortlens.errors import listing
-from cohortlens.vocabulary.scores import score_named
+import numpy as np
 
-_LARGE_CODES = (888, 888.8, 995, 996, 997, 998, 999, 8888, 9999, 99999)
-_SMALL_CODES = (-99, -9, -4, -1, 88, 88.8, 95, 96, 97, 98, 99)
+from cohortlens.arrays import Floats
+from cohortlens.vocabulary.scores import Score
 
-
-def _is_code(column: pd.Series, small_codes_too: bool) -> pd.Series:
-    """A code lies far beyond the real values, or outside a known score's range."""
-    score = score_named(str(column.name))
-    coded = column.isin(_LARGE_CODES + _SMALL_CODES * bool(score or small_codes_too))
-    real = column[~coded].dropna()
-    if real.empty or not coded.any():
-        return coded & False
-    if score and real.between(score.low, score.high).all():  # so it is on its usual scale
-        return coded & ~column.between(score.low, score.high)
-    return coded & (column > 2.5 * real.abs().max()) & (real.nunique() > 1)
+_LARGE = (888, 888.8, 995, 996, 997, 998, 999, 8888, 9999, 99999)
+_SMALL = (8, 9, 88, 88.8, 95, 96, 97, 98, 99)
+_LARGE_NEGATIVE = (-88, -99, -888, -999, -8888, -9999, -99999)
+_SMALL_NEGATIVE = (-1, -4, -7, -8, -9)
+_ALL = np.array([*_LARGE, *_SMALL, *_LARGE_NEGATIVE, *_SMALL_NEGATIVE])
+_FAR, _APART = 2.5, 1.25  # times the largest measurement
+_LEAST_VALUES = 10  # fewer do not show where a column's values end
+_ON_SCALE = 0.9
 
 
-def without_codes(
-    columns: pd.DataFrame, names: list[str], flow: Flow, small_codes_too: bool = False
-) -> pd.DataFrame:
-    """Return `columns` with the codes in those named made missing, and note them."""
-    found = {
-        name: coded
-        for name in names
-        if columns[name].dtype.kind == "f"
-        and (coded := _is_code(columns[name], small_codes_too)).any()
-    }
-    if found:
-        cleared = (
-            f"{name} ({', '.join(f'{code:g}' for code in sorted(columns[name][coded].unique()))})"
-            for name, coded in found.items()
-        )
-        flow.notes.append(
-            f"Codes far outside a column's range were read as missing: {listing(cleared, 20)}."
-        )
-    return columns.assign(**{name: columns[name].mask(coded) for name, coded in found.items()})
+class Codes(NamedTuple):
+    """The codes that a column holds, and the values that may or may not be codes."""
+
+    certain: list[float]
+    doubtful: list[float]
+
+
+def on_usual_scale(values: Floats, score: Score) -> bool:
+    """Return whether a column named after a score holds it, and not its z-score or change."""
+    values = values[~np.isnan(values)]
+    inside = (values >= score.low) & (values <= score.high)
+    n_strays = np.sum(~inside & ~np.isin(values, _ALL))
+    # A score's own values can be fractions, but a slip is a whole number.
+    fractions = np.any(values[~inside & ~np.isin(values, _ALL)] % 1)
+    return bool(inside.sum() >= _ON_SCALE * (inside.sum() + n_strays) > 0 and not fractions)
+
+
+def codes_outside(values: Floats, low: float, high: float) -> list[float]:
+    """Return the usual codes that occur beyond a known range."""
+    return [code for code in np.intersect1d(values, _ALL).tolist() if not low <= code <= high]
+
+
+def far_codes(low: float, high: float) -> list[float]:
+    """Return the large codes that no column with this range of measurements could hold."""
+    reach = _FAR * max(abs(low), abs(high))
+    return [code for code in _LARGE if code > reach] + [
+        code for code in _LARGE_NEGATIVE if -code > reach or low >= 0
+    ]
+
+
+def codes_in(values: Floats) -> Codes:
+    """Judge each of the usual codes by how far it lies from the other values."""
+    found = Codes([], [])
+    coded = np.isin(values, _ALL)
+    if not coded.any():
+        return found
+    real = values[~coded & ~np.isnan(values)]
+    if real.size < 2 or np.ptp(real) == 0:
+        return found
+    low, high = real.min(), real.max()
+    far = far_codes(low, high)
+    for code, count in zip(*np.unique(values[coded], return_counts=True), strict=True):
+        if code in far:
+            found.certain.append(code)
+        elif real.size < _LEAST_VALUES:
+            continue
+        elif code in _SMALL_NEGATIVE:
+            if low >= 0 and not _ends_a_tail(code, count, real):
+                # -1 may be the step below a scale's 0, and surely is in -1, 0, 1.
+                if code != -1 or low > 1 or np.any(real % 1):
+                    found.certain.append(code)
+                elif high > 1:
+                    found.doubtful.append(code)
+        elif abs(code) > _FAR * max(-low, high) and (abs(code) > 9 or not np.any(real % 1)):
+            if not _ends_a_tail(code, count, values[np.abs(values) < abs(code)]):
+                found.certain.append(code)
+        elif abs(code) in (99, 999, 9999) and abs(code) > _APART * max(-low, high) and count > 2:
+            found.doubtful.append(code)
+    return found
+
+
+def _ends_a_tail(code: float, count: int, real: Floats) -> bool:
+    """Return whether a value is rare, and no further out than a thin tail could reach."""
+    nearest = real.min() if code < 0 else real.max()
+    thin = np.mean(real == nearest) < 0.05 or np.sum(real == nearest) == 1
+    return bool(count <= 2 and thin and abs(code - nearest) <= np.ptp(real) / 4)

@@ -1,6 +1,5 @@
-"""Decide which columns are features, and which describe subjects for audits and adjustment."""
+"""Decide which columns are features, and record why the others are not."""
 
-import re
 from collections import defaultdict
 
 import pandas as pd
@@ -8,57 +7,23 @@ import pandas as pd
 from cohortlens.arrays import Ints
 from cohortlens.cohort import screening
 from cohortlens.cohort.model import FOLLOW_UP, Purpose
+from cohortlens.cohort.roles import FAMILY, context_columns, follow_up_columns
 from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Settings
+from cohortlens.tables.reading import GUESS
 from cohortlens.tables.table import fold
 from cohortlens.vocabulary.scores import MARKER_FEATURES, SELECTION_FEATURES
 
 ALL_VOLUMES = "volumes"  # in --features and --drop, stands for all of them
-DEMOGRAPHICS = ("age", "sex", "education")
-_USUAL_NAMES = {
-    "age": r"age(_at_\w+|_bl|_years)?",
-    "sex": r"sex|(pt)?gender|(is_)?(fe)?male",
-    "education": r"(pt)?educ(at(ion)?)?(_years)?",
-    "APOE4": r"apoe\w*|genotype",
-    "site": r"(site|cent(er|re))(_?id)?",
-    "phase": r"phase",
-    FOLLOW_UP: r"(\w+_)?follow_?up(_(time|days|months|years))?|(time|days|months|years)_to_\w+|"
-    r"n(um)?_visits",
-}
 # The tables of a run use these names for their own columns.
 _RESERVED = ("subject", "label", "time", "class", "base_value")
-_LEFT_OUT = "Not used as a feature, since it {}: {}. --features can bring it back."
+_LEFT_OUT = "Not used as a feature, since it {}: {}."
 _DOUBTED = "Used as a feature, although it {}: {}. Check it, and --drop it if in doubt."
-
-
-def context_columns(source: Source, settings: Settings) -> dict[str, str]:
-    """Return each role's column: the one that the user names, or else one with the usual name."""
-    roles = {}
-    for role, pattern in _USUAL_NAMES.items():
-        usual = (
-            name
-            for name in source.columns
-            if re.fullmatch(pattern, fold(name)) and source.columns[name].dtype.kind != "M"
-        )
-        if found := next(usual, None):
-            roles[role] = found
-    roles |= {
-        role: source.find(name)
-        for role, name in (("site", settings.site), (FOLLOW_UP, settings.follow_up))
-        if name
-    }
-    roles |= {
-        name: name for name in map(source.find, settings.covariates) if name not in roles.values()
-    }
-    if FOLLOW_UP in roles and source.columns[roles[FOLLOW_UP]].dtype.kind != "f":
-        if settings.follow_up:
-            raise CohortError(
-                f"--follow-up needs a length of time, but column {roles[FOLLOW_UP]!r} does not "
-                "hold numbers."
-            )
-        del roles[FOLLOW_UP]
-    return roles
+_FOLLOWS_UP = "tells how long the subject was followed"
+_DATES = "holds dates"
+_USELESS = (_DATES, screening.NO_VALUES, screening.CONSTANT)
+_OPTION = "option"
 
 
 def _named(names: tuple[str, ...], source: Source, volumes: list[str]) -> list[str]:
@@ -68,14 +33,23 @@ def _named(names: tuple[str, ...], source: Source, volumes: list[str]) -> list[s
     return list(dict.fromkeys(name for group in groups for name in group))
 
 
+def _in_codebook(role: str, source: Source) -> list[str]:
+    entries = ((name, source.readings.described(name)) for name in source.columns)
+    return [name for name, entry in entries if entry and entry.role == role]
+
+
 def _asked_for(source: Source, volumes: list[str], label: str, settings: Settings) -> list[str]:
-    names = _named(settings.features, source, volumes)
-    never = (label, context_columns(source, settings).get(FOLLOW_UP), *source.key_names)
+    names = _named((*settings.features, *settings.keep), source, volumes)
+    never = (label, settings.follow_up and source.find(settings.follow_up), *source.key_names)
     if barred := [name for name in names if name in never]:
         raise CohortError(
             f"{listing(barred)} cannot be a feature: the label, the identifier and the follow-up "
             "never are."
         )
+    if both := set(_named(settings.keep, source, volumes)) & set(
+        _named(settings.drop, source, volumes)
+    ):
+        raise CohortError(f"--keep and --drop both name {listing(sorted(both))}.")
     return names
 
 
@@ -87,20 +61,32 @@ def _papers_own(source: Source, rows: pd.Index, purpose: Purpose) -> list[str]:
         if name in source.columns and source.columns.loc[rows, name].notna().any()
     ]
     if absent := [name for name in wanted if name not in found]:
+        tables = dict.fromkeys(filter(None, map(source.tables_for.get, absent)))
         source.flow.notes.append(
             f"The data lacks the paper's features {listing(absent, 10)}; the rest are used."
+            + (f" Look for them in the tables {listing(tables, 10)}." if tables else "")
         )
     return found
 
 
-def _without_a_role(source: Source, label: str, settings: Settings) -> list[str]:
-    roles = context_columns(source, settings)
-    named = [roles.get("site"), roles.get(FOLLOW_UP), *map(source.find, settings.covariates)]
-    if with_role := [name for name in source.candidates if name in named and name != label]:
-        source.flow.notes.append(
-            f"Used for audits and adjustment, and not as features: {listing(with_role)}."
-        )
-    return [name for name in source.candidates if name not in named]
+def _held_back(
+    source: Source, settings: Settings, volumes: list[str]
+) -> dict[str, tuple[str, str]]:
+    """Return the columns that have another use, each with the reason and who says so."""
+    roles, reasons = context_columns(source, settings), {}
+    for name in follow_up_columns(source, settings):
+        given = settings.follow_up if name == roles[FOLLOW_UP] else None
+        reasons[name] = _FOLLOWS_UP, _OPTION if given else GUESS
+    for role, given in (("site", settings.site), (FAMILY, settings.family)):
+        if role in roles:
+            reasons[roles[role]] = f"names the {role}", _OPTION if given else GUESS
+    for name in map(source.find, settings.covariates):
+        reasons[name] = "serves for audits and adjustment", _OPTION
+    for name in _in_codebook("ignore", source):
+        reasons[name] = "is to be ignored", "codebook"
+    for name in _named(settings.drop, source, volumes):
+        reasons[name] = "is named in --drop", _OPTION
+    return reasons
 
 
 def choose_features(
@@ -111,40 +97,87 @@ def choose_features(
     settings: Settings,
     purpose: Purpose,
 ) -> list[str]:
-    """Return the features for these rows, and note every column that is left out or doubtful."""
-    (label, labels), notes = outcome, source.flow.notes
-    dropped = _named(settings.drop, source, volumes)
+    """Return the features for these rows, and record every column that is left out or doubtful."""
+    (label, labels), readings = outcome, source.readings
+    asked = _asked_for(source, volumes, label, settings)
     if settings.features:
-        vouched, candidates = _asked_for(source, volumes, label, settings), []
+        vouched, candidates = asked, []
+        if n_others := len({*source.candidates, *source.unread} - {label, *asked}):
+            readings.record(f"{n_others:,} others", "left out: not in --features", 0, _OPTION)
     else:
-        vouched = (_papers_own(source, rows, purpose) if source.name else []) + volumes
-        candidates = _without_a_role(source, label, settings)
+        own = (_papers_own(source, rows, purpose) if source.name else []) + volumes
+        ignored = _in_codebook("ignore", source)
+        vouched = [name for name in own if name not in ignored]
+        candidates = [*source.candidates, *own]
+    dropped = _named(settings.drop, source, volumes)
+    asked += [] if settings.features else _in_codebook("feature", source)
+    trusted = {*vouched, *asked} - set(dropped)
+    held_back = _held_back(source, settings, volumes)
     subjects = pd.factorize(source.visits.loc[rows, "subject"])[0]
+    analysed = source.columns.loc[rows]
     chosen, remarks = [], defaultdict(list)
-    for name in dict.fromkeys([*vouched, *candidates]):
-        if name in (label, *dropped):
+    for name in dict.fromkeys([*vouched, *candidates, *asked]):
+        if name == label:
             continue
-        column = source.columns.loc[rows, name]
-        if column.dtype.kind == "M" and name in vouched:
-            raise CohortError(
-                f"Column {name!r} holds dates, which cannot be a feature. Turn it into an age or "
-                "a duration."
-            )
-        reason = None if name in volumes else screening.reason_to_omit(column, subjects, labels)
-        if reason == screening.NO_VALUES and name in vouched:
-            raise CohortError(f"Feature {name!r} {reason}.")
-        if reason and name not in vouched:
-            remarks[_LEFT_OUT, reason].append(name)
+        column, who = analysed[name], GUESS
+        if name in held_back and name not in trusted:
+            reason, who = held_back[name]
+        elif name in volumes:
+            reason = None
+        else:
+            reason = _screened(column, source, subjects, labels, name in trusted)
+        if reason and name not in trusted:
+            readings.record(name, f"left out: {reason}", column.count(), who)
+            if who == GUESS:
+                remarks[_LEFT_OUT, reason].append(name)
             continue
         chosen.append(name)
         if name not in volumes and (
             doubt := reason or screening.reason_to_doubt(column, labels, label)
         ):
             remarks[_DOUBTED, doubt].append(name)
-    notes += [remark.format(why, listing(names, 30)) for (remark, why), names in remarks.items()]
+    readings.require(chosen)
+    for (remark, why), names in remarks.items():
+        grave = why in screening.ABOUT_THE_LABEL or (why, remark) == (
+            screening.IDENTIFIER,
+            _DOUBTED,
+        )
+        text = remark.format(why, listing(names, 30))
+        if remark == _LEFT_OUT and not why.startswith(_USELESS):
+            text += " --keep can bring it back."
+        source.flow.note(text, grave)
     if not chosen:
-        raise CohortError(" ".join(["No column is left to serve as a feature.", *notes]))
+        raise CohortError(
+            " ".join(["No column is left to serve as a feature.", *source.flow.notes])
+        )
     return chosen
+
+
+def _screened(
+    column: pd.Series, source: Source, subjects: Ints, labels: Ints, trusted: bool
+) -> str | None:
+    """Return why a column should not be a feature. Raise if it is `trusted` but cannot be one."""
+    name = str(column.name)
+    if column.dtype.kind == "M":
+        if trusted:
+            raise CohortError(
+                f"Column {name!r} holds dates, which cannot be a feature. Turn it into an age or "
+                "a duration."
+            )
+        return _DATES
+    if column.dtype.kind != "f":  # it may hold numbers that could not be read
+        source.readings.require([name])
+    if column.isna().all():
+        reason = screening.NO_VALUES
+        if name in source.joined:
+            reason += " (a joined row counts only for its own visit or later ones)"
+        if trusted:
+            raise CohortError(f"Feature {name!r} {reason}.")
+        return reason
+    reading = source.readings.used.get(name)
+    if reading and reading.type == "text":
+        return "holds free text"
+    return screening.reason_to_omit(column, subjects, labels)
 
 
 def safe_name(feature: str) -> str:

@@ -1,15 +1,22 @@
 """How new rows differ from the training rows: in their columns, units and range."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cohortlens.cohort.codebook import CODEBOOK
+from cohortlens.cohort.codes import far_codes
+from cohortlens.cohort.guessing import none_is_missing
 from cohortlens.errors import CohortError, listing
 from cohortlens.tables.cells import numbers_as_text
+from cohortlens.tables.reading import GUESS, Reading
+from cohortlens.tables.spelling import spelled_as
 
 Profile = dict[str, dict[str, Any]]
 _MOST_OUTSIDE = 0.1
+_LEAST_ROWS = 5
 
 
 def profile(features: pd.DataFrame) -> Profile:
@@ -27,12 +34,27 @@ def profile(features: pd.DataFrame) -> Profile:
     }
 
 
+def reading_for_new_rows(seen: dict[str, Any], trained: Reading | None) -> Reading:
+    """Return how to read a feature elsewhere, from its training profile and any stored reading."""
+    if "levels" in seen:
+        levels = tuple((level, level) for level in seen["levels"])
+        if trained is None:
+            return Reading(GUESS, "category", categories=levels)
+        return replace(trained, type="category", categories=levels + trained.categories)
+    trained = trained or Reading(GUESS, "number")
+    if trained.source == CODEBOOK:
+        return trained
+    # Codes that the training rows happened to lack are judged by the training range.
+    missing = [f"{code:g}" for code in far_codes(seen["low"], seen["high"])]
+    missing += ["none"] if none_is_missing(seen["low"]) else []
+    return replace(trained, type="number", missing=(*trained.missing, *missing))
+
+
 def conformed(features: pd.DataFrame, known: Profile) -> pd.DataFrame:
-    """Give new rows the training data's types, and its spelling of each category."""
+    """Give a download's columns the training data's types, and its spelling of each category."""
     columns = {}
     for name, column in features.items():
         levels = known[str(name)].get("levels")
-        column = column if levels else column.mask(column == "-")
         if levels is None and column.dtype.kind != "f" and column.notna().any():
             raise CohortError(
                 f"Feature {name!r} holds numbers in the training data, but "
@@ -42,11 +64,8 @@ def conformed(features: pd.DataFrame, known: Profile) -> pd.DataFrame:
             columns[name] = column.astype(float)
         else:
             text = numbers_as_text(column)
-            spelling = {level.casefold(): level for level in levels}
-            columns[name] = text.map(
-                lambda value, spelling=spelling: spelling.get(value.casefold(), value),
-                na_action="ignore",
-            ).astype("str")
+            spelling = spelled_as(text.dropna().unique(), zip(levels, levels, strict=True))
+            columns[name] = text.replace(spelling).astype("str")
     return pd.DataFrame(columns)
 
 
@@ -85,3 +104,17 @@ def differences(features: pd.DataFrame, known: Profile) -> pd.DataFrame:
     return pd.DataFrame(
         rows, columns=["feature", "training_median", "median", "share_outside", "problem"]
     ).astype({"problem": "str"})
+
+
+def caution_about(features: pd.DataFrame, known: Profile) -> list[str]:
+    """Name the features whose values suggest that they are not what the model was trained on."""
+    table, cautions = differences(features, known), []
+    foreign = table["training_median"].isna() & (table["share_outside"] > 0.5)
+    for marked, problem in (
+        (table["problem"] == "units", "seems to be in other units than in the training data"),
+        (foreign, "holds mostly categories that the training data lacks"),
+    ):
+        if marked.any() and len(features) >= _LEAST_ROWS:
+            names = listing(table["feature"][marked])
+            cautions.append(f"{names} {problem}, so the predictions may be wrong.")
+    return cautions

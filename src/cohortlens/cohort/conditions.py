@@ -2,14 +2,19 @@
 
 import operator
 import re
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, listing
-from cohortlens.tables.cells import each_distinct, spelling_key
+from cohortlens.tables.numbers import number_of
+from cohortlens.tables.reading import Reading
+from cohortlens.tables.spelling import spelled_as
+from cohortlens.tables.table import fold
 
 _QUOTED = r"""(?:"[^"]*"|'[^']*'|`[^`]*`)"""
 _TOKEN = re.compile(rf"{_QUOTED}|[<>=!]=?|&&?|\|\|?|[(),\[\]]|[^\s<>=!&|(),\[\]\"'`]+|\S")
@@ -38,30 +43,38 @@ class Comparison:
     relation: str  # a key of _COMPARE, or [not] in, or [not] missing
     values: tuple[str, ...]
 
-    def holds(self, column: pd.Series) -> pd.Series:
+    def holds(self, column: pd.Series, reading: Reading | None) -> pd.Series:
         """A missing value meets no condition but `is missing`."""
         if self.relation.endswith("missing"):
             return column.notna() if self.relation.startswith("not") else column.isna()
+        if self.relation in _COMPARE and column.dtype.kind not in "fM":
+            column = self._codes(column, reading)
         if column.dtype.kind in "fM":
             values = [self._typed(value, column) for value in self.values]
             if self.relation in _COMPARE:
                 return _COMPARE[self.relation](column, values[0])
-            found = column.isin(values)
-        elif self.relation in _COMPARE:
+        else:
+            levels = sorted(column.dropna().unique())
+            pairs = (*(reading.categories if reading else ()), *zip(levels, levels, strict=True))
+            known = spelled_as(self.values, pairs, by_synonym=False)
+            if unknown := [value for value in self.values if value not in known]:
+                raise CohortError(
+                    f"Column {self.column!r} never holds {listing(unknown)}. It has "
+                    f"{listing(levels)}."
+                )
+            values = list(known.values())
+        found = column.isin(values)
+        return found if self.relation == "in" else ~found & column.notna()
+
+    def _codes(self, column: pd.Series, reading: Reading | None) -> pd.Series:
+        """Return the numbers behind labelled categories."""
+        pairs = reading.categories if reading else ()
+        codes = column.map({level: number_of(code) for code, level in pairs}).astype(float)
+        if codes.count() < column.count():
             raise CohortError(
                 f"Column {self.column!r} holds text, so --where can only test it with =, != or in."
             )
-        else:
-            known = each_distinct(column, spelling_key)
-            if unknown := [
-                value for value in self.values if not known.eq(spelling_key(value)).any()
-            ]:
-                raise CohortError(
-                    f"Column {self.column!r} never holds {listing(unknown)}. It has "
-                    f"{listing(sorted(column.dropna().unique()))}."
-                )
-            found = known.isin([spelling_key(value) for value in self.values])
-        return found if self.relation == "in" else ~found & column.notna()
+        return codes
 
     def _typed(self, value: str, column: pd.Series) -> Any:
         try:
@@ -99,14 +112,25 @@ class Condition:
     def columns(self) -> list[str]:
         return [comparison.column for group in self.alternatives for comparison in group]
 
-    def holds(self, column_named: Callable[[str], pd.Series]) -> pd.Series:
+    def holds(self, source: Source) -> pd.Series:
         groups = [
-            pd.concat(
-                [comparison.holds(column_named(comparison.column)) for comparison in group], axis=1
-            ).all(axis=1)
+            pd.concat([_holds(comparison, source) for comparison in group], axis=1).all(axis=1)
             for group in self.alternatives
         ]
         return pd.concat(groups, axis=1).any(axis=1)
+
+
+def _holds(comparison: Comparison, source: Source) -> pd.Series:
+    name = source.find(comparison.column)
+    source.readings.require([name])
+    # A cohort's coded column is tested by its codes, or by the words that they stand for.
+    decoded = source.aliases.get(fold(name), name)
+    in_words = all(np.isnan(number_of(value)) for value in comparison.values)
+    if comparison.values and in_words and decoded in source.columns:
+        with suppress(CohortError):
+            return comparison.holds(source.columns[name], source.readings.used.get(name))
+        name = decoded
+    return comparison.holds(source.columns[name], source.readings.used.get(name))
 
 
 def _split(tokens: list[str], separators: tuple[str, ...]) -> list[list[str]]:
@@ -141,7 +165,7 @@ def _comparison(tokens: list[str], text: str) -> Comparison:
         return " ".join(token[1:-1] if _kind(token) == "q" else token for token in part)
 
     column = words(tokens[: form.end("column")])
-    negation = "not " * ("n" in kinds)
+    negation = "not " if "n" in kinds else ""
     if form["symbol"]:
         symbol = tokens[form.start("symbol")]
         return Comparison(

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from cohortlens.cohort import labels
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.visit_codes import BASELINE
 from cohortlens.errors import CohortError
+from cohortlens.tables.cells import each_distinct
 
 
 def class_names(start: str) -> tuple[str, str]:
@@ -31,7 +33,7 @@ def conversions(
     """Return the eligible subjects' baseline rows, with `converted` and two times in months.
 
     `event_months` runs to the conversion, or to the last diagnosis of someone who did not convert.
-    `follow_up` runs to the last diagnosis.
+    `follow_up` runs to the last diagnosis. For those who `died` unconverted, both run to the death.
     """
     first, last = stages.index(start), stages.index(end)
     if last <= first:
@@ -49,9 +51,11 @@ def conversions(
     later = pd.DataFrame(
         {"person": person, "stage": stage, "elapsed": months - months[baseline][person]}
     )
+    is_death = (stage < 0) & each_distinct(rows["label"], labels.is_death).eq(True).to_numpy()
+    everyone = range(len(names))
+    death = later[is_death].groupby("person")["elapsed"].min().reindex(everyone).to_numpy()
     later = later[(stage >= 0) & (later["elapsed"] > 0)].sort_values("elapsed")
     worst_so_far = later.groupby("person")["stage"].cummax().clip(lower=first)
-    everyone = range(len(names))
     conversion = (
         later[later["stage"] >= last]
         .groupby("person")["elapsed"]
@@ -60,7 +64,10 @@ def conversions(
         .to_numpy()
     )
     follow_up = later.groupby("person")["elapsed"].max().reindex(everyone).to_numpy()
+    died = (death > 0) & np.isnan(conversion)
+    follow_up = np.where(died, death, follow_up)
     rows = rows.iloc[baseline].assign(
+        died=died,
         stage=np.where(is_baseline[baseline], stage[baseline], -1),
         reverted=np.isin(everyone, later["person"][later["stage"] < worst_so_far]),
         converted=np.isfinite(conversion),

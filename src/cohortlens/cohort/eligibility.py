@@ -8,7 +8,7 @@ import pandas as pd
 from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.conversion import baseline_rows, class_names, conversions
 from cohortlens.cohort.freesurfer.model import NO_HEAD_SIZE
-from cohortlens.cohort.labels import find_class, label_column, ordered_classes, stages_of
+from cohortlens.cohort.labels import Labels, find_class, ordered_classes, read_labels, stages_of
 from cohortlens.cohort.model import Flow, Purpose
 from cohortlens.cohort.source import Source, among
 from cohortlens.errors import CohortError
@@ -35,8 +35,10 @@ def volumes_of(source: Source, scans: pd.DataFrame | None) -> list[str]:
 def eligible(
     source: Source, scans: pd.DataFrame | None, settings: Settings, purpose: Purpose
 ) -> Eligible:
-    flow, label = source.flow, label_column(source, settings)
-    rows = restrict(source.visits.assign(label=source.columns[label]), source, settings)
+    flow = source.flow
+    labels = read_labels(source, settings, all_occur=not source.readings.trained)
+    rows = restrict(source.visits.assign(label=labels.values), source, settings)
+    labels = labels._replace(values=labels.values.loc[rows.index])
     converting = bool(
         settings.from_
         or settings.to
@@ -44,14 +46,14 @@ def eligible(
     )
     facts: dict[str, Any] = {"simulated": source.simulated, "time_in_months": source.time_in_months}
     if converting:
-        rows, classes = _label_conversion(rows, source, settings, purpose, facts)
+        rows, classes = _label_conversion(rows, labels, source, settings, purpose, facts)
     elif settings.horizon and purpose == "select":
         raise CohortError(
             "--horizon needs a conversion label: a cohort's download, or --time with --from and "
             "--to."
         )
     else:
-        classes = ordered_classes(rows["label"].rename(label), settings, source, purpose)
+        classes, facts["classes_ordered"] = ordered_classes(labels, settings, source, purpose)
         rows = flow.keep(rows, rows["label"].notna(), "No diagnosis" if source.name else "No label")
         rows = flow.keep(rows, rows["label"].isin(classes), "Not one of the chosen classes")
 
@@ -68,6 +70,8 @@ def eligible(
     if not converting:
         return Eligible(rows, classes, None, facts)
     rows, censoring = _at_horizon(rows, settings.horizon, flow)
+    if deaths := int(rows["died"].sum()):
+        facts["deaths"] = deaths
     rows = rows.drop(columns=["time", "months"]).assign(
         label=np.array(classes)[rows["converted"].astype(int)]
     )
@@ -89,7 +93,7 @@ def restrict(rows: pd.DataFrame, source: Source, settings: Settings) -> pd.DataF
                 f"(line {twice.idxmax()}). Merge or correct them."
             )
     for condition in map(Condition.parse, settings.where):
-        holds = condition.holds(lambda name: source.columns[source.find(name)]).loc[rows.index]
+        holds = condition.holds(source).loc[rows.index]
         if "months" in rows:
             holds = among(rows["subject"], rows["subject"][holds & baseline_rows(rows)])
         # A condition on the identifier would put subjects' names into the report.
@@ -105,7 +109,12 @@ def restrict(rows: pd.DataFrame, source: Source, settings: Settings) -> pd.DataF
 
 
 def _label_conversion(
-    rows: pd.DataFrame, source: Source, settings: Settings, purpose: Purpose, facts: dict[str, Any]
+    rows: pd.DataFrame,
+    labels: Labels,
+    source: Source,
+    settings: Settings,
+    purpose: Purpose,
+    facts: dict[str, Any],
 ) -> tuple[pd.DataFrame, list[str]]:
     if purpose == "markers":
         raise CohortError(
@@ -123,9 +132,9 @@ def _label_conversion(
         )
     if source.name is None and not (settings.from_ and settings.to):
         raise CohortError("A conversion label needs both --from and --to.")
-    stages = stages_of(rows["label"], settings, source)
+    stages = stages_of(labels, settings)
     start, end = (
-        find_class(name, stages, "the diagnoses")
+        find_class(name, stages, "the diagnoses", labels.reading)
         for name in (settings.from_ or "MCI", settings.to or "Dementia")
     )
     facts["conversion"] = [start, end]
@@ -193,7 +202,7 @@ def _at_horizon(
     if horizon is None:
         return rows, None
     months = rows["event_months"].round(6)
-    known = rows["converted"] | (months >= horizon)
+    known = rows["converted"] | rows["died"] | (months >= horizon)
     if not (months >= horizon).any():
         raise CohortError(
             f"No one was followed for {horizon:g} months without converting; the longest is "
@@ -205,7 +214,8 @@ def _at_horizon(
         f"Left before {horizon:g} months (the others are weighted to stand in)",
         always=True,
     )
-    rows = rows.assign(converted=rows["converted"] & (months[known] <= horizon))
+    in_time = months[known] <= horizon
+    rows = rows.assign(converted=rows["converted"] & in_time, died=rows["died"] & in_time)
     return rows, Censoring(
         horizon, months[known].to_numpy(), rows["converted"].to_numpy(), months[~known].to_numpy()
     )

@@ -62,6 +62,16 @@ def attach_volumes(source: Source, scans: Scans) -> pd.DataFrame:
         )
     names = [name for name in (*SUMMED_VOLUMES, *VOLUMES) if name in volumes]
     shares = volumes[names].div(np.where(np.array(names) == ETIV, 1, volumes[[ETIV]].to_numpy()))
+    for name in set(names) & set(source.candidates):
+        source.readings.record(
+            name, "left out: gives way to the scans' volume", len(source.columns)
+        )
+    source.readings.record(
+        "brain volumes",
+        "recoded: divided by eTIV",
+        shares.drop(columns=ETIV).count().sum(),
+        "head size correction",
+    )
     source.columns = source.columns.drop(columns=names, errors="ignore").join(shares)
     source.candidates = [name for name in source.candidates if name not in names]
     source.aliases |= {"icv": ETIV} | {

@@ -9,6 +9,7 @@ import pandas as pd
 from cohortlens.arrays import Array, Floats, Ints
 from cohortlens.errors import CohortError
 from cohortlens.stats.survival import Censoring
+from cohortlens.tables.reading import Reading
 
 Purpose = Literal["select", "markers"]
 FOLLOW_UP = "follow_up"
@@ -27,6 +28,12 @@ class Flow:
     notes: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
     counts_rows: bool = True
+
+    def note(self, text: str, grave: bool = False) -> None:
+        """Make a remark. A `grave` one is also a caution."""
+        self.notes.append(text)
+        if grave:
+            self.cautions.append(text)
 
     def start(self, subjects: pd.Series) -> None:
         self.steps.append(("In the data", 0, 0, subjects.nunique(), len(subjects)))
@@ -83,6 +90,11 @@ class Cohort:
         flow: Who was excluded and why, and notes on what was done to the data.
         losses: For complete cases, the rows lost per class and feature.
         facts: What else the report should know, such as the atlas.
+        families: Per subject, in order of first appearance: a number shared by those who stay on
+            one side of every split. None if no two do.
+        family_names: The values of the column that names the families.
+        readings: How each column was read.
+        changes: What reading changed, as in `changes.csv`.
     """
 
     name: str | None
@@ -99,6 +111,10 @@ class Cohort:
     flow: Flow
     losses: pd.DataFrame | None
     facts: dict[str, Any]
+    families: Ints | None
+    family_names: frozenset[str]
+    readings: dict[str, Reading]
+    changes: pd.DataFrame
 
     @property
     def weights(self) -> Floats:

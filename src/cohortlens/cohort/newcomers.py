@@ -6,22 +6,33 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import TypeAdapter
 
 from cohortlens.cohort.assemble import build, gather
-from cohortlens.cohort.comparison import Profile, conformed
+from cohortlens.cohort.comparison import Profile, caution_about, conformed, reading_for_new_rows
 from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.conversion import baseline_rows
 from cohortlens.cohort.eligibility import Eligible, eligible, require_scans, restrict
-from cohortlens.cohort.labels import find_class, label_column
+from cohortlens.cohort.labels import find_class, read_labels
 from cohortlens.cohort.model import Cohort
 from cohortlens.cohort.source import Source
 from cohortlens.cohort.sources import is_download
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Settings
-from cohortlens.tables.cells import spelling_key
+from cohortlens.tables.cells import numbers_as_text
+from cohortlens.tables.reading import Reading
+from cohortlens.tables.spelling import spelled_as, spelling_key
+from cohortlens.tables.table import bare
 from cohortlens.vocabulary import region_title
 
-_NO_ROLES: dict[str, Any] = {"site": None, "covariates": (), "follow_up": None, "drop": ()}
+_NO_ROLES: dict[str, Any] = {
+    "site": None,
+    "covariates": (),
+    "follow_up": None,
+    "drop": (),
+    "keep": (),
+    "family": None,
+}
 _NO_COLUMNS: dict[str, Any] = {
     "id": None,
     "label": None,
@@ -45,13 +56,20 @@ def _gather(
     known: Profile,
     volumes: list[str],
     facts: dict[str, Any],
+    readings: dict[str, Reading],
 ) -> tuple[Source, pd.DataFrame | None, list[str]]:
     """Read the data, and give its columns the training features' names. Also return absent ones."""
     names = {name: name.removesuffix("_feature") for name in known}
+    trained = readings | {
+        spelling: reading_for_new_rows(known[name], readings.get(plain))
+        for name, plain in names.items()
+        for spelling in (name, plain)
+    }
     source, scans = gather(
         data,
         settings.model_copy(update={"features": tuple(names.values())}),
         with_scans=bool(volumes),
+        trained=trained,
     )
     if scans is not None and source.scans:
         for what, own in (("atlas", source.scans.atlas), ("tool", source.scans.tool)):
@@ -65,6 +83,7 @@ def _gather(
         for name, plain in names.items()
         if _has(source, name) or _has(source, plain)
     }
+    source.readings.require(found.values())
     columns = pd.DataFrame(
         {name: source.columns[found[name]] if name in found else np.nan for name in known},
         source.columns.index,
@@ -90,7 +109,8 @@ def external_cohort(
             update=_NO_COLUMNS
             | {"id": "subject", "label": "label", "horizon": None, "from_": None, "to": None}
         )
-    source, scans, absent = _gather(data, own, known, list(main.volumes), main.facts)
+    readings = trained_readings(main, settings)
+    source, scans, absent = _gather(data, own, known, list(main.volumes), main.facts, readings)
     if 2 * len(absent) > len(known):
         hint = " Add its FreeSurfer output with --external-volumes." * any(
             map(region_title, absent)
@@ -105,17 +125,23 @@ def external_cohort(
         if all(_has(source, name) for name in Condition.parse(text).columns)
     )
     if len(usable) < len(own.where):
-        source.flow.notes.append(
-            "A condition of --where could not be applied, since this cohort lacks its column."
+        source.flow.note(
+            "A condition of --where could not be applied, since this cohort lacks its column.",
+            grave=True,
         )
     own = own.model_copy(
         update={"where": usable, "features": ("volumes",) * bool(main.volumes) or own.features}
     )
     if own.label and not own.from_ and _has(source, own.label):  # it may lack a class
-        present = set(map(spelling_key, source.columns[label_column(source, own)].dropna()))
-        shared = tuple(name for name in main.classes if spelling_key(name) in present)
+        pairs = [(name, name) for name in main.classes]
+        present = spelled_as(read_labels(source, own, all_occur=False).found, pairs)
+        shared = tuple(name for name in main.classes if name in present.values())
         own = own.model_copy(
-            update={"classes": shared if settings.classes else (), "positive": None}
+            update={
+                "classes": shared if settings.classes else (),
+                "positive": None,
+                "metric": "accuracy",
+            }
         )
     rows, classes, censoring, facts = eligible(source, scans, own, "select")
     renamed = {
@@ -127,8 +153,24 @@ def external_cohort(
             f"Every eligible subject of the external cohort is {rows['label'].iloc[0]!r}, so "
             "nothing can be told apart."
         )
+    if settings.family and _has(source, settings.family):
+        theirs = numbers_as_text(source.columns.loc[rows.index, source.find(settings.family)])
+        if shared_families := set(theirs.dropna()) & main.family_names:
+            raise CohortError(
+                f"{len(shared_families)} of its families are in the training data too (first: "
+                f"{min(shared_families)!r}). Different families need different names."
+            )
     found = Eligible(rows, list(main.classes), censoring, facts)
-    return build(source, found, own, list(known), list(main.volumes))
+    cohort = build(source, found, own, list(known), list(main.volumes))
+    cohort.flow.cautions += caution_about(cohort.features, known)
+    return cohort
+
+
+def trained_readings(cohort: Cohort, settings: Settings) -> dict[str, Reading]:
+    """Return the readings that a model keeps: those of its features and of its label."""
+    names = {bare(name.removesuffix("_feature")) for name in cohort.features}
+    names |= {bare(settings.label)} if settings.label else set()
+    return {name: reading for name, reading in cohort.readings.items() if bare(name) in names}
 
 
 def new_subjects(
@@ -140,7 +182,8 @@ def new_subjects(
 ) -> Cohort:
     """Return the rows to predict: baselines for a model of conversion, and otherwise every row."""
     volumes = [name for name in known if name in facts["volumes"]]
-    source, scans, absent = _gather(data, settings, known, volumes, facts)
+    readings = TypeAdapter(dict[str, Reading]).validate_python(facts.get("readings", {}))
+    source, scans, absent = _gather(data, settings, known, volumes, facts, readings)
     if absent:
         hint = " Add the FreeSurfer output with --volumes." * any(
             name in volumes for name in absent
@@ -151,7 +194,7 @@ def new_subjects(
         rows = flow.keep(rows, baseline_rows(rows), "Not a baseline visit")
         column, start = "diagnosis" if source.name else settings.label, facts["conversion"][0]
         if column and _has(source, column):
-            diagnosis = source.columns.loc[rows.index, source.find(column)].dropna().astype(str)
+            diagnosis = read_labels(source, settings, all_occur=False).values[rows.index].dropna()
             other = diagnosis.index[diagnosis.map(spelling_key) != spelling_key(start)]
             rows = flow.keep(rows, ~rows.index.isin(other), f"Not {start} at baseline")
         rows = rows.drop(columns=["time", "months"], errors="ignore")
@@ -163,10 +206,13 @@ def new_subjects(
             source.columns.loc[rows.index, list(known)].notna().any(axis=1),
             "Every feature is missing",
         )
+    titles = facts.get("titles", {})
     facts = {
         "simulated": source.simulated or facts["simulated"],
         "time_in_months": source.time_in_months,
     }
     found = Eligible(rows.assign(label=None), classes, None, facts)
     cohort = build(source, found, settings, list(known), volumes)
-    return replace(cohort, context=cohort.context[[]])
+    cohort.flow.cautions += caution_about(cohort.features, known)
+    facts = cohort.facts | ({"titles": titles} if titles else {})
+    return replace(cohort, context=cohort.context[[]], facts=facts)

@@ -4,65 +4,45 @@ import re
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
+from pandas.api.types import is_numeric_dtype
 
 from cohortlens.arrays import Ints
+from cohortlens.cohort.kinship import LEAST_NAMES, is_named_as_number, names_a_subject
 from cohortlens.tables.table import fold
 
-_SUBJECT_NAME = re.compile(
-    r"(r|pt|p|s|nacc|oasis|e|u?subj?|subject|patient|participant|person|record)?_?id|subj|subject|"
-    r"patient|participant|mrn|(subject|patient|participant)_?(no|nr|number|code|name)"
-)
-_COUNTER_NAME = re.compile(r"unnamed:?_?\d+|index|row|.*_id|.*uid")
-_NUMBERED_NAME = re.compile(r"(_id|no|nr|number|code)$")
-NO_VALUES = "has no value in the analysed rows (joined rows count only up to the day of the visit)"
+_COUNTER_NAME = re.compile(r"unnamed:?_?\d+|index|row|.*_id|(.*_|g|u|image|series|study)?uid")
+NO_VALUES = "has no value in the analysed rows"
+CONSTANT = "does not vary"
+IDENTIFIER = "looks like an identifier"
+_GIVES_LABEL = "gives the label away"
+_GAPS = "is recorded or missing mainly for one class, which gives the label away"
+_PREDICTS = "predicts the label almost by itself"
+ABOUT_THE_LABEL = (_GIVES_LABEL, _GAPS, _PREDICTS)
 _LEAST_ROWS = 20  # below this, a perfect split may be luck
 _GIVES_AWAY = 0.98
 _CODE_GIVES_AWAY = 0.93  # a handful of codes that agree this well are another diagnosis
 _SUSPICIOUS = 0.95
 
 
-def names_a_subject(name: str) -> bool:
-    return _SUBJECT_NAME.fullmatch(fold(name)) is not None
-
-
-def repeats_subjects(column: pd.Series) -> bool:
-    """Return whether a column of text seems to name people, many of whom have several rows."""
-    counts, name = column.value_counts(), fold(str(column.name))
-    if names_a_subject(name):
-        return bool(counts.gt(1).any())
-    is_numbers = pd.to_numeric(counts.index[:50], errors="coerce").notna().all()
-    many = len(counts) >= max(_LEAST_ROWS, 0.05 * len(column)) and counts.sum() > 0.9 * len(column)
-    return bool(
-        many
-        and (not is_numbers or _NUMBERED_NAME.search(name))
-        and counts[counts > 1].sum() > 0.3 * len(column)
-        and "site" not in name
-    )
-
-
 def reason_to_omit(column: pd.Series, subjects: Ints, labels: Ints) -> str | None:
     """Return why a column must not be a feature unless asked for, or None."""
     name, present = str(column.name), column.notna().to_numpy()
-    if is_datetime64_any_dtype(column):
-        return "holds dates"
     levels, distinct = pd.factorize(column, sort=True)
-    if not present.any():
-        return NO_VALUES
     if len(distinct) < 2:
-        return "does not vary"
+        return CONSTANT
     if (
         names_a_subject(name)
         or _COUNTER_NAME.fullmatch(fold(name))
+        or (is_named_as_number(name) and _is_roster(distinct))
         or _looks_like_identifier(column, len(distinct), subjects)
     ):
-        return "looks like an identifier"
+        return IDENTIFIER
     if present.sum() >= _LEAST_ROWS and _separation(
         levels[present], labels[present], is_numeric_dtype(column)
     ) >= (_CODE_GIVES_AWAY if len(distinct) <= 8 else _GIVES_AWAY):
-        return "gives the label away"
+        return _GIVES_LABEL
     if _gaps_follow_label(present, labels):
-        return "is recorded or missing mainly for one class, which gives the label away"
+        return _GAPS
     if present.mean() < 0.5:
         return "is missing for most rows"
     return None
@@ -76,12 +56,18 @@ def reason_to_doubt(column: pd.Series, labels: Ints, label_name: str) -> str | N
         present.sum() >= _LEAST_ROWS
         and _separation(levels[present], labels[present], is_numeric_dtype(column)) >= _SUSPICIOUS
     ):
-        return "predicts the label almost by itself"
+        return _PREDICTS
     if len(label_name) > 1 and re.search(
         f"^{re.escape(fold(label_name))}|{re.escape(fold(label_name))}$", fold(str(column.name))
     ):
         return "is named after the label"
     return None
+
+
+def _is_roster(distinct: pd.Index) -> bool:
+    """Return whether these are many whole numbers, too large to be a count of anything."""
+    whole = is_numeric_dtype(distinct) and not np.any(distinct.to_numpy() % 1)
+    return bool(whole and len(distinct) >= LEAST_NAMES and distinct.min() >= 100)
 
 
 def _looks_like_identifier(column: pd.Series, n_distinct: int, subjects: Ints) -> bool:

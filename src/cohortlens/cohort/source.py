@@ -11,8 +11,9 @@ import pandas as pd
 from cohortlens.arrays import Bools
 from cohortlens.cohort.freesurfer.model import Scans
 from cohortlens.cohort.model import Flow
+from cohortlens.cohort.readings import Readings
 from cohortlens.errors import CohortError
-from cohortlens.tables.table import fold, match_name
+from cohortlens.tables.table import Table, fold, match_name
 
 DAYS_PER_MONTH = 365.25 / 12
 DIAGNOSES = ("CN", "MCI", "Dementia")
@@ -46,8 +47,11 @@ class Source:
         visits: `subject`, and where known `months` (since the subject's first or baseline visit),
             `time` (as it is to be shown), `date` and `visit`.
         columns: The measurements, typed. A cohort's have the vocabulary's names.
+        readings: How they were read.
         aliases: Other names for `columns`, folded.
         candidates: Columns that are features by default, beside a paper's own.
+        joined: Those of them that `--join` added.
+        unread: The columns of a wide table that no option needs.
         stages: A cohort's diagnoses, mildest first.
         key_names: Columns that may name the subject in a joined table.
         subject_of: Finds the subject that a name from another file refers to.
@@ -55,6 +59,8 @@ class Source:
         images: `image`, `subject`, `visit` and `date`, for scans named by their image number.
         visit_codes: For a cohort with `visit`: turns subjects and the cohort's own visit codes
             (ADNI's `v03`, `4_sc`, `y1`) into values of `visit`.
+        visits_in: Gives the lines of one of the cohort's own tables their `subject`, their `visit`
+            or `months`, and a `rank` by which the lowest is preferred. None for another table.
         own_codes: A pattern for those codes that only this cohort uses.
         tables_for: The table of the cohort's download that holds each feature.
         tables_read: The files that the reader used, if not only those that it recognises.
@@ -66,14 +72,18 @@ class Source:
     visits: pd.DataFrame
     columns: pd.DataFrame
     flow: Flow
+    readings: Readings
     aliases: dict[str, str] = field(default_factory=dict)
     candidates: list[str] = field(default_factory=list)
+    joined: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
     stages: tuple[str, ...] = DIAGNOSES
     key_names: tuple[str, ...] = ()
     subject_of: Callable[[str], str | None] = lambda name: None
     scans: Scans | None = None
     images: pd.DataFrame | None = None
     visit_codes: Callable[[pd.Series, pd.Series], pd.Series] | None = None
+    visits_in: Callable[[Table], pd.DataFrame | None] = lambda table: None
     own_codes: str | None = None
     tables_for: dict[str, str] = field(default_factory=dict)
     tables_read: list[Path] = field(default_factory=list)
@@ -94,4 +104,14 @@ class Source:
         """Return the column that the user means."""
         if name not in self.columns and self.aliases.get(fold(name)) in self.columns:
             return self.aliases[fold(name)]
-        return match_name(name, self.columns, "column", self.name or "the table")
+        if name in self.columns:
+            return name
+        return match_name(name, [*self.columns, *self.unread], "column", self.name or "the table")
+
+    def locate(self, table: Table) -> pd.DataFrame | None:
+        """Return `row, line` for one of the cohort's own tables, preferred lines first."""
+        if (keys := self.visits_in(table)) is None:
+            return None
+        on = ["subject", "visit" if "visit" in keys else "months"]
+        lines = keys.sort_values("rank", kind="stable").rename_axis("line").reset_index()
+        return lines.merge(self.visits[on].rename_axis("row").reset_index(), on=on)

@@ -17,15 +17,17 @@ from cohortlens.cohort.freesurfer.collect import (
 from cohortlens.cohort.passed_over import PassedOver, named_for
 from cohortlens.cohort.readers import adni, aibl, nacc, oasis2, oasis3
 from cohortlens.cohort.readers.mapping import Headers, has
-from cohortlens.cohort.readers.plain import read_plain
+from cohortlens.cohort.readers.plain import read_plain, read_plain_file
+from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Settings
-from cohortlens.tables.files import from_frame, read_header, read_table
+from cohortlens.tables.files import read_header
 from cohortlens.tables.folders import tables_under
+from cohortlens.tables.frames import from_frame
 from cohortlens.vocabulary.regions import VOLUMES
 
-# Each has `recognises(header)` for its table of diagnoses, and `read(headers, asked)`.
+# Each has `recognises(header)` for its table of diagnoses, and `read(headers, readings)`.
 READERS: dict[str, Any] = {
     "ADNI": adni,
     "AIBL": aibl,
@@ -43,11 +45,11 @@ _COHORTS: dict[str, tuple[list[tuple[str, ...]], str]] = {
 }
 
 
-def read_source(data: Path | pd.DataFrame, settings: Settings, asked: list[str]) -> Source:
-    """Read a table or a download, with its scans. `asked` are columns that options name."""
+def read_source(data: Path | pd.DataFrame, settings: Settings, readings: Readings) -> Source:
+    """Read a table or a download, with its scans."""
     volumes = list(settings.volumes)
     if isinstance(data, pd.DataFrame):
-        source = read_plain(from_frame(data), settings, asked)
+        source = read_plain(from_frame(data), settings, readings)
     else:
         headers, unreadable = (
             tables_under(data) if data.is_dir() else ({data: read_header(data)}, {})
@@ -57,10 +59,10 @@ def read_source(data: Path | pd.DataFrame, settings: Settings, asked: list[str])
         if reader is None and data.is_dir():
             raise _no_diagnoses(data, headers, unreadable)
         if reader is None:
-            source = read_plain(read_table(data), settings, asked)
+            source = read_plain_file(data, headers[data], settings, readings)
         else:
             volumes = [path for path in volumes if path != data]
-            source = _read_download(reader, data, headers, unreadable, volumes, asked)
+            source = _read_download(reader, data, headers, unreadable, volumes, readings)
             volumes = [path for path in volumes if not _own_tables(path)]
     if volumes:
         source.scans = merge_named(scans_at(volumes, source))
@@ -73,12 +75,12 @@ def _read_download(
     headers: Headers,
     unreadable: dict[Path, str],
     volumes: list[Path],
-    asked: list[str],
+    readings: Readings,
 ) -> Source:
     """Read a cohort's tables and any scans among them, and account for every other table."""
     shipped = {path: header for root in volumes for path, header in _own_tables(root).items()}
     try:
-        source: Source = reader.read(headers | shipped, asked)
+        source: Source = reader.read(headers | shipped, readings)
     except CohortError as error:
         passed = replace(PassedOver.among(list(headers), unreadable), unused=[])
         raise CohortError(" ".join([str(error), *passed.remarks()])) from error
@@ -100,7 +102,7 @@ def _read_download(
     for feature, tables in (source.tables_for | {"volumes": own_volumes}).items():
         if (obstacle := passed.obstacle(tables)) and not (feature == "volumes" and volumes):
             source.unreadable[feature] = obstacle
-    source.require_tables("volumes" if name in VOLUMES else name for name in asked)
+    source.require_tables("volumes" if name in VOLUMES else name for name in readings.asked)
     source.flow.notes += passed.remarks(source)
     return source
 

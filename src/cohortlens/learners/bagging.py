@@ -23,6 +23,8 @@ class Bagging:
     labels: Ints
     subjects: Ints
     rows: Subsets
+    family_of: Ints  # families are drawn whole, and the next two are theirs
+    family_rows: Subsets
     class_bits: Ints
     n_classes: int
     chances: Floats | None
@@ -31,14 +33,17 @@ class Bagging:
     @classmethod
     def of(cls, data: Dataset, learner: Learner) -> "Bagging":
         sample, _ = replace(data, weights=np.ones_like(data.weights)).prepare(learner)
-        weights = data.mean_by_subject(data.weights)
+        families = data.by_family
+        weights = families.mean_by_subject(data.weights)
         n_rows, n_features = sample.features.shape
         return cls(
             learner.refitter(sample, sample.features),
             data.labels,
             data.subjects,
             data.rows_by_subject,
-            data.class_bits,
+            data.family_of,
+            families.rows_by_subject,
+            families.class_bits,
             sample.n_classes,
             weights / weights.sum() if np.ptp(weights) else None,
             learner.seconds(n_rows, n_features, n_rows),
@@ -51,9 +56,10 @@ class Bagging:
             n, (count, n), p=self.chances if chances is None else chances
         )
         players = Subsets(drawn.astype(np.uint32).ravel(), np.arange(count + 1) * n)
-        rows, offsets, usable = rows_of_coalitions(players, self.rows, self.class_bits, 2)
+        rows, offsets, usable = rows_of_coalitions(players, self.family_rows, self.class_bits, 2)
         left_out = np.ones((count, n), bool)
         np.put_along_axis(left_out, drawn, False, axis=1)
+        left_out = left_out.take(self.family_of, axis=1)
         states = (seed / "fits").states(count)[usable]
         if usable.all():
             return self.refit(Subsets(rows, offsets), states), left_out

@@ -29,6 +29,7 @@ class Dataset:
     weights: Floats
     classes: tuple[str, ...]
     censoring: Censoring | None = None  # the follow-up behind the weights
+    families: Ints | None = None  # per subject; members stay on one side of every split
 
     @cached_property
     def n_subjects(self) -> int:
@@ -36,7 +37,24 @@ class Dataset:
 
     @property
     def outcomes(self) -> Outcomes:
-        return Outcomes(self.labels, self.subjects, self.weights, self.classes)
+        return Outcomes(self.labels, self.subjects, self.weights, self.classes, self.clusters)
+
+    @property
+    def family_of(self) -> Ints:
+        """Each subject's family, which is only themselves unless families are known."""
+        return np.arange(self.n_subjects) if self.families is None else self.families
+
+    @property
+    def clusters(self) -> Ints:
+        """Each row's family: the unit that is split and resampled."""
+        return self.subjects if self.families is None else self.families[self.subjects]
+
+    @property
+    def by_family(self) -> "Dataset":
+        """The same rows, with each family as one subject."""
+        return (
+            self if self.families is None else replace(self, subjects=self.clusters, families=None)
+        )
 
     @cached_property
     def rows_by_subject(self) -> Subsets:
@@ -82,6 +100,7 @@ class Dataset:
             self.weights[rows],
             self.classes,
             censoring,
+            None if self.families is None else pd.factorize(self.families[chosen])[0],
         )
 
     def reweighted(self) -> "Dataset":
@@ -93,6 +112,8 @@ class Dataset:
 
     def folds(self, n_folds: int, seed: Seed) -> list[Bools]:
         """Deal the subjects into folds, class by class, and return each fold's mask."""
+        if self.families is not None:
+            return self._folds_of_families(n_folds, seed)
         shuffled = seed.generator().permutation(self.n_subjects)
         fold_of = np.empty(self.n_subjects, np.int64)
         fold_of[shuffled[np.argsort(self.strata[shuffled], kind="stable")]] = (
@@ -100,13 +121,28 @@ class Dataset:
         )
         return [fold_of == fold for fold in range(min(n_folds, self.n_subjects))]
 
+    def _folds_of_families(self, n_folds: int, seed: Seed) -> list[Bools]:
+        """Give each family, the largest first, to the fold that is shortest of its classes."""
+        members = np.zeros((self.family_of.max() + 1, len(self.classes)))
+        np.add.at(members, (self.family_of, self.strata), 1)
+        shuffled = seed.generator().permutation(len(members))
+        shares = members / members.sum(axis=0).clip(1)
+        filled = np.zeros((min(n_folds, len(members)), members.shape[1]))
+        fold_of = np.empty(len(members), np.int64)
+        for family in shuffled[np.argsort(-members.sum(axis=1)[shuffled], kind="stable")]:
+            fold_of[family] = np.argmin(filled @ shares[family] + 1e-12 * filled.sum(axis=1))
+            filled[fold_of[family]] += shares[family]
+        return [fold_of[self.family_of] == fold for fold in range(len(filled))]
+
     def require_per_class(self, least: int, purpose: str) -> None:
+        units = ("subject", "subjects") if self.families is None else ("family", "families")
+        bits = self.by_family.class_bits
         for label, name in enumerate(self.classes):
-            if (count := int(np.sum(self.class_bits >> label & 1))) < least:
+            if (count := int(np.sum(bits >> label & 1))) < least:
                 raise CohortError(
-                    f"Class {name!r} has {count} subject{'s' * (count != 1)}, too few to split: "
-                    f"{purpose} needs at least {least} per class. Merge it with another class or "
-                    "leave it out."
+                    f"Class {name!r} has {count} {units[count != 1]}, too few to split: {purpose} "
+                    f"needs at least {least} per class. Join it to another with --merge "
+                    f'"NAME={name},OTHER", or leave it out with --classes.'
                 )
 
     def prepare(self, learner: Learner) -> tuple[Sample, Transform]:

@@ -53,7 +53,7 @@ def per_class(probabilities: Floats, outcomes: Outcomes, seed: Seed) -> pd.DataF
             axis=2,
         )
 
-    draws = resample_subjects(measures, outcomes.subjects, outcomes.weights, seed)
+    draws = resample_subjects(measures, outcomes.clusters, outcomes.weights, seed)
     rows = []
     for label, name in enumerate(outcomes.classes):
         denominators = (

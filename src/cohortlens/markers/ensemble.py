@@ -52,13 +52,13 @@ class Scheme:
 
     @property
     def n_folds(self) -> int:
-        return self.data.n_subjects if self.one_at_a_time else min(N_FOLDS, self.data.n_subjects)
+        n_families = int(self.data.family_of.max()) + 1
+        return n_families if self.one_at_a_time else min(N_FOLDS, n_families)
 
     def held_out(self, seed: Seed) -> Iterator[tuple[int, int, Bools]]:
-        everyone = np.arange(self.data.n_subjects)
         for repeat in range(self.n_repeats):
             masks = (
-                (everyone == subject for subject in everyone)
+                (self.data.family_of == family for family in range(self.n_folds))
                 if self.one_at_a_time
                 else self.data.folds(N_FOLDS, seed / repeat)
             )

@@ -147,13 +147,13 @@ def forecast(
 ) -> pd.DataFrame:
     """Return each model's held-out AUC, and its paired difference from the raw scores'."""
     events, n = people.censoring.events.astype(np.int64), len(people.subjects)
-    outcome = Dataset(
-        pd.DataFrame(), events, np.arange(n), people.censoring.weights(), ("stable", "converted")
-    )
+    families = None if data.families is None else pd.factorize(data.families[people.subjects])[0]
+    rows = (pd.DataFrame(), events, np.arange(n), people.censoring.weights())
+    outcome = Dataset(*rows, ("stable", "converted"), None, families)
     stage = np.eye(len(data.classes))[data.labels[people.first]]
     predictions = np.empty((len(MODELS), n, 2))
     for fold, held in executor.steps(outcome.folds(N_OUTER_FOLDS, seed / "folds")):
-        tested = np.isin(np.arange(data.n_subjects), people.subjects[held])
+        tested = np.isin(data.family_of, data.family_of[people.subjects[held]])
         train = np.flatnonzero(~held)
         measures = _predictors(visits, data, people, tested, n_repeats, seed / fold, executor)
         for place, parts in enumerate(MODELS.values()):
@@ -162,14 +162,14 @@ def forecast(
                 stage, design, events, people.censoring.take(train).weights(), train
             )[held]
     draws = resample_subjects(
-        lambda weights: auc(predictions, events, weights).T, outcome.subjects, outcome.weights, seed
+        lambda weights: auc(predictions, events, weights).T, outcome.clusters, outcome.weights, seed
     )
     gains = draws - draws[:, :1]
     gains = gains[0] + np.sqrt(RECIPROCITY) * (gains - gains[0])
-    rows = [
+    scores = [
         (name, *percentile_interval(own), *percentile_interval(gain))
         for name, own, gain in zip(MODELS, draws.T, gains.T, strict=True)
     ]
     return pd.DataFrame(
-        rows, columns=["model", "auc", "auc_low", "auc_high", "gain", "low", "high"]
+        scores, columns=["model", "auc", "auc_low", "auc_high", "gain", "low", "high"]
     )

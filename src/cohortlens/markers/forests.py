@@ -25,6 +25,7 @@ class Visits:
     sample: Sample
     subjects: Ints
     player_of: Ints  # the feature behind each encoded column
+    clusters: Ints  # per row: the family, or else the subject
 
     @property
     def mtry_grid(self) -> list[int]:
@@ -89,7 +90,7 @@ def tuned_forest(visits: Visits, allowed: Bools, seed: Seed) -> tuple[ForestMode
     chosen = under_sample(visits, allowed, (seed / "rows").generator())
     sample = visits.sample.take(chosen.ravel())
     grower = Grower(sample)
-    forest = tune(grower, sample, visits.subjects[chosen.ravel()], visits.mtry_grid, seed / "tune")
+    forest = tune(grower, sample, visits.clusters[chosen.ravel()], visits.mtry_grid, seed / "tune")
     background = visits.sample.features[chosen[:, : visits.background_per_class].ravel()]
     return grower.grow(forest, np.arange(chosen.size), seed.state()), forest, background
 

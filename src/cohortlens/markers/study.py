@@ -54,7 +54,13 @@ class Study:
         self.seed = Seed(settings.seed)
         subjects, self.names = pd.factorize(cohort.subjects)
         self.data = Dataset(
-            cohort.features, cohort.labels, subjects, cohort.weights, cohort.classes
+            cohort.features,
+            cohort.labels,
+            subjects,
+            cohort.weights,
+            cohort.classes,
+            None,
+            cohort.families,
         )
         self.data.require_per_class(LEAST_PER_CLASS, "markers")
         # Complete cases need no imputing and trees no scaling, so nothing is learned here.
@@ -62,7 +68,7 @@ class Study:
         sample = Sample(
             self.encoder(cohort.features), cohort.labels, cohort.weights, len(cohort.classes)
         )
-        self.visits = Visits(sample, subjects, self.encoder.column_of_output)
+        self.visits = Visits(sample, subjects, self.encoder.column_of_output, self.data.clusters)
         self.as_published = settings.protocol == "paper"
         self.tables: dict[str, pd.DataFrame] = {}
         self.skipped: dict[str, str] = {}

@@ -121,7 +121,7 @@ def cutoff_table(
                 [each[:, :-1].reshape(len(weights), 4, -1).mean(axis=2), each[:, -1]]
             )
 
-        draws = resample_subjects(accuracies, data.subjects, data.weights, seed)
+        draws = resample_subjects(accuracies, data.clusters, data.weights, seed)
         f1 = curve.scores(metrics.f1, name, data).mean(axis=1)
         for column, (cutoff, count) in enumerate(cutoffs.items()):
             own = draws[:, column]

@@ -197,7 +197,8 @@ def _site_masks(data: Dataset, cohort: Cohort) -> list[Bools]:
         if "site" in cohort.context
         else np.zeros_like(data.labels)
     )
-    first_sites = pd.factorize(sites[data.first_rows])[0]
+    # A family that spans sites goes with its first member's.
+    first_sites = pd.factorize(sites[data.by_family.first_rows][data.family_of])[0]
     if first_sites.max() == 0:
         raise CohortError(
             "--site needs at least two sites to leave one out, but all subjects come from one."

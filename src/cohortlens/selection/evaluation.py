@@ -58,7 +58,7 @@ def procedure_gain(
         )
         return np.asarray((after - before).mean(axis=0))
 
-    gain = percentile_interval(resample_subjects(gains, outcomes.subjects, outcomes.weights, seed))
+    gain = percentile_interval(resample_subjects(gains, outcomes.clusters, outcomes.weights, seed))
     by_fold = [gains(outcomes.weights[None], rows)[0] for rows in test_rows]
     # Seeing no prediction change among n subjects does not show that none ever would.
     half = 2 / outcomes.n_subjects() * (1 if metric.winner_only else 0.25)

@@ -127,7 +127,7 @@ def removal_curve(
     for metric in dict.fromkeys((procedure.metric, METRICS["auc"])):
         draws = resample_subjects(
             partial(_by_weighting, metric, probabilities, data.labels),
-            data.subjects,
+            data.clusters,
             data.weights,
             seed,
             300,

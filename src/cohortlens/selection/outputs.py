@@ -29,9 +29,8 @@ from cohortlens.valuation.result import SubjectValues
 def dataset_of(cohort: Cohort) -> tuple[Dataset, Array]:
     """Return the cohort's rows, and its subjects' names in the order of their numbers."""
     subjects, names = pd.factorize(cohort.subjects)
-    return Dataset(
-        cohort.features, cohort.labels, subjects, cohort.weights, cohort.classes, cohort.censoring
-    ), names
+    rows = (cohort.features, cohort.labels, subjects, cohort.weights)
+    return Dataset(*rows, cohort.classes, cohort.censoring, cohort.families), names
 
 
 def values_tables(values: SubjectValues, data: Dataset) -> dict[str, pd.DataFrame]:

@@ -39,7 +39,9 @@ N_SEEDS, N_CURVE_POINTS = 10, 47
 
 
 def split(data: Dataset, seed: Seed) -> dict[str, Bools]:
-    """Split each class 65/15/20 by subject."""
+    """Split each class 65/15/20 by subject, or by family."""
+    if data.families is not None:
+        return {name: part[data.families] for name, part in split(data.by_family, seed).items()}
     part_of = np.full(data.n_subjects, "training", object)
     generator = seed.generator()
     for label in np.unique(data.strata):

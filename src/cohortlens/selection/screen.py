@@ -61,11 +61,11 @@ class Screen:
         self.seconds = sum(bagging.seconds_each * count for bagging, count in self._members)
 
     def __call__(self, seed: Seed, executor: Executor, draws: Floats | None = None) -> Opinion:
-        """Judge every subject. With `draws` per subject, the models learn from that resample."""
+        """Judge every subject. With `draws` per family, the models learn from that resample."""
         data, weights, chances = self._data, self._data.weights, None
         if draws is not None:
-            weights = weights * draws[data.subjects]
-            chances = data.mean_by_subject(weights)
+            weights = weights * draws[data.clusters]
+            chances = data.by_family.mean_by_subject(weights)
             chances /= chances.sum()
         work = [
             (place, block)
@@ -124,9 +124,9 @@ def removal_rates(
     data: Dataset, n_resamples: int, seed: Seed, executor: Executor
 ) -> tuple[Floats, int]:
     """Return how often each subject is removed over bootstrap resamples, and their number."""
-    screen, n = Screen(data), data.n_subjects
+    screen, n = Screen(data), data.by_family.n_subjects
     n_resamples = int(np.clip(20 / screen.seconds, min(n_resamples, 8), n_resamples))
-    removed = np.zeros(n)
+    removed = np.zeros(data.n_subjects)
     for resample, _ in executor.steps(range(n_resamples)):
         draws = (seed / resample).generator().multinomial(n, np.full(n, 1 / n))
         removed += ~screen(seed / resample, executor, draws.astype(float)).kept

@@ -72,7 +72,7 @@ class Valuation:
             )
         draws = resample_subjects(
             lambda weights: auc(probabilities, data.labels, weights)[0],
-            data.subjects,
+            data.clusters,
             data.weights,
             problem.seed,
         )

@@ -26,10 +26,13 @@ class Outcomes:
     subjects: Ints
     weights: Floats
     classes: tuple[str, ...]
+    clusters: Ints  # per row: the family, or else the subject
 
     def take(self, rows: Ints) -> "Outcomes":
-        subjects = np.unique(self.subjects[rows], return_inverse=True)[1]
-        return Outcomes(self.labels[rows], subjects, self.weights[rows], self.classes)
+        subjects, clusters = (
+            np.unique(each[rows], return_inverse=True)[1] for each in (self.subjects, self.clusters)
+        )
+        return Outcomes(self.labels[rows], subjects, self.weights[rows], self.classes, clusters)
 
     def n_subjects(self, label: int | None = None) -> int:
         return np.unique(
@@ -73,7 +76,7 @@ def performance(predictions: Predictions, outcomes: Outcomes, seed: Seed) -> pd.
             columns.append(weights @ (risks[:, label] - (labels == label)) / weights.sum(axis=1))
         return np.column_stack(columns)
 
-    draws = iter(resample_subjects(statistics, outcomes.subjects, outcomes.weights, seed).T)
+    draws = iter(resample_subjects(statistics, outcomes.clusters, outcomes.weights, seed).T)
     rows: list[tuple[object, ...]] = [
         ("auc", None, *percentile_interval(next(draws))),
         ("accuracy", None, *share_interval(next(draws), outcomes.n_subjects())),
@@ -98,7 +101,7 @@ def paired_difference(
         return np.asarray(scores[0] - scores[1])
 
     return percentile_interval(
-        resample_subjects(difference, outcomes.subjects, outcomes.weights, seed)
+        resample_subjects(difference, outcomes.clusters, outcomes.weights, seed)
     )
 
 

@@ -14,7 +14,6 @@ import python_calamine
 from cohortlens import limits
 from cohortlens.errors import CohortError
 from cohortlens.tables import packages, parquet, r_files, text_files, workbooks
-from cohortlens.tables.frames import from_frame as from_frame
 from cohortlens.tables.table import Table
 from cohortlens.tables.typed import Wanted
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 
 from cohortlens.errors import CohortError, listing
-from cohortlens.tables.cells import _MISSING, _NO_NUMBER
+from cohortlens.tables.spelling import DASHES, MISSING, NO_NUMBER
 
 UNITS = "a row of units under the header"
 LABELS = "a row of labels under the header"
 
-_GAPS = {*_MISSING, *_NO_NUMBER}
+_GAPS = {"", "none", "nil", "nd", "n.d.", *MISSING, *DASHES, *NO_NUMBER}
 # A number or a date, however it is typed. A range such as 0-30 may describe a scale.
 _FIGURE = re.compile(
     r"(?!\d+ ?- ?\d+$)[<>=\u2264\u2265\u2212\s+-]*"

@@ -2,8 +2,10 @@
 
 import difflib
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -11,17 +13,24 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from cohortlens.arrays import Floats
 from cohortlens.errors import CohortError, NoRows, listing
 from cohortlens.tables import cells
+from cohortlens.tables.applying import USUAL, Tally, read_numbers, read_text, unread_words
 from cohortlens.tables.dates import looks_like_dates, parse_dates
-from cohortlens.tables.reading import Reading
+from cohortlens.tables.numbers import Numbers, decimal_marks, parse_numbers
+from cohortlens.tables.reading import GUESS, Change, Reading, Type
+from cohortlens.tables.spelling import DASHES, commonest_spellings, has_signs
+
+# For a column whose file says that it holds numbers, such as a time or a brain volume.
+NUMBERS = Reading(USUAL, "number", ("-999", "-9999", "-99999", "none", "nil", "nd", "n.d."))
+_TEXT = Reading(USUAL, "text")
+_SIGNS = tuple((dash, dash) for dash in sorted(DASHES))
 
 
 @lru_cache(maxsize=2**17)
 def fold(name: str) -> str:
     """Return a name without the differences of case and punctuation that tools introduce."""
-    return re.sub(r"[\s._-]+", "_", name.strip().casefold())
+    return re.sub(r"[\s._-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 def bare(name: str) -> str:
@@ -48,7 +57,10 @@ def match_name(name: str, names: Iterable[str], what: str, source: str) -> str:
 
 
 class Table:
-    """Columns as a file holds them. Results are indexed by line, for messages."""
+    """Columns as a file holds them. Results are indexed by line, for messages.
+
+    It keeps count of what reading changed.
+    """
 
     def __init__(
         self,
@@ -59,6 +71,8 @@ class Table:
         declared: dict[str, Reading] | None = None,
     ) -> None:
         self.declared = declared or {}
+        self.skipped: list[str] = []  # what the file held besides the table
+        self._tallies: dict[str, Tally] = {}
         if repeated := [name for name, count in Counter(columns.column_names).items() if count > 1]:
             raise CohortError(f"{source} has more than one column named {listing(repeated)}.")
         self.source, self._separator = source, separator
@@ -88,55 +102,93 @@ class Table:
         """Return the file's own spelling of a column's name."""
         return match_name(name, self.names, "column", self.source)
 
+    def cells(self, name: str) -> pd.Series:
+        """Return the cells as typed, but trimmed. Only blanks are missing."""
+        return self._series(pd.array(cells.as_text(self._raw(name)), "str"), name)
+
+    def parsed(self, name: str) -> Numbers:
+        """Return the cells as numbers, before any is taken for a code."""
+        return parse_numbers(
+            self._raw(name), lambda: self._decimal_mark(name), self._separator != ","
+        )
+
+    def read(self, name: str, reading: Reading, parsed: Numbers | None = None) -> pd.Series:
+        """Return a column as `reading` says, or name the first cell that does not fit."""
+        if reading.type == "date":
+            return self.dates(name, missing=reading.missing)
+        if reading.type != "number":
+            text, self._tallies[self._own(name)] = read_text(self.cells(name), reading)
+            return text
+        parsed = parsed or self.parsed(name)
+        if len(words := unread_words(parsed, reading)):
+            raise CohortError(
+                f"Column {self.find(name)!r} of {self.source} should hold numbers, but line "
+                f"{self.lines[words.index[0]]} has {words.iloc[0][:40]!r}. Correct it, leave it "
+                "blank, or say in a --codebook what it means."
+            )
+        values, self._tallies[self._own(name)] = read_numbers(parsed, reading)
+        return self._series(values, name)
+
     def text(self, name: str) -> pd.Series:
         """Return trimmed text, with every spelling of "missing" as NaN."""
-        return self._series(cells.as_text(self._raw(name)).to_pandas().astype("str").array, name)
+        return self.read(name, _TEXT)
+
+    def categories(self, name: str, missing: Iterable[str] = ()) -> tuple[tuple[str, str], ...]:
+        """Return each spelling in a column with the commonest one of the same value."""
+        text = read_text(
+            self.cells(name), Reading(GUESS, missing=tuple(missing), categories=_SIGNS)
+        )
+        counts = text[0].value_counts().to_dict()
+        if not has_signs(counts):
+            counts = {cell: count for cell, count in counts.items() if cell not in DASHES}
+        return tuple(sorted(commonest_spellings(counts).items(), key=lambda pair: pair[::-1]))
 
     def words(self, name: str) -> pd.Series:
         """Like `text`, with one spelling for values that differ only in case or number format."""
-        return cells.one_spelling(self.text(name))
+        return self.read(name, Reading(GUESS, "category", categories=self.categories(name)))
 
-    def numbers(self, name: str) -> pd.Series:
+    def numbers(self, name: str, missing: tuple[str, ...] = ()) -> pd.Series:
         """Return floats, or name the first cell that is no number."""
-        numbers, strays = self._parse_numbers(name)
-        if strays.size:
-            raise CohortError(
-                f"Column {self.find(name)!r} of {self.source} should hold numbers, but line "
-                f"{self.lines[strays[0]]} has {self.text(name).iloc[strays[0]][:40]!r}. Correct "
-                "it or leave it blank."
-            )
-        return self._series(numbers, name)
+        declared = self.declared.get(self._own(name), NUMBERS).missing
+        return self.read(name, replace(NUMBERS, missing=(*missing, *declared, *NUMBERS.missing)))
 
-    def dates(self, name: str, month_first: bool | None = None) -> pd.Series:
+    def dates(
+        self, name: str, month_first: bool | None = None, missing: tuple[str, ...] = ()
+    ) -> pd.Series:
         """Return dates. `month_first` settles 03/04/2011 if no other date in the column does."""
-        return parse_dates(
-            self.text(name), f"Column {self.find(name)!r} of {self.source}", month_first
-        )
+        text = self.read(name, Reading(USUAL, "text", missing))
+        dates = parse_dates(text, f"Column {self.find(name)!r} of {self.source}", month_first)
+        if lost := text.count() - dates.count():
+            self._tallies[self._own(name)]["made missing: no possible date", USUAL] += lost
+        return dates
 
-    def kind(self, name: str) -> str:
-        """Return "numbers", "dates" or "text", by what most of the cells hold."""
-        numbers, strays = self._parse_numbers(name)
-        if strays.size == 0:
-            return "numbers"
-        text = self.text(name)
+    def kind(self, name: str, parsed: Numbers | None = None) -> Type:
+        """Return "number", "date" or "category", by what most of the cells hold."""
+        parsed = parsed or self.parsed(name)
+        words = unread_words(parsed, NUMBERS)
+        if words.empty:
+            return "number"
+        text = read_text(self.cells(name), _TEXT)[0]
         if looks_like_dates(text):
-            return "dates"
+            return "date"
         # A few words among many different numbers are typing errors, not categories.
-        distinct = np.unique(numbers[~np.isnan(numbers)]).size
-        few_words = strays.size < 0.2 * text.count() or text.iloc[strays].nunique() <= 3
-        return "numbers" if few_words and distinct > 5 else "text"
+        distinct = np.unique(parsed.values[~np.isnan(parsed.values)]).size
+        few_words = len(words) < 0.2 * text.count() or words.nunique() <= 3
+        return "number" if few_words and distinct > 5 else "category"
 
-    def column(self, name: str) -> pd.Series:
-        """Return a column as its `kind`."""
-        numbers, strays = self._parse_numbers(name)
-        if strays.size == 0:
-            only_signs = np.isnan(numbers).all() and self.text(name).eq("-").any()
-            return self.text(name) if only_signs else self._series(numbers, name)
-        readers = {"text": self.words, "dates": self.dates, "numbers": self.numbers}
-        return readers[self.kind(name)](name)  # type: ignore[operator]
+    def changes(self, name: str | None = None) -> list[Change]:
+        """Return what the last reading of a column changed, or of every column."""
+        return [
+            Change(column, change, int(count), source)
+            for column in (self._tallies if name is None else [self._own(name)])
+            for (change, source), count in self._tallies.get(column, {}).items()
+        ]
+
+    def _own(self, name: str) -> str:
+        return name if name in self._exact else self.find(name)
 
     def _raw(self, name: str) -> Any:
-        return self._columns[name if name in self._exact else self.find(name)]
+        return self._columns[self._own(name)]
 
     @cached_property
     def _exact(self) -> set[str]:
@@ -145,27 +197,18 @@ class Table:
     def _series(self, values: Any, name: str) -> pd.Series:
         return pd.Series(values, index=self.lines, name=name)
 
-    def _parse_numbers(self, name: str) -> tuple[Floats, Any]:
-        return cells.as_numbers(
-            self._raw(name), lambda: self._decimal_mark(name), self._separator != ","
-        )
-
     @cached_property
     def _marks_in_use(self) -> set[str]:
         texts = (
             column for column in self._columns.slice(0, 2000).itercolumns() if cells.is_text(column)
         )
-        return {
-            mark
-            for column in texts
-            for mark in cells.decimal_marks(pc.utf8_trim_whitespace(column))
-        }
+        return {mark for column in texts for mark in decimal_marks(pc.utf8_trim_whitespace(column))}
 
     def _decimal_mark(self, name: str) -> str:
         """Settle a column of numbers such as 1,234 by the rest of the file."""
         if len(self._marks_in_use) == 1:
             return next(iter(self._marks_in_use))
-        example = self.text(name).dropna()
+        example = self.cells(name).dropna()
         example = example[example.str.contains(",", regex=False)]
         if example.empty:
             return "."

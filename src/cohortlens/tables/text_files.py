@@ -24,7 +24,7 @@ def read(path: Path, wanted: Wanted | None) -> Table:
     lines_before = layout.lines_before[len(skipped)]
     columns = _read_columns(path, layout, chosen_names(layout.names, wanted), lines_before)
     table = Table(path.name, columns, lines_before + 1, layout.separator)
-    table.skipped = [what for what in skipped if what]  # type: ignore[attr-defined]
+    table.skipped = [what for what in skipped if what]
     return table
 
 

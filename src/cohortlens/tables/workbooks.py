@@ -94,5 +94,5 @@ def read(path: Path, wanted: Wanted | None) -> Table:
         (sheet.start or (0, 0))[0] + first_data + 1,
         declared={name: DAYS for name in chosen if timedelta in set(map(type, cells[name]))},
     )
-    table.skipped = [what for what in skipped if what]  # type: ignore[attr-defined]
+    table.skipped = [what for what in skipped if what]
     return table

@@ -8,7 +8,8 @@ import pandas as pd
 from cohortlens.cohort.freesurfer.model import Scans, require_cubic_millimetres, volumes_in
 from cohortlens.cohort.freesurfer.names import DESIKAN, DKT, volume_name
 from cohortlens.errors import CohortError, listing
-from cohortlens.tables.files import from_frame, read_table
+from cohortlens.tables.files import read_table
+from cohortlens.tables.frames import from_frame
 from cohortlens.tables.table import Table, fold
 from cohortlens.vocabulary.regions import ETIV
 

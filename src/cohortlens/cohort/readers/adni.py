@@ -1,6 +1,5 @@
 """ADNI: ADNIMERGE in its three forms, the raw tables of all phases, or both together."""
 
-from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -18,8 +17,10 @@ from cohortlens.cohort.readers.visit_tables import (
     subject_named,
     translation,
     translator,
+    visits_in,
     with_visits,
 )
+from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.source import Source
 from cohortlens.cohort.visit_codes import BASELINE
 
@@ -52,8 +53,8 @@ def recognises(header: list[str]) -> bool:
     return visits and diagnoses and any(has(header, name) for name in _ONLY_ADNI)
 
 
-def read(headers: Headers, asked: Iterable[str]) -> Source:
-    mapping, flow = Mapping.load("adni", asked), Flow()
+def read(headers: Headers, readings: Readings) -> Source:
+    mapping, flow = Mapping.load("adni", readings), Flow()
     mapping.keys += [*ADNI_SIDE_ITEMS, *ucsf.MERGED_COLUMNS]
     own = {
         path: header
@@ -78,6 +79,8 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
             part = part.drop(
                 columns=["diagnosis", "entry_diagnosis", "baseline_age", "years"], errors="ignore"
             )
+        if _is_timeless(part):
+            mapping.per_subject += [name for name in mapping.extra if name in table]
         if "ICV" in table and "entry_diagnosis" in part:
             merged = (table, len(parts))
         parts.append(part)
@@ -124,6 +127,7 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
         tables_read=[*used, *imaging, *lists],
         cautions_for=cautions,
         own_codes=ADNI_CODES,
+        visits_in=partial(visits_in, "ADNI", common_codes),
         tables_for=TABLES_FOR,
         scans=ucsf.pooled(found) if found else None,
         images=pooled_images(images),
@@ -154,7 +158,11 @@ def _fill_ecog(rows: pd.DataFrame) -> dict[str, str]:
     return cautions
 
 
-def _at_baseline(part: pd.DataFrame) -> pd.DataFrame:
+def _is_timeless(part: pd.DataFrame) -> bool:
     """A table without visits, such as a genetic one, describes the subject from the baseline."""
-    undated = part["visit"].isna().all() and "date" not in part
-    return part.assign(visit=BASELINE, screening=True) if undated else part
+    codes = part.filter(["code", "common", "visit"])
+    return bool(codes.isna().all(axis=None)) and "date" not in part
+
+
+def _at_baseline(part: pd.DataFrame) -> pd.DataFrame:
+    return part.assign(visit=BASELINE, screening=True) if _is_timeless(part) else part

@@ -1,6 +1,5 @@
 """AIBL's data extract. It holds no volumes, so users add their own FreeSurfer output."""
 
-from collections.abc import Iterable
 from functools import partial
 
 import pandas as pd
@@ -16,8 +15,10 @@ from cohortlens.cohort.readers.visit_tables import (
     subject_named,
     translation,
     translator,
+    visits_in,
     with_visits,
 )
+from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.source import Source
 
 _NUMBERED_VISITS = {"1": "bl", "2": "m18", "3": "m36", "4": "m54", "5": "m72"}
@@ -34,8 +35,8 @@ def recognises(header: list[str]) -> bool:
     return has(header, "RID", "VISCODE", "DXCURREN") and not adni.recognises(header)
 
 
-def read(headers: Headers, asked: Iterable[str]) -> Source:
-    mapping, flow = Mapping.load("aibl", asked), Flow()
+def read(headers: Headers, readings: Readings) -> Source:
+    mapping, flow = Mapping.load("aibl", readings), Flow()
     own = {path: header for path, header in headers.items() if has(header, "RID")}
     tables = dict(mapping.tables(own, ["APGEN1", "APGEN2", "PTDOB"]))
     parts = [keys_of(table, "AIBL").join(with_derived(table, mapping)) for table in tables.values()]
@@ -54,6 +55,7 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
         key_names=("RID",),
         subject_of=subject_of,
         visit_codes=visit_codes,
+        visits_in=partial(visits_in, "AIBL", common_codes),
         tables_for=TABLES_FOR,
         tables_read=[*tables, *lists],
         images=pooled_images(list(lists.values())),

@@ -10,7 +10,9 @@ import pandas as pd
 
 from cohortlens.cohort.readers.mapping import Mapping, has
 from cohortlens.tables.cells import each_distinct
+from cohortlens.tables.reading import Reading
 from cohortlens.tables.table import Table
+from cohortlens.vocabulary.scores import SCORES
 
 
 def _numbered(stem: str, count: int) -> list[str]:
@@ -72,15 +74,21 @@ def _item_value(answer: str) -> float:
 
 
 def _items(table: Table, names: list[str], highest: float, lowest: float = 0) -> pd.DataFrame:
-    items = pd.DataFrame(
-        {
-            name: table.numbers(name)
-            if table.kind(name) == "numbers"
-            else each_distinct(table.text(name), _item_value).astype(float)
-            for name in names
-        }
-    )
-    return items.where((items >= lowest) & (items <= highest))
+    items = {}
+    for name in names:
+        meanings = {word: _item_value(word) for word in table.parsed(name).words.unique()}
+        reading = Reading(
+            "scoring rule",
+            "number",
+            missing=tuple(word for word, value in meanings.items() if np.isnan(value)),
+            categories=tuple(
+                (word, f"{value:g}") for word, value in meanings.items() if not np.isnan(value)
+            ),
+            low=lowest,
+            high=highest,
+        )
+        items[name] = table.read(name, reading)
+    return pd.DataFrame(items)
 
 
 def _total(items: pd.DataFrame) -> pd.Series:
@@ -174,5 +182,8 @@ def with_derived(table: Table, mapping: Mapping) -> pd.DataFrame:
             rules.append((name, _ECOG, partial(_ecog, _ECOG)))
     for name, items, compute in rules:
         if has(table.names, *items) and (name not in found or found[name].isna().any()):
-            found[name] = found[name].fillna(compute(table)) if name in found else compute(table)
+            given = found[name] if name in found else pd.Series(np.nan, table.lines)
+            found[name] = given.fillna(compute(table))
+            if (count := found[name].count() - given.count()) and name in SCORES:
+                mapping.readings.record(name, "filled: from its items", count, "scoring rule")
     return found

@@ -5,7 +5,7 @@ import tomllib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cohortlens.cohort.codes import without_codes
+from cohortlens.cohort.dictionary import Dictionary
 from cohortlens.cohort.model import Flow
+from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, NoRows, listing
-from cohortlens.tables.cells import each_distinct, spelling_key
+from cohortlens.tables.applying import OUT_OF_RANGE
+from cohortlens.tables.cells import each_distinct
 from cohortlens.tables.files import read_table
-from cohortlens.tables.table import Table, bare, fold
+from cohortlens.tables.reading import Reading
+from cohortlens.tables.spelling import spelled_as, spelling_key
+from cohortlens.tables.table import NUMBERS, Table, bare, fold
 from cohortlens.vocabulary.scores import SCORES
 
 Headers = dict[Path, list[str]]
@@ -55,25 +59,43 @@ class Mapping:
     columns: dict[str, list[str]]
     codes: dict[str, dict[str, list[str]]]
     per_subject: list[str]
-    missing: list[float] = field(default_factory=list)
-    signed: list[str] = field(default_factory=list)
+    readings: Readings
+    missing: list[float] = field(default_factory=list)  # in columns outside the dictionary
+    dictionary: str | None = None
     month_first: bool | None = None
-    extra: list[str] = field(default_factory=list)  # columns that the user asked for by name
-    unusable: Counter[str] = field(default_factory=Counter)
+    extra: list[str] = field(default_factory=list)  # raw columns that the user asked for by name
     simulated: bool = False
     _owners: dict[str, str | None] = field(default_factory=dict)
+    _tables: list[Table] = field(default_factory=list)
 
     @classmethod
-    def load(cls, cohort: str, asked: Iterable[str]) -> "Mapping":
+    def load(cls, cohort: str, readings: Readings) -> "Mapping":
         text = (files("cohortlens.cohort.readers") / "mappings" / f"{cohort}.toml").read_text(
             "utf-8"
         )
-        mapping = cls(**tomllib.loads(text))
-        known = {*mapping.aliases, *map(fold, [*mapping.columns, *SCORES])} - {"dx_bl"}
+        mapping = cls(**tomllib.loads(text), readings=readings)
+        readings.dictionary = mapping._dictionary
+        own = {*mapping.aliases, *map(fold, [*mapping.columns, *SCORES])}
+        # A recoded column's raw name means its raw codes. NACC's SEX is so, but "sex" is ours.
+        raw = {fold(name) for name in mapping.codes} - set(map(fold, mapping.columns))
+        asked = list(readings.asked)
+        if readings.label and mapping.aliases.get(fold(readings.label)) != "diagnosis":
+            asked.append(readings.label)
         mapping.extra = list(
-            {fold(name): name for name in asked if fold(name) not in known}.values()
+            {
+                fold(name): name
+                for name in asked
+                if fold(name) in raw or name in mapping.codes or fold(name) not in own
+            }.values()
         )
+        mapping.per_subject += [
+            name for name in mapping.extra if mapping.aliases.get(fold(name)) in mapping.per_subject
+        ]
         return mapping
+
+    @property
+    def _dictionary(self) -> Dictionary:
+        return Dictionary(self.name, self.dictionary, tuple(self.missing))
 
     @property
     def aliases(self) -> dict[str, str]:
@@ -96,14 +118,20 @@ class Mapping:
             if measures & set(map(bare, header)) or _DATES_VISITS.search(path.name):
                 self.simulated |= has(header, SIMULATED)
                 with suppress(NoRows):
-                    yield path, read_table(path, lambda name: bare(name) in wanted)
+                    self._tables.append(read_table(path, lambda name: bare(name) in wanted))
+                    yield path, self._tables[-1]
                     any_rows = True
         if not any_rows:
             raise CohortError(f"The tables of this {self.name} download have headers but no rows.")
 
-    def numbers(self, table: Table, column: str) -> pd.Series:
-        """Return a column without the cohort's codes for "missing"."""
-        return self._cleared(table.numbers(column), column)
+    def numbers(self, table: Table, column: str, name: str | None = None) -> pd.Series:
+        """Return a column without the cohort's codes, and within the range of the score `name`."""
+        reading = self._documented(column)
+        if name in SCORES:
+            reading = replace(reading, low=SCORES[name].low, high=SCORES[name].high)
+        reading = replace(reading, type="number", missing=(*reading.missing, *NUMBERS.missing))
+        values = self.readings.read_documented(table, column, name or column, reading)
+        return values.mask(np.isinf(values))
 
     def extract(self, table: Table) -> pd.DataFrame:
         """Return the mapped and the extra columns that `table` has."""
@@ -112,56 +140,86 @@ class Mapping:
             for column in (column for column in columns if column in table):
                 values = self._read(table, column, name)
                 found[name] = found[name].fillna(values) if name in found else values
-        for column in (
-            column
-            for column in self.extra
-            if column in table and self._owners[column] in (None, table.source)
-        ):
-            found[table.find(column)] = self._cleared(table.column(column), column)
+        for asked in self.extra:
+            if asked in table and self._owners[asked] in (None, table.source):
+                column = table.find(asked)
+                # The file may spell a raw name as one of ours.
+                name = asked if column in self.columns else column
+                is_label = asked == self.readings.label
+                found[name] = self.readings.read(table, column, name, as_category=is_label)
         return pd.DataFrame(found, index=table.lines)
 
     def in_range(self, values: pd.Series, name: str) -> pd.Series:
-        wrong = np.isinf(values)
-        if name in SCORES:
-            wrong |= (values < SCORES[name].low) | (values > SCORES[name].high)
-        self.unusable[name] += int(wrong.sum())
-        return values.mask(wrong) if wrong.any() else values
+        """Clear the impossible values of a score that was worked out from other columns."""
+        low, high = SCORES[name].low, SCORES[name].high
+        if (wrong := (values < low) | (values > high)).any():
+            change = f"{OUT_OF_RANGE}, {low:g} to {high:g}"
+            self.readings.record(name, change, wrong.sum(), self._dictionary.title)
+        return values.mask(wrong)
 
-    def _cleared(self, values: pd.Series, column: str) -> pd.Series:
-        if has(self.signed, re.sub(r"_bl$", "", fold(column))) or values.dtype.kind == "M":
-            return values
-        coded = values.isin(
-            self.missing if values.dtype.kind == "f" else list(map(str, self.missing))
-        )
-        return values.mask(coded) if coded.any() else values
+    def _documented(self, column: str) -> Reading:
+        usual = tuple(f"{code:g}" for code in self.missing)
+        entry = self._dictionary.documented(column)
+        return replace(entry, title=None) if entry else Reading(self._dictionary.title, None, usual)
 
     def _read(self, table: Table, column: str, name: str) -> pd.Series:
         if name == "date":
             return table.dates(column, self.month_first)
         if column in self.codes:
-            meaning = {
-                spelling_key(code): value
-                for value, codes in self.codes[column].items()
-                for code in codes
-            }
-            text = self._cleared(table.text(column), column)
-            # Transitions such as "MCI to Dementia" end in the present state.
-            values = each_distinct(
-                text, lambda code: meaning.get(spelling_key(code).split(" to ")[-1])
-            )
-            self.unusable[column] += int(text.count() - values.count())
+            values = table.read(column, self._decoding(table, column))
             return values.astype(float if name == "APOE4" else "str")
         if name in _TEXT:
-            return self._cleared(table.words(column), column)
-        if name in SCORES and table.kind(column) == "text" and table.text(column).nunique() <= 3:
+            missing = self._documented(column).missing
+            categories = table.categories(column, missing)
+            title = self._dictionary.title
+            return table.read(column, Reading(title, "category", missing, categories=categories))
+        if (
+            name in SCORES
+            and table.kind(column) == "category"
+            and table.text(column).nunique() <= 3
+        ):
             return pd.Series(np.nan, table.lines)  # a checklist of which tests were done
-        values = self.numbers(table, column)
-        return self.in_range(values, name)
+        return self.numbers(table, column, name)
+
+    def _decoding(self, table: Table, column: str) -> Reading:
+        """Give each cell the meaning of its label in the file, or else of the cohort's code."""
+        meanings = {
+            spelling_key(code): value
+            for value, codes in self.codes[column].items()
+            for code in codes
+        }
+        cells = table.cells(column).dropna().unique().tolist()
+        declared = table.declared.get(table.find(column))
+        labels = spelled_as(cells, declared.categories) if declared else {}
+        pairs = {}
+        for cell in cells:
+            for spelling in (cell, labels.get(cell, cell)):
+                # Transitions such as "MCI to Dementia" end in the present state.
+                if meaning := meanings.get(spelling_key(spelling).split(" to ")[-1]):
+                    pairs[cell] = meaning
+        unknown = tuple(cell for cell in cells if cell not in pairs)
+        return Reading(self._dictionary.title, "category", unknown, categories=tuple(pairs.items()))
+
+    def _record_changes(self, flow: Flow) -> None:
+        """Add what the tables counted, and name the values that no documented code explains."""
+        extra, strange = set(map(bare, self.extra)), Counter[str]()
+        for table in self._tables:
+            self.readings.note_skipped(table)
+            for change in table.changes():
+                if bare(change.column) not in extra:
+                    self.readings.changes.append(change)
+                    expected = "|".join(map(re.escape, self._documented(change.column).missing))
+                    is_coded = has(self.codes, change.column) and change.change.startswith("made")
+                    if is_coded and not re.search(f"'({expected})(\\.0)?'$", change.change):
+                        strange[change.column] += change.cells
+        if counts := [f"{name} ({count:,})" for name, count in sorted(strange.items())]:
+            flow.notes.append(f"Undocumented codes were read as missing: {', '.join(counts)}.")
 
     def merge(self, parts: list[pd.DataFrame], keys: list[str], flow: Flow) -> pd.DataFrame:
         """Give each key one row, and each column the first value by `rank`, then by date."""
         rows = pd.concat(parts, ignore_index=True)
-        constants = [name for name in self.per_subject if name in rows]
+        per_subject = set(map(bare, self.per_subject))
+        constants = [name for name in rows if bare(name) in per_subject]
         visit_columns = [name for name in rows if name not in (*keys, *constants, "rank")]
         order = [name for name in ("rank", "date") if name in rows]
         rows = rows.dropna(subset="subject")
@@ -197,20 +255,18 @@ class Mapping:
             np.lexsort((rows["months"], pd.factorize(rows["subject"], sort=True)[0], number))
         ]
         rows = rows.reset_index(drop=True).assign(time=lambda rows: rows["months"].round(3))
-        if counts := [
-            f"{name} ({count:,})" for name, count in sorted(self.unusable.items()) if count
-        ]:
-            flow.notes.append(
-                "Values outside their documented range or codes were read as missing: "
-                f"{', '.join(counts)}."
-            )
+        self._record_changes(flow)
         keys = [name for name in ("subject", "months", "time", "date", "visit") if name in rows]
         columns = rows.drop(columns=[key for key in keys if key != "date"]).dropna(
             axis=1, how="all"
         )
-        columns = without_codes(
-            columns, [name for name in columns if has(self.extra, name)], flow, self.name == "NACC"
-        )
         return Source(
-            self.name, rows[keys], columns, flow, self.aliases, simulated=self.simulated, **details
+            self.name,
+            rows[keys],
+            columns,
+            flow,
+            self.readings,
+            self.aliases,
+            simulated=self.simulated,
+            **details,
         )

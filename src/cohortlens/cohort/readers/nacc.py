@@ -1,15 +1,12 @@
 """NACC's investigator file: one row per visit, of whose many columns only a few are read."""
 
-from collections.abc import Iterable
-
 import pandas as pd
 
 from cohortlens.cohort.model import Flow
-from cohortlens.cohort.readers.derived import UDS_FAQ, uds_faq
+from cohortlens.cohort.readers.derived import UDS_FAQ, UDS_STAGES, uds_faq
 from cohortlens.cohort.readers.mapping import Headers, Mapping, has
+from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.source import Source, months_between, subject_matching
-
-_STAGES = ("CN", "Impaired, not MCI", "MCI", "Dementia")
 
 
 def recognises(header: list[str]) -> bool:
@@ -19,8 +16,8 @@ def recognises(header: list[str]) -> bool:
 _subject_named = subject_matching(r"NACC\d+")
 
 
-def read(headers: Headers, asked: Iterable[str]) -> Source:
-    mapping, flow = Mapping.load("nacc", asked), Flow()
+def read(headers: Headers, readings: Readings) -> Source:
+    mapping, flow = Mapping.load("nacc", readings), Flow()
     parts = []
     for _, table in mapping.tables(
         {path: header for path, header in headers.items() if recognises(header)}, UDS_FAQ
@@ -43,5 +40,5 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
     flow.start(rows["subject"])
     rows["months"] = months_between(rows.groupby("subject")["date"].transform("min"), rows["date"])
     return mapping.source(
-        rows, flow, stages=_STAGES, key_names=("NACCID",), subject_of=_subject_named
+        rows, flow, stages=UDS_STAGES, key_names=("NACCID",), subject_of=_subject_named
     )

@@ -1,12 +1,11 @@
 """OASIS-2: one sheet of visits, with whole-brain volume."""
 
-from collections.abc import Iterable
-
 import pandas as pd
 
 from cohortlens.cohort.freesurfer.model import Scans
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.readers.mapping import Headers, Mapping, has
+from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.source import DAYS_PER_MONTH, Source, subject_matching
 from cohortlens.vocabulary.regions import ETIV
 
@@ -18,8 +17,8 @@ def recognises(header: list[str]) -> bool:
 _subject_named = subject_matching(r"OAS2_\d+")
 
 
-def read(headers: Headers, asked: Iterable[str]) -> Source:
-    mapping, flow = Mapping.load("oasis2", asked), Flow()
+def read(headers: Headers, readings: Readings) -> Source:
+    mapping, flow = Mapping.load("oasis2", readings), Flow()
     path, table = next(
         mapping.tables({path: header for path, header in headers.items() if recognises(header)})
     )

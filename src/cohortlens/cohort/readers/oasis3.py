@@ -1,6 +1,6 @@
 """OASIS-3: tables keyed by subject and days since entry, with no calendar dates."""
 
-from collections.abc import Iterable
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from cohortlens.cohort.freesurfer.names import DESIKAN
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.readers.derived import IMPAIRED, UDS_FAQ, UDS_STAGES, uds_faq
 from cohortlens.cohort.readers.mapping import Headers, Mapping, has
+from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.source import DAYS_PER_MONTH, Source, subject_matching
 from cohortlens.tables.cells import each_distinct
 from cohortlens.tables.files import read_table
@@ -78,6 +79,13 @@ def _onto_visits(part: pd.DataFrame, visits: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([nearest, part[part["months"].isna()]])
 
 
+def _visits_in(visits: pd.DataFrame, table: Table) -> pd.DataFrame | None:
+    keys = _keys(table, "OASIS_session_label")
+    if "OASISID" not in table or keys["months"].isna().all():
+        return None
+    return _onto_visits(keys.assign(line=keys.index), visits).dropna().set_index("line")
+
+
 def _scans(path: Path) -> Scans:
     table = read_table(path)
     about = _keys(table, "MR_session").assign(failed=False, version="unknown")
@@ -88,8 +96,8 @@ def _scans(path: Path) -> Scans:
     return Scans(about, volumes_in(table), DESIKAN)
 
 
-def read(headers: Headers, asked: Iterable[str]) -> Source:
-    mapping, flow = Mapping.load("oasis3", asked), Flow()
+def read(headers: Headers, readings: Readings) -> Source:
+    mapping, flow = Mapping.load("oasis3", readings), Flow()
     imaging = [
         path
         for path, header in headers.items()
@@ -144,6 +152,7 @@ def read(headers: Headers, asked: Iterable[str]) -> Source:
         key_names=("OASISID", "Subject"),
         subject_of=_subject_named,
         scans=_scans(imaging[0]) if imaging else None,
+        visits_in=partial(_visits_in, visits),
         scan_window=12,
         stages=UDS_STAGES,
         tables_read=[*tables, *imaging[:1]],

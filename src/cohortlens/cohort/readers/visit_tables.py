@@ -97,6 +97,18 @@ def with_visits(part: pd.DataFrame, common_codes: pd.Series) -> pd.DataFrame:
     )
 
 
+def visits_in(cohort: str, common_codes: pd.Series, table: Table) -> pd.DataFrame | None:
+    """Place the lines of a joined table by their visit codes, as `merge_visits` would."""
+    if "VISCODE" not in table and "VISCODE2" not in table:
+        return None
+    keys = keys_of(table, cohort)
+    if dated := [name for name in ("EXAMDATE", "VISDATE") if name in table]:
+        keys["date"] = table.dates(dated[0])
+        keys = keys.sort_values("date", kind="stable")
+    keys = with_visits(keys, common_codes)
+    return keys.assign(rank=keys["screening"])[["subject", "visit", "rank"]]
+
+
 def merge_visits(parts: list[pd.DataFrame], mapping: Mapping, flow: Flow) -> pd.DataFrame:
     """Merge parts from `with_visits`, and work out each visit's `months` and `age`.
 

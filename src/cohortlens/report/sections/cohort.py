@@ -51,7 +51,7 @@ def outcome(summary: dict[str, Any]) -> str:
     words = f"The positive class, {summary['classes'][-1]}, is conversion from {start} to {end}"
     if "horizon" in summary:
         risk = (
-            " The Kaplan-Meier risk is "
+            f" The {'Aalen-Johansen' if summary.get('deaths') else 'Kaplan-Meier'} risk is "
             f"{with_limits(summary['kaplan_meier_risk'], 1, 100, unit='%', lead='95% interval ')}."
             if "kaplan_meier_risk" in summary
             else ""

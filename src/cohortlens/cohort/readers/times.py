@@ -1,0 +1,82 @@
+"""The column that orders the visits in a user's own table."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.cohort.readings import Readings
+from cohortlens.cohort.source import DAYS_PER_MONTH, months_between
+from cohortlens.cohort.visit_codes import visit_times
+from cohortlens.errors import CohortError
+from cohortlens.settings import Settings
+from cohortlens.tables.reading import Reading
+from cohortlens.tables.table import Table, fold
+
+MONTHS_PER = {"days": 1 / DAYS_PER_MONTH, "weeks": 7 / DAYS_PER_MONTH, "months": 1.0, "years": 12.0}
+_UNIT_IN_NAME = {
+    "days": "day",
+    "weeks": "week",
+    "months": "month|^m$",
+    "years": "year|yrs?$|(^|_)age",
+}
+
+
+class Times(NamedTuple):
+    """Dates or numbers, and the unit of the numbers if the cells or the file give it."""
+
+    values: pd.Series
+    unit: str | None
+
+
+def read_times(table: Table, name: str, readings: Readings) -> Times:
+    """Return dates, numbers, or the times of visit names such as `bl`, `m12` and `visit 2`."""
+    name = table.find(name)
+    known = [each for each in (readings.described(name), table.declared.get(name)) if each]
+    missing = tuple(code for each in known for code in each.missing)
+    unit = next((each.unit for each in known if each.unit), None)
+    kind = table.kind(name)
+    if kind == "date" or any(each.type == "date" for each in known):
+        return Times(table.dates(name, missing=missing), None)
+    if kind == "number":
+        numbers = table.numbers(name, missing)
+        is_compact = numbers.dropna().between(19000101, 21001231).all()
+        is_serial = "date" in fold(name) and numbers.dropna().between(10_000, 70_000).all()
+        if (is_compact or is_serial) and not unit:
+            return Times(table.dates(name, missing=missing), None)
+        if np.isinf(numbers).any():
+            raise CohortError(f"Column {name!r} holds an infinite time.")
+        return Times(numbers, unit)
+    text = table.read(name, Reading("codebook", "text", missing))
+    times, in_months = visit_times(text)
+    if (unknown := times.isna() & text.notna()).any():
+        raise CohortError(
+            f"Column {name!r} must hold dates, numbers or visit names of one kind, such as bl and "
+            f"m12, but line {unknown.idxmax()} has {text[unknown].iloc[0]!r}."
+        )
+    return Times(times, "months" if in_months else "order")
+
+
+def add_time(visits: pd.DataFrame, table: Table, settings: Settings, readings: Readings) -> bool:
+    """Add `time`, `months` and any `date`. Return whether the unit of time is known."""
+    name = table.find(str(settings.time))
+    times, unit = read_times(table, name, readings)
+    first = times.groupby(visits["subject"]).transform("min")
+    if times.dtype.kind == "M":
+        visits["time"], visits["date"] = times.dt.strftime("%Y-%m-%d"), times
+        visits["months"] = months_between(first, times)
+        return True
+    if (
+        unit in MONTHS_PER
+        and settings.time_unit not in (None, unit)
+        and table.kind(name) == "number"
+    ):
+        raise CohortError(
+            f"Column {name!r} is a length of time that was read in {unit}, not "
+            f"{settings.time_unit}. Leave out --time-unit."
+        )
+    named = (unit for unit, pattern in _UNIT_IN_NAME.items() if re.search(pattern, fold(name)))
+    unit = unit or settings.time_unit or next(named, None)
+    visits["time"], visits["months"] = times, (times - first) * MONTHS_PER.get(unit or "", 1.0)
+    return unit in MONTHS_PER

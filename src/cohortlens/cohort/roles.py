@@ -1,0 +1,81 @@
+"""Columns that describe subjects for splits, audits and adjustment, and the names they go by."""
+
+import re
+
+from cohortlens.cohort.model import FOLLOW_UP
+from cohortlens.cohort.source import Source
+from cohortlens.errors import CohortError
+from cohortlens.settings import Settings
+from cohortlens.tables.table import fold
+
+DEMOGRAPHICS = ("age", "sex", "education")
+FAMILY = "family"
+_TASKS = "complet|finish|perform|solve|walk|stand|rise|sit|peak|respon|react|answer|first_word"
+_USUAL_NAMES = {
+    "age": r"age(_at_\w+|_bl|_years)?",
+    "sex": r"sex|(pt)?gender|(is_)?(fe)?male",
+    "education": r"(pt)?educ(at(ion)?)?(_years)?",
+    "APOE4": r"apoe\w*|genotype",
+    "site": r"(site|cent(er|re))(_?id)?|redcap_data_access_group",
+    "phase": r"phase",
+    FAMILY: r"fam(ily)?_?id",
+    FOLLOW_UP: r"(\w+_)?follow(ed|_?up)(_(time|length|duration|days|months|years|yrs))?|"
+    rf"(time|days|months|years|yrs)_(to|until)_(?!{_TASKS})\w+|"
+    r"(n|num|number|total)(_of)?_?visits|visit_count|(fu|surv|survival)_?(time|days|months|years)",
+}
+# Beside a label that says how follow-up ended, these say when.
+_ENDINGS = re.compile(r"event|status|cens(or(ed)?)?|death|dead|died")
+_DURATIONS = re.compile(r"time|duration|days|months|years")
+_ANY_USUAL = re.compile("|".join([*_USUAL_NAMES.values(), _DURATIONS.pattern]))
+
+
+def has_usual_name(name: str, role: str | None = None) -> bool:
+    """Return whether a column is named as this role usually is, or as any."""
+    return re.fullmatch(_USUAL_NAMES[role] if role else _ANY_USUAL, fold(name)) is not None
+
+
+def follow_up_columns(source: Source, settings: Settings) -> list[str]:
+    """Return every column that tells how long a subject was followed, the user's own first."""
+    has_ending = bool(settings.label and _ENDINGS.fullmatch(fold(settings.label)))
+    named = [source.find(settings.follow_up)] if settings.follow_up else []
+    spoken_for = {fold(name) for name in (*settings.features, *settings.keep, settings.time or "")}
+    for name in source.columns:
+        described = source.readings.described(name)
+        role = described.role if described else None
+        usual = has_usual_name(name, FOLLOW_UP) or (has_ending and _DURATIONS.fullmatch(fold(name)))
+        if role == FOLLOW_UP or (
+            usual
+            and role != "feature"
+            and fold(name) not in spoken_for
+            and source.columns[name].dtype.kind == "f"
+        ):
+            named.append(name)
+    return list(dict.fromkeys(named))
+
+
+def context_columns(source: Source, settings: Settings) -> dict[str, str]:
+    """Return each role's column: the one that the user names, or else one with the usual name."""
+    roles = {}
+    for role in _USUAL_NAMES:
+        usual = (
+            name
+            for name in source.columns
+            if has_usual_name(name, role) and source.columns[name].dtype.kind != "M"
+        )
+        if role != FOLLOW_UP and (found := next(usual, None)):
+            roles[role] = found
+    if follow_up := follow_up_columns(source, settings):
+        roles[FOLLOW_UP] = follow_up[0]
+        if source.columns[follow_up[0]].dtype.kind != "f":
+            raise CohortError(
+                f"--follow-up needs a length of time, but column {follow_up[0]!r} does not hold "
+                "numbers."
+            )
+    roles |= {
+        role: source.find(name)
+        for role, name in (("site", settings.site), (FAMILY, settings.family))
+        if name
+    }
+    return roles | {
+        name: name for name in map(source.find, settings.covariates) if name not in roles.values()
+    }
