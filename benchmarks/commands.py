@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from harness import PUBLIC_DATA, SHAPES, measure_command, shaped_table, show, timed
+from harness import SHAPES, measure_command, shaped_table, show, timed
+from made_up import PUBLIC_DATA
 
 import cohortlens as cl
 

@@ -5,7 +5,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import measure_process, peer_python, run_script, show, simulated_table, timed
+from harness import measure_process, peer_python, run_script, show, timed
+from made_up import simulated_table
 from peer_shap import fitted
 
 import cohortlens as cl

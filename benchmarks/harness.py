@@ -14,23 +14,13 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 HERE = Path(__file__).resolve().parent
-PUBLIC_DATA = Path(os.environ.get("COHORTLENS_DATA", HERE.parents[1] / "shared" / "data"))
+# The benchmarks use the tests' simulated tables, so this module is imported before those.
+sys.path.append(str(HERE.parent / "tests"))
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
 # The models that cohortlens and pyDVL both take from scikit-learn.
 CLASSIFIERS = {"naive_bayes": GaussianNB(), "svc": SVC(), "tree": DecisionTreeClassifier()}
-
-
-def simulated_table(n_rows, n_features, n_classes=2, seed=0, separation=1.2):
-    """Return standardised, correlated features that follow a hidden severity, and labels."""
-    generator = np.random.default_rng(seed)
-    labels = generator.integers(n_classes, size=n_rows)
-    severity = separation * labels + generator.normal(size=n_rows)
-    shared = generator.normal(size=(n_rows, 4)) @ generator.normal(size=(4, n_features))
-    features = severity[:, None] * generator.uniform(0, 0.7, n_features) + 0.3 * shared
-    features += generator.normal(size=features.shape)
-    return (features - features.mean(axis=0)) / features.std(axis=0), labels
 
 
 # Subjects, rows per subject, features, classes, and the share of cells missing.
@@ -44,6 +34,8 @@ SHAPES = {
 
 def shaped_table(shape):
     """Return simulated features with gaps, labels and subjects, in one of the `SHAPES`."""
+    from made_up import simulated_table
+
     n_subjects, n_visits, n_features, n_classes, gaps = SHAPES[shape]
     X, y = simulated_table(n_subjects * n_visits, n_features, n_classes, seed=31)
     X[np.random.default_rng(0).random(X.shape) < gaps] = np.nan

@@ -14,7 +14,7 @@ from sklearn.model_selection import GroupKFold
 import cohortlens as cl
 from cohortlens.execution import Executor
 from cohortlens.markers import forests
-from cohortlens.markers.study import Study
+from cohortlens.markers.study import MarkerStudy
 from cohortlens.seeds import Seed
 from cohortlens.settings import Settings
 
@@ -26,7 +26,7 @@ def peer_forest(visits, held, seed):
     chosen = forests.under_sample(visits, ~held, seed.generator())
     X, y, groups = (
         each[chosen.ravel()]
-        for each in (visits.sample.features, visits.sample.labels, visits.subjects)
+        for each in (visits.sample.features, visits.sample.targets, visits.subjects)
     )
 
     def tuned():
@@ -60,7 +60,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         cohort = cl.load_cohort(cl.simulate(folder) / "adni", "markers")
     with Executor(1) as executor:
-        study = Study(cohort, Settings(), executor)
+        study = MarkerStudy(cohort, Settings(), executor)
         visits, folds = study.visits, study.data.folds(10, Seed(0))
 
         def ours(fold):

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import PUBLIC_DATA, show, simulated_table
+from harness import show
 from joblib import Parallel, delayed
+from made_up import PUBLIC_DATA, simulated_table
 from sklearn import datasets
 from sklearn.metrics import roc_auc_score
 
@@ -21,7 +22,7 @@ from cohortlens.learners.forest import Forest
 from cohortlens.learners.registry import learner_for
 from cohortlens.seeds import Seed
 from cohortlens.selection import cutoffs, paper, removal
-from cohortlens.selection.screen import Screen
+from cohortlens.selection.removal_rule import RemovalRule
 from cohortlens.stats.metrics import METRICS
 from cohortlens.valuation.game import Problem
 from cohortlens.valuation.methods import METHODS
@@ -161,7 +162,7 @@ def cleanlab_rule(train, seed, executor):
 def trial(name, features, labels, condition, number, with_values):
     (train, test, faulty), seed = draw(features, labels, condition, number), Seed(number)
     with Executor(1) as executor:
-        opinion = Screen(train)(seed, executor)
+        opinion = RemovalRule(train)(seed, executor)
         rules = [
             ("everyone", np.ones_like(faulty), None),
             ("oracle", ~faulty, None),

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import PUBLIC_DATA, measure_command, measure_process, show, timed
+from harness import measure_command, measure_process, show, timed
+from made_up import PUBLIC_DATA
 
 import cohortlens as cl
 from cohortlens.cohort.freesurfer.collect import merge_named, scans_at

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from distributed import Client, LocalCluster
-from harness import measure_command, show, simulated_table, timed
+from harness import measure_command, show, timed
+from made_up import simulated_table
 
 import cohortlens as cl
 from cohortlens.api.cluster import DaskCluster

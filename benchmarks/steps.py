@@ -74,7 +74,7 @@ def pairs(shape, executor):
         len(masks),
     )
 
-    sets = generator.dirichlet(np.ones(sample.n_classes), (N_SETS, len(y)))
+    sets = generator.dirichlet(np.ones(sample.n_outputs), (N_SETS, len(y)))
     for name, metric in METRICS.items():
         yield (
             name,

@@ -10,15 +10,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import (
-    CLASSIFIERS,
-    measure_process,
-    peer_python,
-    run_script,
-    show,
-    simulated_table,
-    timed,
-)
+from harness import CLASSIFIERS, measure_process, peer_python, run_script, show, timed
+from made_up import simulated_table
 
 import cohortlens as cl
 

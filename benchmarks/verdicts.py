@@ -5,8 +5,9 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from harness import show, simulated_table
+from harness import show
 from joblib import Parallel, delayed
+from made_up import simulated_table
 from quality import dataset
 
 from cohortlens.execution import Executor

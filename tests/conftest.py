@@ -1,5 +1,5 @@
 import pytest
-from harness import PUBLIC_DATA
+from made_up import PUBLIC_DATA
 
 import cohortlens as cl
 from cohortlens.cli.main import main

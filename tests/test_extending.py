@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from harness import simulated_table
+from made_up import simulated_table
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
@@ -25,7 +25,7 @@ from cohortlens.valuation.methods import METHODS, Method
 class Centres:
     means: np.ndarray
 
-    def predict_proba(self, features):
+    def predict(self, features):
         return softmax(-cdist(features, self.means), axis=1)
 
 
@@ -33,9 +33,9 @@ class NearestCentre(ForeignLearner):
     name = "centre"
 
     def fit_dense(self, sample, state):
-        classes = range(sample.n_classes)
+        classes = range(sample.n_outputs)
         return Centres(
-            np.array([sample.features[sample.labels == c].mean(axis=0) for c in classes])
+            np.array([sample.features[sample.targets == c].mean(axis=0) for c in classes])
         )
 
     def seconds(self, n_rows, n_features, n_queries):
@@ -70,7 +70,7 @@ def test_a_new_method_and_model_reach_the_report_and_predict(monkeypatch, tmp_pa
     assert_allclose(values["value"], X[:, 0])
     means = [X[values["kept"] & (y == label)].mean(axis=0) for label in (0, 1)]
     predicted = cl.predict(run, table[:3], n_jobs=1).predictions
-    assert_allclose(predicted[["p_0", "p_1"]], Centres(np.array(means)).predict_proba(X[:3]))
+    assert_allclose(predicted[["p_0", "p_1"]], Centres(np.array(means)).predict(X[:3]))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import zipfile
 
-import fuzz
+import fuzzing
 import pandas as pd
 import pytest
 
@@ -74,13 +74,13 @@ def test_input_past_a_limit_is_refused(make, tmp_path):
     assert done.returncode == 2 and "limit" in done.stderr
 
 
-@pytest.mark.parametrize("target", fuzz.TARGETS)
+@pytest.mark.parametrize("target", fuzzing.TARGETS)
 def test_mangled_input_gives_only_clear_errors(target, tmp_path):
-    assert fuzz.faults(target, range(40), tmp_path) == {}
+    assert fuzzing.faults(target, range(40), tmp_path) == {}
 
 
 def test_a_roster_number_beyond_64_bits_does_not_overflow(tmp_path):
-    assert fuzz.faults("adni", [209], tmp_path) == {}
+    assert fuzzing.faults("adni", [209], tmp_path) == {}
 
 
 def test_arrays_have_the_same_limits():

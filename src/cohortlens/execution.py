@@ -19,7 +19,7 @@ from cohortlens.errors import CohortError
 from cohortlens.progress import Progress, Reporter, duration
 from cohortlens.seeds import Seed
 
-Result = dict[str, Array]
+BlockOutput = dict[str, Array]
 Item = TypeVar("Item")
 
 # Long enough to hide the cost of a call, short enough to share out evenly and to interrupt.
@@ -31,7 +31,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 class Block:
     """The call `work(shared, seed, *arguments)`, whose result depends on nothing else."""
 
-    work: Callable[..., Result]
+    work: Callable[..., BlockOutput]
     shared: Any  # the large input, common to many blocks
     seed: Seed  # names the block within its run
     arguments: tuple[Any, ...] = ()
@@ -40,9 +40,9 @@ class Block:
 class Checkpoint(Protocol):
     """Finished blocks, by the name of their seed."""
 
-    def get(self, key: str) -> Result | None: ...
+    def get(self, key: str) -> BlockOutput | None: ...
 
-    def put(self, key: str, result: Result) -> None: ...
+    def put(self, key: str, result: BlockOutput) -> None: ...
 
 
 class Cluster(Protocol):
@@ -50,7 +50,7 @@ class Cluster(Protocol):
 
     n_workers: int
 
-    def run(self, blocks: Iterable[Block]) -> Generator[Result, None, None]: ...
+    def run(self, blocks: Iterable[Block]) -> Generator[BlockOutput, None, None]: ...
 
 
 @lru_cache(maxsize=1)
@@ -120,7 +120,7 @@ class Executor(Reporter):
 
     def run(
         self, blocks: Iterable[Block], holds_gil: bool = False
-    ) -> Generator[Result, None, None]:
+    ) -> Generator[BlockOutput, None, None]:
         """Yield each block's result in order, from the checkpoint if it is there."""
         blocks = iter(blocks)
         # Results are recorded in order, so those of an earlier attempt come first.
@@ -133,7 +133,7 @@ class Executor(Reporter):
 
     def _compute(
         self, first: Block, rest: Iterator[Block], holds_gil: bool
-    ) -> Generator[Result, None, None]:
+    ) -> Generator[BlockOutput, None, None]:
         keys: deque[str] = deque()
 
         def named() -> Iterator[Block]:
@@ -164,7 +164,7 @@ class Executor(Reporter):
             self._resources.callback(self._processes.shutdown, kill_workers=True)
         return self._processes
 
-    def run_all(self, blocks: list[Block], holds_gil: bool = False) -> Iterator[Result]:
+    def run_all(self, blocks: list[Block], holds_gil: bool = False) -> Iterator[BlockOutput]:
         """Like `run`, and report the share of blocks done as this step's progress."""
         for done, result in enumerate(self.run(blocks, holds_gil), 1):
             self.advance(done / len(blocks))

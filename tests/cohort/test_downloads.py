@@ -5,7 +5,7 @@ import pytest
 
 import cohortlens as cl
 from cohortlens.cohort.readings import Readings
-from cohortlens.cohort.sources import read_source
+from cohortlens.cohort.recognition import read_source
 from cohortlens.settings import Settings
 from cohortlens.tables.folders import tables_under
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from null_tests import CLASSES, cohort
+from made_up import CLASSES, cohort
 
 import cohortlens as cl
 from cohortlens.report.document import Grid, mean_and_sd

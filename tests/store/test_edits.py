@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from harness import simulated_table
+from made_up import simulated_table
 from pandas.testing import assert_frame_equal
 
 import cohortlens as cl

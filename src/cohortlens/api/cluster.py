@@ -9,7 +9,7 @@ from itertools import cycle, islice
 from typing import Any
 
 from cohortlens.errors import CohortError, Resumable
-from cohortlens.execution import Block, Result, in_order, one_blas_thread
+from cohortlens.execution import Block, BlockOutput, in_order, one_blas_thread
 from cohortlens.progress import Progress
 from cohortlens.store.identity import library_versions
 
@@ -46,7 +46,7 @@ def _load_input(versions: tuple[str, ...], pickled: bytes) -> Any:
 
 def _run_task(
     versions: tuple[str, ...], calls: list[tuple[Any, ...]], *inputs: Any
-) -> list[Result]:
+) -> list[BlockOutput]:
     _prepare_worker(versions)
     return [
         work(shared, seed, *arguments)
@@ -69,7 +69,7 @@ class DaskCluster:
         ]
         self.n_workers, self._turns = len(threads), cycle(threads)
 
-    def run(self, blocks: Iterable[Block]) -> Generator[Result, None, None]:
+    def run(self, blocks: Iterable[Block]) -> Generator[BlockOutput, None, None]:
         with self._explaining_losses():
             self._count_workers()
             with closing(

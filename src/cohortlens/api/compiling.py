@@ -29,10 +29,10 @@ def _compile_forest() -> None:
 def _compile_others() -> None:
     Logistic().fit(_SAMPLE, 0)
     stump = ForestModel(blank_trees(1, 1, 2))
-    rows, labels = _SAMPLE.features, _SAMPLE.labels
-    TreeForm(stump.trees, PROBABILITY, stump.predict_proba).shap(rows, rows, np.arange(2))
+    rows, labels = _SAMPLE.features, _SAMPLE.targets
+    TreeForm(stump.trees, PROBABILITY, stump.predict).shap(rows, rows, np.arange(2))
     for statistic in (metrics.accuracy, metrics.auc):
-        statistic(stump.predict_proba(rows)[None], labels, _SAMPLE.weights[None])
+        statistic(stump.predict(rows)[None], labels, _SAMPLE.weights[None])
 
 
 def compile_kernels(executor: Executor) -> None:

@@ -19,7 +19,7 @@ from cohortlens.learners.base import Sample
 from cohortlens.learners.estimator import unseeded
 from cohortlens.learners.forest import Forest
 from cohortlens.seeds import Seed
-from cohortlens.selection.screen import Screen
+from cohortlens.selection.removal_rule import RemovalRule
 from cohortlens.tables.frames import as_pandas, is_frame
 
 
@@ -93,7 +93,7 @@ class ForestClassifier(_Classifier):
         check_is_fitted(self)
         X = self._by_name(X, reset=False)
         rows = validate_data(self, X, reset=False, dtype=np.float32, ensure_all_finite="allow-nan")
-        return self.explained_model_.predict_proba(rows)[:, : len(self.classes_)]
+        return self.explained_model_.predict(rows)[:, : len(self.classes_)]
 
 
 class ValueSelectedClassifier(_Classifier):
@@ -143,9 +143,9 @@ class ValueSelectedClassifier(_Classifier):
         if len(self.classes_) > 1:
             data = training_data(rows, labels, groups)[0]
             with Executor(self.n_jobs) as executor:
-                opinion = Screen(data)(Seed(state), executor)
-            self.kept_ = opinion.kept[data.subjects]
-            self.agreement_ = opinion.agreement[data.subjects]
+                judgement = RemovalRule(data)(Seed(state), executor)
+            self.kept_ = judgement.kept[data.subjects]
+            self.agreement_ = judgement.agreement[data.subjects]
         estimator = (
             ForestClassifier(random_state=None) if self.estimator is None else clone(self.estimator)
         )

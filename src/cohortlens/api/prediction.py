@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 
 from cohortlens.api.cohorts import Data, data_of, settings_for
-from cohortlens.api.conduct import Computed, Job, Place, conduct, fingerprint
+from cohortlens.api.execute import Computed, Job, RunOptions, execute_run, fingerprint
 from cohortlens.api.runs import Run
 from cohortlens.cohort import comparison
-from cohortlens.cohort.newcomers import new_subjects
-from cohortlens.cohort.sources import is_download
+from cohortlens.cohort.external import new_subjects
+from cohortlens.cohort.recognition import is_download
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.explaining.attribution import explain_predictor, shap_table
@@ -114,6 +114,8 @@ def predict(
         )
 
     data_hash = fingerprint(cohort, extra=(folder / "model/arrays.npz").read_bytes())
-    return conduct(
-        Job("predict", settings, cohort, data_hash), Place(out, n_jobs, None, progress), compute
+    return execute_run(
+        Job("predict", settings, cohort, data_hash),
+        RunOptions(out, n_jobs, None, progress),
+        compute,
     )

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.api.cohorts import Data, describe, read_cohort, settings_for
-from cohortlens.api.conduct import Computed, Job, Place, conduct, fingerprint
+from cohortlens.api.execute import Computed, Job, RunOptions, execute_run, fingerprint
 from cohortlens.api.overlap import refuse_copied_rows, refuse_shared_subjects
 from cohortlens.api.runs import Run
 from cohortlens.cohort import comparison
+from cohortlens.cohort.external import external_cohort
 from cohortlens.cohort.model import Cohort, Purpose
-from cohortlens.cohort.newcomers import external_cohort
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.learners.base import Learner
@@ -65,7 +65,7 @@ def run_valuation(
     **options: Any,
 ) -> Run:
     """Give each subject a value, as `cohortlens value` does. Arguments as in `run_selection`."""
-    from cohortlens.selection.outputs import dataset_of, values_tables
+    from cohortlens.selection.record import dataset_of, values_tables
     from cohortlens.selection.valuing import Valuation
     from cohortlens.valuation.game import Problem
 
@@ -92,7 +92,7 @@ def run_valuation(
         return summary, values_tables(values, rows), None
 
     job = Job("value", settings, cohort, fingerprint(cohort))
-    return conduct(job, Place(out, n_jobs, scheduler, progress), compute)
+    return execute_run(job, RunOptions(out, n_jobs, scheduler, progress), compute)
 
 
 def run_selection(
@@ -141,7 +141,7 @@ def run_selection(
         return outputs.summary, outputs.tables, predictor
 
     job = Job("select", settings, cohort, fingerprint(cohort, external), learner)
-    return conduct(job, Place(out, n_jobs, scheduler, progress), compute)
+    return execute_run(job, RunOptions(out, n_jobs, scheduler, progress), compute)
 
 
 def run_markers(
@@ -162,8 +162,8 @@ def run_markers(
     if cohort.features.isna().to_numpy().any() or np.any(cohort.weights != 1):
         raise CohortError("markers needs complete visits. Load the cohort with purpose='markers'.")
     job = Job("markers", settings, cohort, fingerprint(cohort), learner)
-    return conduct(
+    return execute_run(
         job,
-        Place(out, n_jobs, scheduler, progress),
+        RunOptions(out, n_jobs, scheduler, progress),
         lambda executor: study.run(cohort, settings, executor),
     )

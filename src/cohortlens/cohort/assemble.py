@@ -16,10 +16,10 @@ from cohortlens.cohort.joining import join_table
 from cohortlens.cohort.labels import label_column
 from cohortlens.cohort.model import FOLLOW_UP, Cohort, Flow, Purpose
 from cohortlens.cohort.readings import Readings
+from cohortlens.cohort.recognition import read_source
 from cohortlens.cohort.record import caution_about_changes, changes_table, titles_of
 from cohortlens.cohort.roles import DEMOGRAPHICS, FAMILY, context_columns, has_usual_name
 from cohortlens.cohort.source import Source
-from cohortlens.cohort.sources import read_source
 from cohortlens.errors import listing
 from cohortlens.limits import check_classes, check_finite
 from cohortlens.settings import Settings

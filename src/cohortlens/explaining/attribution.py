@@ -11,7 +11,7 @@ import pandas as pd
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.errors import CohortError, FitError
-from cohortlens.execution import Block, Executor, Result
+from cohortlens.execution import Block, BlockOutput, Executor
 from cohortlens.explaining.estimated import kernel_shap, stacked
 from cohortlens.explaining.forms import (
     LOG_ODDS,
@@ -52,7 +52,7 @@ def exact_form(model: Any) -> Form | None:
     if isinstance(model, CheckedModel):
         return exact_form(getattr(model.model, "native", None))
     if isinstance(model, ForestModel):
-        return TreeForm(model.trees, PROBABILITY, model.predict_proba)
+        return TreeForm(model.trees, PROBABILITY, model.predict)
     if isinstance(model, LogisticModel):
         return LinearForm(model.coefficients[:-1], LOG_ODDS, model.log_odds)
     libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
@@ -72,6 +72,8 @@ def _own_output(model: Any) -> tuple[Callable[[Any], Floats], str]:
         from cohortlens.explaining.from_xgboost import booster_output
 
         return partial(booster_output, model, np.nan, False), PREDICTION
+    if isinstance(model, CheckedModel):
+        return model.predict, PROBABILITY
     for method, units in (
         ("predict_proba", PROBABILITY),
         ("decision_function", SCORE),
@@ -83,7 +85,7 @@ def _own_output(model: Any) -> tuple[Callable[[Any], Floats], str]:
     raise CohortError(f"{type(model).__name__} is not a model: it has no predict method.")
 
 
-def _explain_block(shared: tuple[Explainer, Any], seed: Seed, chosen: slice) -> Result:
+def _explain_block(shared: tuple[Explainer, Any], seed: Seed, chosen: slice) -> BlockOutput:
     explain, rows = shared
     return {"values": explain(rows[chosen], seed)}
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cohortlens.arrays import Bools, Floats, Ints
-from cohortlens.execution import Block, Result, block_sizes
+from cohortlens.execution import Block, BlockOutput, block_sizes
 from cohortlens.kernels.coalitions import rows_of_coalitions
 from cohortlens.learners.base import Learner, Refitter, Subsets
 from cohortlens.learners.dataset import Dataset
@@ -44,7 +44,7 @@ class Bagging:
             data.family_of,
             families.rows_by_subject,
             families.class_bits,
-            sample.n_classes,
+            sample.n_outputs,
             weights / weights.sum() if np.ptp(weights) else None,
             learner.seconds(n_rows, n_features, n_rows),
         )
@@ -71,7 +71,7 @@ class Bagging:
         return probabilities, left_out
 
     def blocks(
-        self, work: Callable[..., Result], seed: Seed, count: int, *arguments: object
+        self, work: Callable[..., BlockOutput], seed: Seed, count: int, *arguments: object
     ) -> list[Block]:
         """Cut `count` fits into calls of `work(self, seed, size, *arguments)`."""
         sizes = block_sizes(

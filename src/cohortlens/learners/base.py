@@ -6,19 +6,23 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from cohortlens.arrays import Floats, Ints
+from cohortlens.arrays import Array, Floats, Ints
 
 Parts = dict[str, Any]  # arrays, or the bytes of a JSON file under its name
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Rows ready for a learner. Labels run from 0 to `n_classes` - 1."""
+    """Rows ready for a learner.
+
+    For classes, `targets` run from 0 to `n_outputs` - 1. For a number they are floats, and there is
+    one output.
+    """
 
     features: Any  # a float array, or the user's own table for a pipeline
-    labels: Ints
+    targets: Array
     weights: Floats
-    n_classes: int
+    n_outputs: int
 
     @property
     def weighted(self) -> bool:
@@ -26,7 +30,7 @@ class Sample:
 
     def take(self, rows: Ints) -> "Sample":
         features = self.features.take(rows, axis=0)
-        return Sample(features, self.labels[rows], self.weights[rows], self.n_classes)
+        return Sample(features, self.targets[rows], self.weights[rows], self.n_outputs)
 
 
 class Subsets(NamedTuple):
@@ -47,17 +51,17 @@ class Subsets(NamedTuple):
 class Model(Protocol):
     """A fitted model."""
 
-    def predict_proba(self, features: Any) -> Floats:
-        """Return probabilities (n_rows, n_classes)."""
+    def predict(self, features: Any) -> Floats:
+        """Return (n_rows, n_outputs): probabilities for classes, or the number."""
 
 
 class Refitter(Protocol):
     """A training sample and query rows, prepared once for many fits."""
 
     def __call__(self, subsets: Subsets, states: Ints) -> Floats:
-        """Fit on each subset of rows and predict the queries: (n_subsets, n_queries, n_classes).
+        """Fit on each subset of rows and predict the queries: (n_subsets, n_queries, n_outputs).
 
-        Every subset holds two classes or more. `states` seed the fits.
+        No subset is empty or holds one class alone. `states` seed the fits.
         """
 
 

@@ -22,7 +22,7 @@ class BoostingModel:
 
     native: xgboost.Booster
 
-    def predict_proba(self, features: Any) -> Floats:
+    def predict(self, features: Any) -> Floats:
         output = np.asarray(self.native.inplace_predict(features), float)
         return np.column_stack([1 - output, output]) if output.ndim == 1 else output
 
@@ -39,10 +39,10 @@ class Boosting(ForeignLearner):
             "seed": state % 2**31,
             "objective": "binary:logistic",
         }
-        settings["tree_method"] = "exact" if len(sample.labels) <= _MOST_ROWS_FOR_EXACT else "hist"
-        if sample.n_classes > 2:
-            settings |= {"objective": "multi:softprob", "num_class": sample.n_classes}
-        rows = xgboost.DMatrix(sample.features, sample.labels, weight=sample.weights, nthread=1)
+        settings["tree_method"] = "exact" if len(sample.targets) <= _MOST_ROWS_FOR_EXACT else "hist"
+        if sample.n_outputs > 2:
+            settings |= {"objective": "multi:softprob", "num_class": sample.n_outputs}
+        rows = xgboost.DMatrix(sample.features, sample.targets, weight=sample.weights, nthread=1)
         return BoostingModel(xgboost.train(settings, rows, N_ROUNDS))
 
     def pack(self, model: Any) -> Parts:

@@ -13,7 +13,7 @@ from cohortlens.errors import CohortError
 from cohortlens.learners.base import Learner, Sample, Subsets
 from cohortlens.learners.encoding import Encoder
 from cohortlens.seeds import Seed
-from cohortlens.stats.performance import Outcomes
+from cohortlens.stats.performance import ScoredRows
 from cohortlens.stats.survival import Censoring
 
 Transform = Callable[[pd.DataFrame], Any]
@@ -36,8 +36,8 @@ class Dataset:
         return int(self.subjects.max()) + 1
 
     @property
-    def outcomes(self) -> Outcomes:
-        return Outcomes(self.labels, self.subjects, self.weights, self.classes, self.clusters)
+    def outcomes(self) -> ScoredRows:
+        return ScoredRows(self.labels, self.subjects, self.weights, self.classes, self.clusters)
 
     @property
     def family_of(self) -> Ints:

@@ -26,7 +26,7 @@ class EstimatorModel:
 
     native: Any
 
-    def predict_proba(self, features: Any) -> Floats:
+    def predict(self, features: Any) -> Floats:
         if hasattr(self.native, "predict_proba"):
             return np.asarray(self.native.predict_proba(features), float)
         return self.predict_winner(features)
@@ -94,7 +94,7 @@ class Estimator(ForeignLearner):
         with config_context(
             skip_parameter_validation=self._checked, assume_finite=not self.takes_raw_table
         ):
-            estimator.fit(sample.features, sample.labels, **weights)
+            estimator.fit(sample.features, sample.targets, **weights)
         self._checked = True
         return EstimatorModel(estimator)
 

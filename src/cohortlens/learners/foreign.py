@@ -21,11 +21,11 @@ class CheckedModel:
     n_classes: int
     name: str
 
-    def predict_proba(self, features: Any, winner_only: bool = False) -> Floats:
+    def predict(self, features: Any, winner_only: bool = False) -> Floats:
         probabilities = np.zeros((len(features), self.n_classes))
         predict = getattr(self.model, "predict_winner", None) if winner_only else None
         try:
-            probabilities[:, self.held] = (predict or self.model.predict_proba)(features)
+            probabilities[:, self.held] = (predict or self.model.predict)(features)
         except Exception as error:
             raise FitError(f"{self.name} failed to predict: {error}") from error
         if not np.isfinite(probabilities).all():
@@ -44,9 +44,9 @@ class ForeignLearner(Learner):
         """
 
     def fit(self, sample: Sample, state: int) -> CheckedModel:
-        held, labels = np.unique(sample.labels, return_inverse=True)
+        held, labels = np.unique(sample.targets, return_inverse=True)
         try:
-            model = self.fit_dense(replace(sample, labels=labels, n_classes=held.size), int(state))
+            model = self.fit_dense(replace(sample, targets=labels, n_outputs=held.size), int(state))
         except CohortError:
             raise
         except Exception as error:
@@ -55,7 +55,7 @@ class ForeignLearner(Learner):
                 "Valuation also fits very small subsets. For a model that needs more rows, "
                 "use the method 'banzhaf', 'loo' or 'oob'."
             ) from error
-        return CheckedModel(model, held, sample.n_classes, self.name)
+        return CheckedModel(model, held, sample.n_outputs, self.name)
 
     def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
         return _OneByOne(self, sample, queries, winner_only)
@@ -73,6 +73,4 @@ class _OneByOne:
         samples = (self.sample.take(np.sort(rows)) for rows in subsets.parts())
         models = map(self.learner.fit, samples, states)
         with one_openmp_thread():
-            return np.stack(
-                [model.predict_proba(self.queries, self.winner_only) for model in models]
-            )
+            return np.stack([model.predict(self.queries, self.winner_only) for model in models])

@@ -19,7 +19,7 @@ class ForestModel:
 
     trees: Trees
 
-    def predict_proba(self, features: Any) -> Floats:
+    def predict(self, features: Any) -> Floats:
         return predict_trees(self.trees, np.ascontiguousarray(features, np.float32))
 
     def importances(self, n_features: int) -> Floats:
@@ -45,7 +45,7 @@ class Forest(Learner):
     is_random = True
 
     def fit(self, sample: Sample, state: int) -> ForestModel:
-        return Grower(sample).grow(self, np.arange(len(sample.labels)), state)
+        return Grower(sample).grow(self, np.arange(len(sample.targets)), state)
 
     def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
         return _ForestRefitter(self, Grower(sample), by_feature(queries), winner_only)
@@ -75,7 +75,7 @@ class Grower:
 
     def __init__(self, sample: Sample) -> None:
         # The kernel wants rows grouped by class; sorting them once makes that a matter of order.
-        by_class = np.argsort(sample.labels, kind="stable")
+        by_class = np.argsort(sample.targets, kind="stable")
         self._place_of_row = np.argsort(by_class).astype(np.uint32)
         self._weights = sample.weights[by_class] if sample.weighted else np.empty(0)
         values = by_feature(np.asarray(sample.features)[by_class])
@@ -86,8 +86,8 @@ class Grower:
         for feature, column in enumerate(values):
             distinct, ranks[feature] = np.unique(column, return_inverse=True)
             levels[feature, : distinct.size], n_levels[feature] = distinct, distinct.size
-        labels = sample.labels[by_class].astype(np.uint32)
-        self._table = RankedTable(values, ranks, levels, n_levels, labels, sample.n_classes)
+        labels = sample.targets[by_class].astype(np.uint32)
+        self._table = RankedTable(values, ranks, levels, n_levels, labels, sample.n_outputs)
 
     def grow(self, forest: Forest, rows: Ints, state: int) -> ForestModel:
         """Grow and keep one forest on `rows`."""

@@ -24,7 +24,7 @@ class LogisticModel:
     def log_odds(self, features: Any) -> Floats:
         return _with_intercept(features) @ self.coefficients
 
-    def predict_proba(self, features: Any) -> Floats:
+    def predict(self, features: Any) -> Floats:
         return _probabilities(self.log_odds(features))
 
 
@@ -36,7 +36,7 @@ class Logistic(Learner):
     needs_scaling = True
 
     def fit(self, sample: Sample, state: int) -> LogisticModel:
-        solved = [_solve_whole(sample, label) for label in _modelled(sample.n_classes)]
+        solved = [_solve_whole(sample, label) for label in _modelled(sample.n_outputs)]
         return LogisticModel(np.stack([whole.coefficients for whole in solved], axis=1))
 
     def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
@@ -57,10 +57,10 @@ class Logistic(Learner):
 
 class _LogisticRefitter:
     def __init__(self, sample: Sample, queries: Any, winner_only: bool) -> None:
-        self._labels, self._n_classes = sample.labels, sample.n_classes
+        self._labels, self._n_classes = sample.targets, sample.n_outputs
         self._winner_only = winner_only
         tolerance = _WINNER_TOLERANCE if winner_only else 0.0
-        solved = [_solve_whole(sample, label) for label in _modelled(sample.n_classes)]
+        solved = [_solve_whole(sample, label) for label in _modelled(sample.n_outputs)]
         self._designs = [whole.design._replace(tolerance=tolerance) for whole in solved]
         turned = [(_with_intercept(queries) @ whole.axes).T for whole in solved]
         self._queries = np.array(turned, np.float32, order="C")
@@ -113,7 +113,7 @@ class _Solution(NamedTuple):
 
 def _solve_whole(sample: Sample, label: int) -> _Solution:
     """Fit all rows, for one class against the rest."""
-    rows = _with_intercept(sample.features) * np.where(sample.labels == label, 1, -1)[:, None]
+    rows = _with_intercept(sample.features) * np.where(sample.targets == label, 1, -1)[:, None]
     # The solution lies in the span of the rows, which is the smaller space in a wide table.
     span = np.linalg.qr(rows.T)[0] if rows.shape[1] > len(rows) else None
     rows = rows if span is None else rows @ span

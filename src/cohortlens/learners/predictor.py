@@ -24,12 +24,12 @@ class Predictor:
     background: Any  # transformed training rows in random order, which stand in for absent features
 
     def __call__(self, features: pd.DataFrame) -> Predictions:
-        probabilities = self.model.predict_proba(self.transform(features[self.columns]))
+        probabilities = self.model.predict(self.transform(features[self.columns]))
         return Predictions(probabilities, self.calibrator(probabilities))
 
 
 def background_of(sample: Sample, seed: Seed) -> Any:
     """Return all training rows up to 1,000. Larger tables grow deeper trees, and get fewer."""
-    n_rows = len(sample.labels)
+    n_rows = len(sample.targets)
     size = int(np.clip(2_000_000 / n_rows, 100, 1000))
     return sample.take(seed.generator().permutation(n_rows)[:size]).features

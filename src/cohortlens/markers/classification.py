@@ -10,7 +10,7 @@ from cohortlens.seeds import Seed
 from cohortlens.stats import metrics
 from cohortlens.stats.calibration import Calibrator
 from cohortlens.stats.intervals import percentile_interval, resample_subjects, share_interval
-from cohortlens.stats.performance import Outcomes, Predictions
+from cohortlens.stats.performance import Predictions, ScoredRows
 
 SYSTEMATIC = 0.9  # the share of refits that must be wrong
 _MEASURES = ("accuracy", "sensitivity", "specificity", "precision", "auc")
@@ -27,7 +27,7 @@ def with_risks(probabilities: Floats, data: Dataset, seed: Seed) -> Predictions:
     return Predictions(probabilities, risks)
 
 
-def per_class(probabilities: Floats, outcomes: Outcomes, seed: Seed) -> pd.DataFrame:
+def per_class(probabilities: Floats, outcomes: ScoredRows, seed: Seed) -> pd.DataFrame:
     """Return `class, metric, estimate, low, high` for each class against the rest."""
     labels, n_classes = outcomes.labels, len(outcomes.classes)
 
@@ -74,7 +74,7 @@ def per_class(probabilities: Floats, outcomes: Outcomes, seed: Seed) -> pd.DataF
     return pd.DataFrame(rows, columns=["class", "metric", "estimate", "low", "high"])
 
 
-def confusion(probabilities: Floats, outcomes: Outcomes) -> pd.DataFrame:
+def confusion(probabilities: Floats, outcomes: ScoredRows) -> pd.DataFrame:
     table = metrics.counts(probabilities[None], outcomes.labels, outcomes.weights[None])[0, 0]
     classes = outcomes.classes
     return pd.DataFrame(
@@ -87,7 +87,7 @@ def confusion(probabilities: Floats, outcomes: Outcomes) -> pd.DataFrame:
 
 
 def reliability(
-    averages: Averages, noise: Floats, outcomes: Outcomes
+    averages: Averages, noise: Floats, outcomes: ScoredRows
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return how each visit's label and vector vary between refits, and the means per class."""
     votes, rows = averages.vote_shares, np.arange(len(noise))

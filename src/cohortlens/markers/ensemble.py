@@ -9,7 +9,7 @@ import numpy as np
 
 from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.errors import CohortError
-from cohortlens.execution import Block, Executor, Result
+from cohortlens.execution import Block, BlockOutput, Executor
 from cohortlens.kernels.trees import Trees, mean_of
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.forest import ForestModel
@@ -77,7 +77,7 @@ class Averages:
             np.zeros((n_rows, n_classes)) for _ in range(3)
         )
 
-    def add(self, rows: Ints, half: int, result: Result, part: slice = slice(None)) -> None:
+    def add(self, rows: Ints, half: int, result: BlockOutput, part: slice = slice(None)) -> None:
         shap, probabilities = result["shap"][part], result["probabilities"][part]
         self._counts[half, rows] += 1
         self._shap[half, rows] += shap
@@ -136,7 +136,7 @@ def run_forests(
     The extra rows go through the first few repeats only, held out along with their subjects.
     """
     n_rows = len(visits.subjects)
-    shape = (int(visits.player_of.max()) + 1, visits.sample.n_classes)
+    shape = (int(visits.player_of.max()) + 1, visits.sample.n_outputs)
     shared = (visits, np.concatenate([visits.sample.features, extra]))
     own = Averages(n_rows, *shape)
     others = Averages(len(extra), *shape)
@@ -160,7 +160,7 @@ def run_forests(
     return own, others, settings
 
 
-def _final_block(visits: Visits, seed: Seed) -> Result:
+def _final_block(visits: Visits, seed: Seed) -> BlockOutput:
     model, _, background = tuned_forest(visits, np.ones(visits.subjects.max() + 1, bool), seed)
     return model.trees._asdict() | {"background": background}
 

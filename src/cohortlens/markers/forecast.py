@@ -18,7 +18,7 @@ from cohortlens.markers.change import in_time_order
 from cohortlens.markers.ensemble import Averages
 from cohortlens.markers.forests import Visits, explain_block
 from cohortlens.seeds import Seed
-from cohortlens.stats.intervals import RECIPROCITY, percentile_interval, resample_subjects
+from cohortlens.stats.intervals import CV_VARIANCE_FACTOR, percentile_interval, resample_subjects
 from cohortlens.stats.metrics import auc
 from cohortlens.stats.survival import Censoring
 
@@ -139,7 +139,7 @@ def _fit_and_predict(
     """Ridge logistic regression, whose penalty grows with the number of measures."""
     spread = np.maximum(measures[train].std(axis=0), 1e-9) * np.sqrt(measures.shape[1])
     design = np.hstack([3 * stage, (measures - measures[train].mean(axis=0)) / spread])
-    return Logistic().fit(Sample(design[train], events[train], weights, 2), 0).predict_proba(design)
+    return Logistic().fit(Sample(design[train], events[train], weights, 2), 0).predict(design)
 
 
 def forecast(
@@ -165,7 +165,7 @@ def forecast(
         lambda weights: auc(predictions, events, weights).T, outcome.clusters, outcome.weights, seed
     )
     gains = draws - draws[:, :1]
-    gains = gains[0] + np.sqrt(RECIPROCITY) * (gains - gains[0])
+    gains = gains[0] + np.sqrt(CV_VARIANCE_FACTOR) * (gains - gains[0])
     scores = [
         (name, *percentile_interval(own), *percentile_interval(gain))
         for name, own, gain in zip(MODELS, draws.T, gains.T, strict=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cohortlens.arrays import Bools, Floats, Ints
-from cohortlens.execution import Result
+from cohortlens.execution import BlockOutput
 from cohortlens.explaining.forms import PROBABILITY, TreeForm
 from cohortlens.kernels.trees import by_feature
 from cohortlens.learners.base import Sample, Subsets
@@ -40,7 +40,7 @@ class Visits:
 
     def seconds(self, n_explained: float) -> float:
         """Return the rough time to tune, grow and explain one forest."""
-        n_rows = self.sample.n_classes * min(ROWS_PER_CLASS, np.bincount(self.sample.labels).min())
+        n_rows = self.sample.n_outputs * min(ROWS_PER_CLASS, np.bincount(self.sample.targets).min())
         growing = sum(
             Forest(TREE_COUNTS[-1], mtry).seconds(n_rows, self.player_of.size, 0)
             for mtry in self.mtry_grid
@@ -54,8 +54,8 @@ class Visits:
 def under_sample(visits: Visits, allowed: Bools, generator: np.random.Generator) -> Ints:
     """Return equally many of the `allowed` subjects' rows per class: (n_classes, rows)."""
     pools = [
-        np.flatnonzero(allowed[visits.subjects] & (visits.sample.labels == label))
-        for label in range(visits.sample.n_classes)
+        np.flatnonzero(allowed[visits.subjects] & (visits.sample.targets == label))
+        for label in range(visits.sample.n_outputs)
     ]
     size = min(ROWS_PER_CLASS, *map(len, pools))
     return np.stack([generator.choice(pool, size, replace=False) for pool in pools])
@@ -80,7 +80,7 @@ def tune(
                 Forest(step, mtry), train, (seed / int(fold) / mtry).states(n_steps), queries, False
             )
             predicted = votes.cumsum(axis=0)[np.array(TREE_COUNTS) // step - 1].argmax(axis=2)
-            correct[:, place] += (predicted == sample.labels[held]).sum(axis=1)
+            correct[:, place] += (predicted == sample.targets[held]).sum(axis=1)
     count, place = divmod(int(correct.argmax()), len(mtry_grid))
     return Forest(TREE_COUNTS[count], mtry_grid[place])
 
@@ -95,16 +95,18 @@ def tuned_forest(visits: Visits, allowed: Bools, seed: Seed) -> tuple[ForestMode
     return grower.grow(forest, np.arange(chosen.size), seed.state()), forest, background
 
 
-def explain_block(shared: tuple[Visits, Floats], seed: Seed, allowed: Bools, rows: Ints) -> Result:
+def explain_block(
+    shared: tuple[Visits, Floats], seed: Seed, allowed: Bools, rows: Ints
+) -> BlockOutput:
     """Fit on the `allowed` subjects, and predict and explain `rows` of the shared table."""
     visits, table = shared
     model, forest, background = tuned_forest(visits, allowed, seed)
-    shap = TreeForm(model.trees, PROBABILITY, model.predict_proba).shap(
+    shap = TreeForm(model.trees, PROBABILITY, model.predict).shap(
         table[rows], background, visits.player_of
     )
     return {
-        "probabilities": model.predict_proba(table[rows]),
-        "base": model.predict_proba(background).mean(axis=0),
+        "probabilities": model.predict(table[rows]),
+        "base": model.predict(background).mean(axis=0),
         "shap": shap.astype(np.float32),
         "settings": np.array([forest.n_trees, forest.max_features]),
     }

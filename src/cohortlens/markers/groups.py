@@ -8,7 +8,7 @@ import pandas as pd
 from cohortlens.arrays import Floats, Ints
 from cohortlens.seeds import Seed
 from cohortlens.stats import contrasts, cosine
-from cohortlens.stats.intervals import RECIPROCITY, Z_95
+from cohortlens.stats.intervals import CV_VARIANCE_FACTOR, Z_95
 
 LEAST_SUBJECTS = 15
 _QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
@@ -101,7 +101,7 @@ def compare_groups(explained: Explained, seed: Seed) -> dict[str, pd.DataFrame]:
             margin = np.nan
             if group in tested:
                 estimates[group] = mean, without_each
-                margin = Z_95 * np.sqrt(RECIPROCITY) * np.linalg.norm(without_each - mean)
+                margin = Z_95 * np.sqrt(CV_VARIANCE_FACTOR) * np.linalg.norm(without_each - mean)
             about = {
                 "measure": measure,
                 "group": explained.name_of(group),
@@ -145,7 +145,7 @@ def _tests_within_predictions(
                 np.array([estimates[group][part] for group in family]) for part in range(2)
             )
             freedom = np.array([sizes[group] - 1.0 for group in family])
-            covariance = RECIPROCITY * contrasts.jackknife_covariance(means, without_each)
+            covariance = CV_VARIANCE_FACTOR * contrasts.jackknife_covariance(means, without_each)
             tests.append(
                 contrasts.wald_tests(
                     list(map(explained.name_of, family)), means, covariance, freedom

@@ -44,7 +44,7 @@ LEAST_PER_CLASS = 10
 _LATER_FORESTS = 80  # about as much work as the twins, the forecast and the final model
 
 
-class Study:
+class MarkerStudy:
     """Each step adds its tables, or says in `skipped` why it could not run."""
 
     def __init__(self, cohort: Cohort, settings: Settings, executor: Executor) -> None:
@@ -252,7 +252,7 @@ class Study:
 def run(
     cohort: Cohort, settings: Settings, executor: Executor
 ) -> tuple[dict[str, Any], dict[str, pd.DataFrame], Predictor]:
-    study = Study(cohort, settings, executor)
+    study = MarkerStudy(cohort, settings, executor)
     if cohort.months is None:
         study.skipped |= dict.fromkeys(
             ("Change over time", "Forecast of conversion"), "no --time was given"

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.arrays import Floats, Ints
-from cohortlens.execution import Block, Executor, Result
+from cohortlens.execution import Block, BlockOutput, Executor
 from cohortlens.markers.groups import Explained
 from cohortlens.markers.reference import References
 from cohortlens.seeds import Seed
@@ -61,7 +61,7 @@ def jaccard_stability(distances: Floats, centres: Ints, n_resamples: int, seed: 
     return total / np.maximum(seen, 1)
 
 
-def _cluster_block(vectors: Floats, seed: Seed, rows: Ints, n_resamples: int) -> Result:
+def _cluster_block(vectors: Floats, seed: Seed, rows: Ints, n_resamples: int) -> BlockOutput:
     """Cluster a subsample, and assign every row to its nearest medoid."""
     sample = vectors[seed.generator().permutation(rows)[:MOST_CLUSTERED]]
     distances = _distances(sample, sample)
@@ -76,7 +76,7 @@ def _cluster_block(vectors: Floats, seed: Seed, rows: Ints, n_resamples: int) ->
 
 def _separation_block(
     shared: References, seed: Seed, which: int, groups: list[tuple[int, int]]
-) -> Result:
+) -> BlockOutput:
     """Return the best silhouette of each group, in the real rows (set 0) or in one set of twins."""
     vectors, labels, predicted = shared
     widths = []
@@ -160,7 +160,7 @@ def find_subgroups(
     }, membership
 
 
-def _raw_scores(features: pd.DataFrame, clusters: Result) -> pd.DataFrame:
+def _raw_scores(features: pd.DataFrame, clusters: BlockOutput) -> pd.DataFrame:
     """Describe the clusters by their raw scores. These made them, so no p is a test."""
     labels, rows = clusters["labels"], []
     for name, column in features.select_dtypes("number").items():

@@ -11,7 +11,7 @@ from cohortlens.seeds import Seed
 from cohortlens.stats import metrics
 from cohortlens.stats.characteristics import compare_groups, is_categorical
 from cohortlens.stats.intervals import wilson_interval
-from cohortlens.stats.performance import Outcomes, Predictions, paired_difference
+from cohortlens.stats.performance import Predictions, ScoredRows, paired_difference
 from cohortlens.stats.privacy import shared_range
 from cohortlens.tables.cells import numbers_as_text
 from cohortlens.vocabulary import value_text
@@ -79,7 +79,7 @@ def removed_by_group(groups: dict[str, pd.Series], kept: Bools, values: Floats) 
 def subgroup_performance(
     groups: dict[str, pd.Series],
     predictions: dict[str, Predictions],
-    outcomes: Outcomes,
+    outcomes: ScoredRows,
     metric: metrics.Metric,
     seed: Seed,
 ) -> pd.DataFrame:

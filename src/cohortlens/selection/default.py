@@ -18,9 +18,9 @@ from cohortlens.selection import nested
 from cohortlens.selection.evaluation import procedure_gain, score_models
 from cohortlens.selection.explanations import Explanations
 from cohortlens.selection.features import VolumeFilter
-from cohortlens.selection.outputs import Outputs, dataset_of
 from cohortlens.selection.procedure import SCREEN, Procedure, Selected, select
-from cohortlens.selection.screen import removal_rates
+from cohortlens.selection.record import SelectionRecord, dataset_of
+from cohortlens.selection.removal_rule import removal_rates
 from cohortlens.selection.valuing import Valuation
 from cohortlens.settings import Settings
 from cohortlens.stats.metrics import metric_named
@@ -30,7 +30,7 @@ LEAST_PER_CLASS = 10
 _MOST_SUBJECTS_FOR_SUMMARY = 3000
 
 
-class Study:
+class NestedStudy:
     """The steps of one run, each of which adds to `outputs`."""
 
     def __init__(
@@ -46,7 +46,7 @@ class Study:
                 procedure, method=self.valuation.method, budget=self.valuation.budget
             )
         self.procedure = procedure
-        self.outputs = Outputs(cohort, procedure.metric, self.seed / "intervals")
+        self.outputs = SelectionRecord(cohort, procedure.metric, self.seed / "intervals")
         self.rows = np.arange(len(self.data.labels))
 
     def announce(self, n_runs: int) -> None:
@@ -125,7 +125,7 @@ class Study:
             values = valuation.labelled(final.values, self.names)
         else:
             values = valuation.run(self.names, executor)
-        outputs.add_decision(final.train, self.rows, values, final.kept, final.opinion.agreement)
+        outputs.add_decision(final.train, self.rows, values, final.kept, final.judgement.agreement)
         with executor.stage("Resampling the decision"):
             most = 10 if self.settings.quick else 40
             rates, n_resamples = removal_rates(final.train, most, self.seed / "resamples", executor)
@@ -171,8 +171,8 @@ def run(
     learner: Learner,
     settings: Settings,
     executor: Executor,
-) -> tuple[Outputs, Predictor]:
-    study = Study(cohort, learner, settings, executor)
+) -> tuple[SelectionRecord, Predictor]:
+    study = NestedStudy(cohort, learner, settings, executor)
     site_masks = _site_masks(study.data, cohort) if settings.site else []
     study.announce(1 + nested.N_OUTER_FOLDS + len(site_masks))
     folds = study.test_on_folds()

@@ -9,11 +9,15 @@ from cohortlens.arrays import Floats, Ints
 from cohortlens.seeds import Seed
 from cohortlens.stats.intervals import Z_95, Interval, percentile_interval, resample_subjects
 from cohortlens.stats.metrics import METRICS, Metric
-from cohortlens.stats.performance import Outcomes, Predictions, paired_difference, performance
+from cohortlens.stats.performance import Predictions, ScoredRows, paired_difference, performance
 
 
 def score_models(
-    predictions: dict[str, Predictions], outcomes: Outcomes, metric: Metric, cohort: str, seed: Seed
+    predictions: dict[str, Predictions],
+    outcomes: ScoredRows,
+    metric: Metric,
+    cohort: str,
+    seed: Seed,
 ) -> dict[str, pd.DataFrame]:
     """Return `performance` per model, and the selected model's paired `comparisons`."""
     tables = [
@@ -42,7 +46,7 @@ def score_models(
 
 
 def procedure_gain(
-    refits: Floats, outcomes: Outcomes, metric: Metric, test_rows: list[Ints], seed: Seed
+    refits: Floats, outcomes: ScoredRows, metric: Metric, test_rows: list[Ints], seed: Seed
 ) -> Interval:
     """Return the gain over keeping everyone, with an interval for the procedure.
 

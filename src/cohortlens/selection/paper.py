@@ -18,9 +18,9 @@ from cohortlens.selection import cutoffs
 from cohortlens.selection.evaluation import procedure_gain
 from cohortlens.selection.explanations import Explanations
 from cohortlens.selection.features import VolumeFilter
-from cohortlens.selection.outputs import Outputs, dataset_of
 from cohortlens.selection.procedure import clinical_predictor, fit_predictor
-from cohortlens.selection.screen import Screen
+from cohortlens.selection.record import SelectionRecord, dataset_of
+from cohortlens.selection.removal_rule import RemovalRule
 from cohortlens.selection.valuing import Valuation
 from cohortlens.settings import Settings
 from cohortlens.stats.calibration import Calibrator
@@ -52,7 +52,7 @@ def split(data: Dataset, seed: Seed) -> dict[str, Bools]:
     return {name: part_of == name for name in ("training", *SHARES)}
 
 
-class Study:
+class PaperStudy:
     """The steps of one run on a given split, each of which adds to `outputs`."""
 
     def __init__(
@@ -71,7 +71,7 @@ class Study:
             executor,
         )
         self.seed = Seed(settings.seed)
-        self.outputs = Outputs(cohort, METRICS["accuracy"], self.seed / "intervals")
+        self.outputs = SelectionRecord(cohort, METRICS["accuracy"], self.seed / "intervals")
         self.whole = self.data.of_subjects(parts["training"]).reweighted()
         self.volume_filter = VolumeFilter(cohort.volumes)
         self.train = self.whole.with_columns(self.volume_filter(self.whole, self.seed / "features"))
@@ -220,7 +220,7 @@ class Study:
         gain = procedure_gain(refits, test.outcomes, outputs.metric, [], outputs.seed)
         predictions = {name: predict(test.features) for name, predict in predictors.items()}
         outputs.add_held_out(data, data.rows_of(self.parts["test"]), predictions, gain, count > 0)
-        agreement = Screen(self.train)(self.seed / "screen", self.executor).agreement
+        agreement = RemovalRule(self.train)(self.seed / "screen", self.executor).agreement
         rows = data.rows_of(self.parts["training"])
         outputs.add_decision(self.train, rows, values, curve.kept(count), agreement)
         if self.external:
@@ -233,7 +233,7 @@ def run(
     learner: Learner,
     settings: Settings,
     executor: Executor,
-) -> tuple[Outputs, Predictor]:
+) -> tuple[SelectionRecord, Predictor]:
     as_published = settings.method in (None, "tmc") and settings.metric == "accuracy"
     if not as_published or learner.name not in FINAL_MODELS:
         raise CohortError(
@@ -242,5 +242,7 @@ def run(
         )
     data, _ = dataset_of(cohort)
     data.require_per_class(20, "the paper's 65/15/20 split")
-    study = Study(cohort, split(data, Seed(settings.seed) / "split"), external, settings, executor)
+    study = PaperStudy(
+        cohort, split(data, Seed(settings.seed) / "split"), external, settings, executor
+    )
     return study.outputs, study.run(learner.name)

@@ -15,7 +15,7 @@ from cohortlens.learners.predictor import Predictor, background_of
 from cohortlens.seeds import Seed
 from cohortlens.selection.features import VolumeFilter
 from cohortlens.selection.removal import as_many_by, at_same_ranks, refit_without
-from cohortlens.selection.screen import Opinion, Screen
+from cohortlens.selection.removal_rule import Judgement, RemovalRule
 from cohortlens.stats.calibration import Calibrator
 from cohortlens.stats.metrics import Metric
 from cohortlens.valuation.estimate import Estimate
@@ -27,7 +27,7 @@ _ENOUGH_TO_CALIBRATE = 1000  # held-out subjects per class; more folds would onl
 MOST_NOISE_TO_DECIDE = 0.5
 SCREEN = "screen"
 
-Removal = Callable[[Opinion, Ints], Bools]
+Removal = Callable[[Judgement, Ints], Bools]
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Selected:
     """One run of the procedure."""
 
     train: Dataset  # with the chosen features only
-    opinion: Opinion
+    judgement: Judgement
     values: Estimate | None
     ranking: Floats  # what chose the removed: lowest first
     decided_by: str
@@ -81,9 +81,7 @@ def clinical_predictor(data: Dataset, volume_filter: VolumeFilter, seed: Seed) -
     for held in data.folds(N_INNER_FOLDS, seed):
         sample, transform = clinical.of_subjects(~held).prepare(Logistic())
         rows = data.rows_of(held)
-        held_out[rows] = (
-            Logistic().fit(sample, 0).predict_proba(transform(clinical.features.take(rows)))
-        )
+        held_out[rows] = Logistic().fit(sample, 0).predict(transform(clinical.features.take(rows)))
     return fit_predictor(
         clinical, Logistic(), everyone, Calibrator.fit(held_out, data.labels, data.weights), seed
     )
@@ -102,7 +100,9 @@ def _calibrators(
         masks = [np.ones(train.n_subjects, bool)]
         if remove:
             with executor.part(0, 0.9):
-                masks.append(remove(Screen(train)(seed / fold / SCREEN, executor), train.strata))
+                masks.append(
+                    remove(RemovalRule(train)(seed / fold / SCREEN, executor), train.strata)
+                )
         with executor.part(0.9, 1):
             held_out[:, data.rows_of(held)] = refit_without(
                 train, data.of_subjects(held), procedure.learner, masks, seed / fold, executor
@@ -115,8 +115,8 @@ def select(data: Dataset, procedure: Procedure, seed: Seed, executor: Executor) 
     data = data.reweighted()
     train = data.with_columns(procedure.volume_filter(data, seed / "features"))
     with executor.part(0, 0.05):
-        opinion = Screen(train)(seed / SCREEN, executor)
-    values, ranking, decided_by, kept = None, opinion.margin, SCREEN, opinion.kept
+        judgement = RemovalRule(train)(seed / SCREEN, executor)
+    values, ranking, decided_by, kept = None, judgement.margin, SCREEN, judgement.kept
     if procedure.method:
         with executor.part(0.05, 0.9):
             values = procedure.method(procedure.problem(data, seed), procedure.budget, executor)
@@ -124,11 +124,11 @@ def select(data: Dataset, procedure: Procedure, seed: Seed, executor: Executor) 
             ranking, decided_by = values.values, procedure.method.name
             kept = as_many_by(ranking, kept, data.strata)
 
-    def remove(inner: Opinion, strata: Ints) -> Bools:
+    def remove(inner: Judgement, strata: Ints) -> Bools:
         """Valuing again in each inner fold would cost five times as much, so imitate its choice."""
         if decided_by == SCREEN:
             return inner.kept
-        return at_same_ranks(kept, opinion.margin, data.strata, inner.margin, strata)
+        return at_same_ranks(kept, judgement.margin, data.strata, inner.margin, strata)
 
     with executor.part(0.9 if procedure.method else 0.05, 1):
         calibrators = _calibrators(
@@ -145,4 +145,4 @@ def select(data: Dataset, procedure: Procedure, seed: Seed, executor: Executor) 
         "everyone": everyone,
         "clinical": clinical_predictor(data, procedure.volume_filter, seed / "clinical"),
     }
-    return Selected(train, opinion, values, ranking, decided_by, kept, predictors)
+    return Selected(train, judgement, values, ranking, decided_by, kept, predictors)

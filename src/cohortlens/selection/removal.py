@@ -3,7 +3,7 @@
 import numpy as np
 
 from cohortlens.arrays import Array, Bools, Floats, Ints
-from cohortlens.execution import Block, Executor, Result, block_sizes
+from cohortlens.execution import Block, BlockOutput, Executor, block_sizes
 from cohortlens.learners.base import Learner, Refitter, Subsets
 from cohortlens.learners.dataset import Dataset
 from cohortlens.seeds import Seed
@@ -50,7 +50,9 @@ def random_like(kept: Bools, strata: Ints, seed: Seed, count: int) -> list[Bools
     return [as_many_by(generator.random(kept.size), kept, strata) for _ in range(count)]
 
 
-def _refit_block(shared: tuple[Refitter, Ints], seed: Seed, kept: Bools, states: Ints) -> Result:
+def _refit_block(
+    shared: tuple[Refitter, Ints], seed: Seed, kept: Bools, states: Ints
+) -> BlockOutput:
     refit, subjects = shared
     return {
         "probabilities": refit(
@@ -76,7 +78,7 @@ def refit_without(
     )
     sizes = block_sizes(
         len(masks),
-        learner.seconds(len(sample.labels), sample.features.shape[1], len(test.features)),
+        learner.seconds(len(sample.targets), sample.features.shape[1], len(test.features)),
     )
     cuts = np.cumsum(sizes)[:-1]
     parts = zip(

@@ -13,7 +13,7 @@ N_RESAMPLES = 1000
 Z_95 = NormalDist().inv_cdf(0.975)
 # In cross-validation each subject also trains the models that judge the others. Resampling sees one
 # direction of that influence, so the variance of a null difference can be twice its estimate.
-RECIPROCITY = 2
+CV_VARIANCE_FACTOR = 2
 _CELLS_AT_ONCE = 2_000_000
 
 

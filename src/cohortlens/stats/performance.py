@@ -19,7 +19,7 @@ from cohortlens.stats.metrics import Metric
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes:
+class ScoredRows:
     """What happened to the rows that were held out."""
 
     labels: Ints
@@ -28,11 +28,11 @@ class Outcomes:
     classes: tuple[str, ...]
     clusters: Ints  # per row: the family, or else the subject
 
-    def take(self, rows: Ints) -> "Outcomes":
+    def take(self, rows: Ints) -> "ScoredRows":
         subjects, clusters = (
             np.unique(each[rows], return_inverse=True)[1] for each in (self.subjects, self.clusters)
         )
-        return Outcomes(self.labels[rows], subjects, self.weights[rows], self.classes, clusters)
+        return ScoredRows(self.labels[rows], subjects, self.weights[rows], self.classes, clusters)
 
     def n_subjects(self, label: int | None = None) -> int:
         return np.unique(
@@ -60,7 +60,7 @@ class Predictions:
         return self.risks if metric.is_loss else self.probabilities
 
 
-def performance(predictions: Predictions, outcomes: Outcomes, seed: Seed) -> pd.DataFrame:
+def performance(predictions: Predictions, outcomes: ScoredRows, seed: Seed) -> pd.DataFrame:
     """Return `metric, class, estimate, low, high`, with intervals that resample subjects."""
     labels, own, risks = outcomes.labels, predictions.probabilities[None], predictions.risks
 
@@ -91,7 +91,7 @@ def performance(predictions: Predictions, outcomes: Outcomes, seed: Seed) -> pd.
 
 
 def paired_difference(
-    metric: Metric, first: Predictions, second: Predictions, outcomes: Outcomes, seed: Seed
+    metric: Metric, first: Predictions, second: Predictions, outcomes: ScoredRows, seed: Seed
 ) -> Interval:
     """Return how much better `first` scores than `second` on the same subjects."""
     both = np.stack([first.scored_by(metric), second.scored_by(metric)])
@@ -105,7 +105,7 @@ def paired_difference(
     )
 
 
-def calibration_curves(predictions: Predictions, outcomes: Outcomes) -> pd.DataFrame:
+def calibration_curves(predictions: Predictions, outcomes: ScoredRows) -> pd.DataFrame:
     """Return `calibration_table` for the risks and the raw output of each reported class."""
     tables = [
         calibration_table(
@@ -117,7 +117,7 @@ def calibration_curves(predictions: Predictions, outcomes: Outcomes) -> pd.DataF
     return pd.concat(tables, ignore_index=True)
 
 
-def roc_curves(predictions: Predictions, outcomes: Outcomes) -> pd.DataFrame:
+def roc_curves(predictions: Predictions, outcomes: ScoredRows) -> pd.DataFrame:
     """Return up to 200 points of each reported class's curve against the rest."""
     tables = []
     for label in outcomes.reported_labels:

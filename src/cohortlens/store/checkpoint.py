@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from cohortlens.errors import Resumable
-from cohortlens.execution import Result
+from cohortlens.execution import BlockOutput
 
 _COMMIT_SECONDS = 1.0
 
@@ -29,7 +29,7 @@ class BlockFile:
                 "BLOB, checksum INTEGER)"
             )
 
-    def get(self, key: str) -> Result | None:
+    def get(self, key: str) -> BlockOutput | None:
         with self._explaining_errors():
             row = self._database.execute(
                 "SELECT CAST(layout AS BLOB), CAST(data AS BLOB), checksum FROM blocks WHERE key "
@@ -49,7 +49,7 @@ class BlockFile:
             offset += result[name].nbytes
         return result
 
-    def put(self, key: str, result: Result) -> None:
+    def put(self, key: str, result: BlockOutput) -> None:
         layout = json.dumps(
             [(name, array.dtype.str, array.shape) for name, array in result.items()]
         )

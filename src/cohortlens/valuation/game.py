@@ -9,7 +9,7 @@ import numpy as np
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.errors import CohortError
-from cohortlens.execution import Block, Executor, Result, block_sizes
+from cohortlens.execution import Block, BlockOutput, Executor, block_sizes
 from cohortlens.kernels.coalitions import rows_of_coalitions
 from cohortlens.learners.base import Learner, Subsets
 from cohortlens.learners.dataset import Dataset
@@ -63,7 +63,7 @@ class Game:
         return self.metric(probabilities, self._labels, self._weights)[:, 0]
 
 
-def _score_everyone(game: Game, seed: Seed, count: int) -> Result:
+def _score_everyone(game: Game, seed: Seed, count: int) -> BlockOutput:
     return {"scores": game(Subsets.of([np.arange(game.n_players)] * count), seed.states(count))}
 
 

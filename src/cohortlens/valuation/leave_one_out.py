@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cohortlens.execution import Block, Executor, Result, block_sizes
+from cohortlens.execution import Block, BlockOutput, Executor, block_sizes
 from cohortlens.learners.base import Subsets
 from cohortlens.seeds import Seed
 from cohortlens.valuation.estimate import Estimate, require_budget
@@ -11,7 +11,7 @@ from cohortlens.valuation.game import Game, Problem
 _ROWS_AT_ONCE = 2_000_000
 
 
-def _score_without(game: Game, seed: Seed, first: int, count: int, model_state: int) -> Result:
+def _score_without(game: Game, seed: Seed, first: int, count: int, model_state: int) -> BlockOutput:
     """Score everyone but each player from `first` on. Leaving out player n leaves out nobody."""
     everyone = np.arange(game.n_players)
     coalitions = Subsets.of(

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from cohortlens.arrays import Floats, Ints
-from cohortlens.execution import Block, Executor, Result, block_sizes
+from cohortlens.execution import Block, BlockOutput, Executor, block_sizes
 from cohortlens.kernels.neighbours import neighbour_values
 from cohortlens.learners.encoding import Encoder
 from cohortlens.seeds import Seed
@@ -25,7 +25,7 @@ def _nearest_first(distances: Floats) -> Ints:
 
 def _value_block(
     shared: tuple[Split, Floats, Floats], seed: Seed, first: int, count: int
-) -> Result:
+) -> BlockOutput:
     (split, train, valid), cases = shared, slice(first, first + count)
     order = _nearest_first(cdist(valid[cases], train, "sqeuclidean"))
     agrees = split.valid.labels[cases, None] == split.train.labels

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from cohortlens.errors import CohortError
-from cohortlens.execution import Executor, Result
+from cohortlens.execution import BlockOutput, Executor
 from cohortlens.learners.bagging import Bagging
 from cohortlens.seeds import Seed
 from cohortlens.valuation.estimate import Estimate, fit_cap, require_budget, round_sizes
@@ -24,7 +24,7 @@ def first_round(seconds_each: float) -> int:
     return int(np.clip(_SECONDS_FOR_FIRST_ROUND / seconds_each, LEAST_BAGS, 500))
 
 
-def _moments_block(bagging: Bagging, seed: Seed, count: int) -> Result:
+def _moments_block(bagging: Bagging, seed: Seed, count: int) -> BlockOutput:
     """Return, per subject, the number, sum and sum of squares of their out-of-bag scores."""
     probabilities, left_out = bagging.draw(seed, count)
     members, starts = bagging.rows

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cohortlens.arrays import Floats, Ints
-from cohortlens.execution import Block, Result, block_sizes
+from cohortlens.execution import Block, BlockOutput, block_sizes
 from cohortlens.kernels.coalitions import draw_subsets, sum_by_member, sum_by_subset
 from cohortlens.learners.base import Subsets
 from cohortlens.seeds import Seed
@@ -50,7 +50,7 @@ def _merit_spread(sizes: Ints, n: int) -> Floats:
     return np.sqrt(sizes * (n - sizes) / (n - 1))
 
 
-def _sample_block(game: Game, seed: Seed, count: int, plan: _Plan) -> Result:
+def _sample_block(game: Game, seed: Seed, count: int, plan: _Plan) -> BlockOutput:
     states, n = seed.states(1 + 2 * count), game.n_players
     uniform = (states[1::2] >> np.uint64(11)) / 2.0**53
     sizes = np.searchsorted(plan.cumulative_chance, uniform, "right")
@@ -155,7 +155,7 @@ class Sampler:
         slopes = products / (squares + _DRAWS_FOR_SLOPE * merits.var())
         return merits, np.interp(np.log(self._sizes), at, slopes) / _merit_spread(self._sizes, n)
 
-    def add(self, result: Result, count: int) -> None:
+    def add(self, result: BlockOutput, count: int) -> None:
         self._total += result["total"]
         self._squares += result["squares"]
         self._bins += result["bins"]

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from cohortlens.arrays import Floats
-from cohortlens.execution import Block, Executor, Result, block_sizes
+from cohortlens.execution import Block, BlockOutput, Executor, block_sizes
 from cohortlens.learners.base import Subsets
 from cohortlens.seeds import Seed
 from cohortlens.valuation.estimate import Estimate, StoppedBy, fit_cap, merged, require_budget
@@ -19,14 +19,14 @@ CHECK_EVERY = 100
 ERROR = 0.1
 
 
-def _target(game: Game, seed: Seed, model_state: int) -> Result:
+def _target(game: Game, seed: Seed, model_state: int) -> BlockOutput:
     """Score one fit on everyone, averaged over 100 resamples of the validation rows."""
     return {"target": np.array(game.resampled_score(model_state, 100, seed))}
 
 
 def permutation_block(
     game: Game, seed: Seed, n_orders: int, target: float, model_state: int
-) -> Result:
+) -> BlockOutput:
     """Add the players one by one in each of several random orders, until the score settles."""
     n, generator = game.n_players, seed.generator()
     orders = np.stack([generator.permutation(n) for _ in range(n_orders)]).astype(np.uint32)

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from null_tests import CLASSES, claims, cohort
+from made_up import CLASSES, cohort
+from null_claims import claims
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.spatial.distance import pdist, squareform
@@ -21,7 +22,7 @@ from cohortlens.markers import change, forecast, forests, subgroups
 from cohortlens.markers.classification import with_risks
 from cohortlens.markers.ensemble import Averages, noise_floor
 from cohortlens.markers.reference import single_peaked
-from cohortlens.markers.study import Study
+from cohortlens.markers.study import MarkerStudy
 from cohortlens.seeds import Seed
 from cohortlens.settings import Settings
 from cohortlens.stats import contrasts, cosine
@@ -131,7 +132,7 @@ def test_no_forest_sees_a_held_out_subject(monkeypatch):
         lambda *arguments: calls.append(rows := original(*arguments)) or rows,
     )
     with Executor(1) as executor:
-        study = Study(visits, Settings(budget=20, quick=True), executor)
+        study = MarkerStudy(visits, Settings(budget=20, quick=True), executor)
         people = forecast.at_risk(study.data, visits.months, 14, 20)
         tested = np.isin(np.arange(200), people.subjects[::4])
         forecast._predictors(study.visits, study.data, people, tested, 1, Seed(0), executor)

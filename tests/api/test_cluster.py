@@ -3,8 +3,7 @@ import time
 from contextlib import contextmanager
 
 import pytest
-from harness import simulated_table
-from null_tests import CLASSES, cohort
+from made_up import CLASSES, cohort, simulated_table
 from pandas.testing import assert_frame_equal
 
 import cohortlens as cl

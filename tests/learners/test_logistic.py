@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from harness import simulated_table
+from made_up import simulated_table
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier

@@ -1,7 +1,7 @@
 """The default rule: remove those whose label the other subjects' data clearly contradicts.
 
 Three bagged models give each subject out-of-bag probabilities, and a least-squares blend of them
-is the second opinion. The rule was fixed on the development sets of `benchmarks/quality.py`, so
+is the second judgement. The rule was fixed on the development sets of `benchmarks/quality.py`, so
 no cutoff is tuned on the user's data.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from cohortlens.arrays import Bools, Floats
-from cohortlens.execution import Executor, Result
+from cohortlens.execution import BlockOutput, Executor
 from cohortlens.learners.bagging import Bagging
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.forest import Forest
@@ -28,7 +28,7 @@ _MOST_FEATURES_PER_CUT = 40
 
 
 @dataclass(frozen=True, eq=False)
-class Opinion:
+class Judgement:
     """Per subject: what the others say of their label, and the decision."""
 
     agreement: Floats  # the probability of their own label
@@ -36,7 +36,7 @@ class Opinion:
     kept: Bools
 
 
-def _votes_block(bagging: Bagging, seed: Seed, count: int, chances: Floats | None) -> Result:
+def _votes_block(bagging: Bagging, seed: Seed, count: int, chances: Floats | None) -> BlockOutput:
     probabilities, left_out = bagging.draw(seed, count, chances)
     return {
         "votes": np.einsum(
@@ -45,7 +45,7 @@ def _votes_block(bagging: Bagging, seed: Seed, count: int, chances: Floats | Non
     }
 
 
-class Screen:
+class RemovalRule:
     """A dataset prepared for the rule, which can then be applied to any resample of it."""
 
     def __init__(self, data: Dataset) -> None:
@@ -60,7 +60,7 @@ class Screen:
         self._members = [(Bagging.of(data, learner), count // effort) for learner, count in members]
         self.seconds = sum(bagging.seconds_each * count for bagging, count in self._members)
 
-    def __call__(self, seed: Seed, executor: Executor, draws: Floats | None = None) -> Opinion:
+    def __call__(self, seed: Seed, executor: Executor, draws: Floats | None = None) -> Judgement:
         """Judge every subject. With `draws` per family, the models learn from that resample."""
         data, weights, chances = self._data, self._data.weights, None
         if draws is not None:
@@ -84,7 +84,7 @@ class Screen:
             _blend(votes / votes.sum(axis=2, keepdims=True), truth, shares, weights), shares
         )
 
-    def _judge(self, probabilities: Floats, shares: Floats) -> Opinion:
+    def _judge(self, probabilities: Floats, shares: Floats) -> Judgement:
         data, own = self._data, np.eye(len(shares), dtype=bool)[self._data.labels]
 
         def lead(chances: Floats) -> Floats:
@@ -102,7 +102,7 @@ class Screen:
         )
         sizes = np.bincount(data.strata)
         quota = np.bincount(data.strata, contradicted) * worthwhile * (sizes >= LEAST_PER_CLASS)
-        return Opinion(
+        return Judgement(
             data.mean_by_subject(probabilities[own]),
             margin,
             without_lowest(quota, margin, data.strata),
@@ -124,7 +124,7 @@ def removal_rates(
     data: Dataset, n_resamples: int, seed: Seed, executor: Executor
 ) -> tuple[Floats, int]:
     """Return how often each subject is removed over bootstrap resamples, and their number."""
-    screen, n = Screen(data), data.by_family.n_subjects
+    screen, n = RemovalRule(data), data.by_family.n_subjects
     n_resamples = int(np.clip(20 / screen.seconds, min(n_resamples, 8), n_resamples))
     removed = np.zeros(data.n_subjects)
     for resample, _ in executor.steps(range(n_resamples)):

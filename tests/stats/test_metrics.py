@@ -9,7 +9,7 @@ from cohortlens.seeds import Seed
 from cohortlens.stats.calibration import Calibrator, calibration_slope
 from cohortlens.stats.intervals import wilson_interval
 from cohortlens.stats.metrics import METRICS
-from cohortlens.stats.performance import Outcomes, Predictions, performance
+from cohortlens.stats.performance import Predictions, ScoredRows, performance
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -54,7 +54,7 @@ def intervals(risk, y, subjects):
     both = np.column_stack([1 - risk, risk])
     table = performance(
         Predictions(both, both),
-        Outcomes(y, subjects, np.ones(len(y)), ("a", "b"), subjects),
+        ScoredRows(y, subjects, np.ones(len(y)), ("a", "b"), subjects),
         Seed(0),
     )
     return table.set_index("metric")

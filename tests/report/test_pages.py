@@ -8,8 +8,8 @@ import xml.etree.ElementTree as ET
 import numpy as np
 import pandas as pd
 import pytest
+from made_up import CLASSES, cohort
 from matplotlib.figure import Figure
-from null_tests import CLASSES, cohort
 from pandas.testing import assert_frame_equal
 
 import cohortlens as cl

@@ -14,8 +14,8 @@ from cohortlens.api.cohorts import describe
 from cohortlens.api.compiling import compile_kernels
 from cohortlens.api.runs import Run, load_run
 from cohortlens.cohort import comparison
+from cohortlens.cohort.external import trained_readings
 from cohortlens.cohort.model import Cohort
-from cohortlens.cohort.newcomers import trained_readings
 from cohortlens.execution import Executor
 from cohortlens.learners.base import Learner
 from cohortlens.learners.predictor import Predictor
@@ -41,7 +41,7 @@ class Job(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Place:
+class RunOptions:
     """Where a run is computed and kept. None of this changes its results."""
 
     out: str | Path | None = None
@@ -81,21 +81,21 @@ def _with_facts(predictor: Predictor, job: Job, about: dict[str, Any]) -> Stored
     )
 
 
-def conduct(job: Job, place: Place, compute: Callable[[Executor], Computed]) -> Run:
-    """Compute a run, or continue or reopen the one in `place.out`, then store and render it."""
+def execute_run(job: Job, options: RunOptions, compute: Callable[[Executor], Computed]) -> Run:
+    """Compute a run, or continue or reopen the one in `options.out`, then store and render it."""
     kind, settings, cohort, data_hash, learner = job
     with ExitStack() as stack:
         folder = None
-        if place.out is not None:
+        if options.out is not None:
             folder = stack.enter_context(
-                claimed(Path(place.out), identity_of(kind, settings, data_hash))
+                claimed(Path(options.out), identity_of(kind, settings, data_hash))
             )
             if folder.finished:
                 return load_run(folder.path)
         with ExitStack() as working:
-            cluster = working.enter_context(connected(place.scheduler, place.progress))
+            cluster = working.enter_context(connected(options.scheduler, options.progress))
             checkpoint = working.enter_context(folder.checkpoint()) if folder else None
-            executor = Executor(place.n_jobs, place.progress, checkpoint, cluster)
+            executor = Executor(options.n_jobs, options.progress, checkpoint, cluster)
             working.enter_context(executor)
             if kind in ("select", "markers"):  # these two use every kernel
                 compile_kernels(executor)
@@ -107,8 +107,8 @@ def conduct(job: Job, place: Place, compute: Callable[[Executor], Computed]) -> 
 
         from cohortlens.report.pages import render
 
-        if place.progress:
-            place.progress.tell("Drawing the report")
+        if options.progress:
+            options.progress.tell("Drawing the report")
         files = render(results)
         if predictor and learner:
             files |= model_files(_with_facts(predictor, job, about), learner)

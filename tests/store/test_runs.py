@@ -9,11 +9,11 @@ import sys
 from pathlib import Path
 
 import filelock
-import kills
+import killing
 import numpy as np
 import pandas as pd
 import pytest
-from harness import simulated_table
+from made_up import simulated_table
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from sklearn.naive_bayes import GaussianNB
@@ -23,7 +23,7 @@ from cohortlens.store.checkpoint import BlockFile
 from cohortlens.store.models import read_model
 from cohortlens.valuation import sampler
 
-FIXTURES = Path(__file__).parent / "runs"
+FIXTURES = Path(__file__).parents[1] / "runs"
 QUICK = {"label": "dx", "id": "id", "quick": True, "budget": 200}
 
 
@@ -70,13 +70,13 @@ def test_a_config_file_repeats_the_run(value, command, tmp_path):
         )[0]
         == 0
     )
-    assert kills.csv_files(tmp_path / "run") == kills.csv_files(tmp_path / "again")
+    assert killing.csv_files(tmp_path / "run") == killing.csv_files(tmp_path / "again")
     assert (tmp_path / "run/values.csv").read_text().startswith("subject,value,stderr\n000,")
 
 
 def test_other_settings_or_data_are_refused_by_name(value, people, tmp_path):
     assert value()[0] == 0
-    before = kills.csv_files(tmp_path / "run")
+    before = killing.csv_files(tmp_path / "run")
     for change, words in (
         (("--seed", 1), "--seed was 0 and is now 1"),
         (("--budget", 100), "--budget was 400"),
@@ -87,7 +87,7 @@ def test_other_settings_or_data_are_refused_by_name(value, people, tmp_path):
     assert value("--jobs", 1)[0] == 0
     people.assign(a=people["a"] + 1).to_csv(tmp_path / "people.csv", index=False)
     assert "the data differs" in value()[1]
-    assert kills.csv_files(tmp_path / "run") == before
+    assert killing.csv_files(tmp_path / "run") == before
 
 
 def test_a_larger_budget_extends_a_finished_valuation(value, tmp_path, monkeypatch):
@@ -100,7 +100,7 @@ def test_a_larger_budget_extends_a_finished_valuation(value, tmp_path, monkeypat
     )
     assert value("--budget", 2000)[0] == 0 and 0 < sum(draws) < 1000
     value("--budget", 2000, out="fresh")
-    assert kills.csv_files(tmp_path / "run") == kills.csv_files(tmp_path / "fresh")
+    assert killing.csv_files(tmp_path / "run") == killing.csv_files(tmp_path / "fresh")
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_a_full_disk_or_damaged_checkpoint_leaves_finished_results_whole(
     value, tmp_path, monkeypatch
 ):
     value()
-    before, original = kills.csv_files(tmp_path / "run"), Path.write_bytes
+    before, original = killing.csv_files(tmp_path / "run"), Path.write_bytes
 
     def full(path, content):
         if "summary" in path.name:
@@ -160,7 +160,7 @@ def test_a_full_disk_or_damaged_checkpoint_leaves_finished_results_whole(
     checkpoint.write_bytes(b"not a database" * 99)
     assert "is damaged" in value("--budget", 500)[1]
     assert (
-        kills.csv_files(tmp_path / "run") == before
+        killing.csv_files(tmp_path / "run") == before
         and cl.load_run(tmp_path / "run").settings.budget == 400
     )
     checkpoint.unlink()
@@ -191,12 +191,12 @@ def test_no_two_blocks_share_a_name(study, simulated, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("case", ["value", "select", "markers"])
 def test_a_killed_run_resumes_to_the_same_bytes(case, tmp_path):
-    assert kills.trial(case, tmp_path, n_kills=1, seed=0)["same bytes"]
+    assert killing.trial(case, tmp_path, n_kills=1, seed=0)["same bytes"]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_ctrl_c_exits_with_130(tmp_path):
-    assert kills.interrupt(tmp_path)[0] == 130
+    assert killing.interrupt(tmp_path)[0] == 130
 
 
 @pytest.mark.parametrize("model", ["forest", "logistic", "xgboost"])

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import twins
-from harness import simulated_table
+from made_up import simulated_table
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer

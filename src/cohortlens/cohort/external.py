@@ -15,8 +15,8 @@ from cohortlens.cohort.conversion import baseline_rows
 from cohortlens.cohort.eligibility import Eligible, eligible, require_scans, restrict
 from cohortlens.cohort.labels import find_class, read_labels
 from cohortlens.cohort.model import Cohort
+from cohortlens.cohort.recognition import is_download
 from cohortlens.cohort.source import Source
-from cohortlens.cohort.sources import is_download
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Settings
 from cohortlens.tables.cells import numbers_as_text

@@ -41,7 +41,7 @@ def values_tables(values: SubjectValues, data: Dataset) -> dict[str, pd.DataFram
 
 
 @dataclass
-class Outputs:
+class SelectionRecord:
     """A study's results as they are gathered."""
 
     cohort: Cohort

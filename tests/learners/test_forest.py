@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import twins
-from harness import simulated_table
+from made_up import simulated_table
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import RandomForestClassifier
 
@@ -49,7 +49,7 @@ def test_accuracy_and_probabilities_match_scikit_learn_over_many_seeds(n_train, 
     train, test = slice(n_train), slice(n_train, None)
     seeds = range(25)
     ours = np.array(
-        [Forest().fit(sample_of(X[train], y[train]), seed).predict_proba(X[test]) for seed in seeds]
+        [Forest().fit(sample_of(X[train], y[train]), seed).predict(X[test]) for seed in seeds]
     )
     theirs = np.array(
         [
@@ -74,9 +74,7 @@ def test_ending_the_vote_early_predicts_as_the_kept_forest_does():
     quick = Forest().refitter(sample, X[60:], winner_only=True)(
         Subsets.of([everyone] * 150), states
     )
-    whole = np.array(
-        [Forest().fit(sample, 1000 + state).predict_proba(X[60:]) for state in range(150)]
-    )
+    whole = np.array([Forest().fit(sample, 1000 + state).predict(X[60:]) for state in range(150)])
     wins = [np.eye(3)[each.argmax(axis=2)].mean(axis=0) for each in (quick, whole)]
     assert np.mean((wins[0] - wins[1]) ** 2) < 1.5 * np.mean(wins[1] * (1 - wins[1])) * 2 / 150
 
@@ -84,10 +82,10 @@ def test_ending_the_vote_early_predicts_as_the_kept_forest_does():
 def test_weights_act_as_chances_in_the_bootstrap():
     X, y = np.zeros((200, 1)), np.arange(200) % 2
     model = Forest(200).fit(sample_of(X, y, np.where(y == 1, 3.0, 1.0)), 0)
-    assert model.predict_proba(X[:1])[0, 1] == pytest.approx(0.75, abs=0.01)
+    assert model.predict(X[:1])[0, 1] == pytest.approx(0.75, abs=0.01)
 
 
 def test_missing_values_can_be_split_off():
     X = np.array([[1.0], [2.0], [np.nan], [np.nan]])
     model = Forest(1, bootstrap=False).fit(sample_of(X, np.array([0, 0, 1, 1])), 0)
-    assert_array_equal(model.predict_proba([[1e9], [np.nan]]), [[1, 0], [0, 1]])
+    assert_array_equal(model.predict([[1e9], [np.nan]]), [[1, 0], [0, 1]])

@@ -6,7 +6,7 @@ import pytest
 import cohortlens as cl
 from cohortlens.cohort.imaging import attach_volumes
 from cohortlens.cohort.readings import Readings
-from cohortlens.cohort.sources import read_source
+from cohortlens.cohort.recognition import read_source
 from cohortlens.settings import Settings
 
 DXSUM = (

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import sklearn
-from harness import simulated_table
+from made_up import simulated_table
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline

@@ -10,7 +10,7 @@ from shutil import copytree, ignore_patterns
 import numpy as np
 import pytest
 import twins
-from harness import simulated_table
+from made_up import simulated_table
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import expit

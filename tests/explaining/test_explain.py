@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from harness import simulated_table
+from made_up import simulated_table
 from numpy.testing import assert_allclose
 from sklearn import ensemble, linear_model, tree
 from sklearn.naive_bayes import GaussianNB
@@ -94,7 +94,7 @@ def test_grouped_columns_are_one_player():
     values = exact_form(model).shap(X[:20], X[20:], np.array([0, 0, 0, 1, 2, 2]))
     assert_allclose(
         values[0],
-        shap_by_enumeration(model.predict_proba, X[0], X[20:], [[0, 1, 2], [3], [4, 5]]),
+        shap_by_enumeration(model.predict, X[0], X[20:], [[0, 1, 2], [3], [4, 5]]),
         atol=1e-12,
     )
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from harness import simulated_table
+from made_up import simulated_table
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from sklearn.ensemble import RandomForestClassifier
@@ -19,10 +19,10 @@ from cohortlens.seeds import Seed
 from cohortlens.selection import nested, paper, procedure
 from cohortlens.selection.evaluation import procedure_gain, verdict_of
 from cohortlens.selection.features import VolumeFilter
-from cohortlens.selection.outputs import dataset_of
 from cohortlens.selection.procedure import Procedure, select
+from cohortlens.selection.record import dataset_of
 from cohortlens.selection.removal import without_lowest
-from cohortlens.selection.screen import Screen
+from cohortlens.selection.removal_rule import RemovalRule
 from cohortlens.settings import Settings
 from cohortlens.stats.calibration import calibration_slope
 from cohortlens.stats.intervals import Interval
@@ -56,16 +56,16 @@ def executor():
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_the_rule_finds_flipped_labels(n_classes, executor):
     frame, wrong = table(300, 10, n_classes, 6, flipped=0.15)
-    opinion = Screen(data_of(frame))(Seed(0), executor)
+    opinion = RemovalRule(data_of(frame))(Seed(0), executor)
     assert roc_auc_score(wrong, -opinion.agreement) > 0.95
     assert (~opinion.kept[wrong]).mean() > 0.75 and (~opinion.kept[~wrong]).mean() < 0.08
 
 
 def test_nobody_is_removed_from_clean_data_or_from_a_rare_class(executor):
-    assert Screen(data_of(table(300, 10, separation=7)[0]))(Seed(0), executor).kept.all()
+    assert RemovalRule(data_of(table(300, 10, separation=7)[0]))(Seed(0), executor).kept.all()
     frame = table(1600, separation=2)[0]
     rare = data_of(frame[(frame["dx"] == 0) | (frame.index < 84)])
-    assert Screen(rare)(Seed(0), executor).kept[rare.labels == 1].mean() > 0.85
+    assert RemovalRule(rare)(Seed(0), executor).kept[rare.labels == 1].mean() > 0.85
 
 
 def test_no_class_is_stripped():
@@ -279,7 +279,7 @@ def test_test_and_external_labels_change_nothing_that_is_fitted(simulated):
     )
     with Executor() as executor:
         studies = [
-            paper.Study(own, parts, outside, settings, executor)
+            paper.PaperStudy(own, parts, outside, settings, executor)
             for own, outside in ((cohort, external), changed)
         ]
         model, other = (study.run("forest") for study in studies)
