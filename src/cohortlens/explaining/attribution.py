@@ -27,6 +27,7 @@ from cohortlens.learners.foreign import CheckedModel
 from cohortlens.learners.forest import ForestModel
 from cohortlens.learners.logistic import LogisticModel
 from cohortlens.learners.predictor import Predictor
+from cohortlens.learners.ridge import RidgeModel
 from cohortlens.seeds import Seed
 
 Explainer = Callable[[Any, Seed], Floats]
@@ -52,7 +53,10 @@ def exact_form(model: Any) -> Form | None:
     if isinstance(model, CheckedModel):
         return exact_form(getattr(model.model, "native", None))
     if isinstance(model, ForestModel):
-        return TreeForm(model.trees, PROBABILITY, model.predict)
+        units = PROBABILITY if model.gives_probabilities else PREDICTION
+        return TreeForm(model.trees, units, model.predict)
+    if isinstance(model, RidgeModel):
+        return LinearForm(model.coefficients[:-1], PREDICTION, model.predict)
     if isinstance(model, LogisticModel):
         return LinearForm(model.coefficients[:-1], LOG_ODDS, model.log_odds)
     libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}

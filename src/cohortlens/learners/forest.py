@@ -15,9 +15,10 @@ from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
 
 @dataclass(frozen=True, eq=False)
 class ForestModel:
-    """A fitted forest, whose leaves sum to class probabilities."""
+    """A fitted forest, whose leaves sum to class probabilities or to predicted numbers."""
 
     trees: Trees
+    gives_probabilities: bool = True
 
     def predict(self, features: Any) -> Floats:
         return predict_trees(self.trees, np.ascontiguousarray(features, np.float32))
