@@ -70,9 +70,10 @@ def _reading(entry: dict[str, str], source: str) -> Reading:
         return word or None
 
     def limit(field: str) -> float | None:
-        if entry.get(field) and np.isnan(number_of(entry[field])):
-            raise ValueError(f"{field} must be a number, not {entry[field]!r}")
-        return number_of(entry[field]) if entry.get(field) else None
+        text = entry.get(field, "")
+        if text and (np.isnan(number_of(text)) or re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text)):
+            raise ValueError(f"{field} must be a plain number, not {text!r}")
+        return number_of(text) if text else None
 
     missing = _items(entry.get("missing", ""))
     if lists := [code for code in missing if re.fullmatch(r"-?\d+([,;] *| +)-?\d\d+.*", code)]:

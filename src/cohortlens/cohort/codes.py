@@ -15,6 +15,7 @@ _ALL = np.array([*_LARGE, *_SMALL, *_LARGE_NEGATIVE, *_SMALL_NEGATIVE])
 _FAR, _APART = 2.5, 1.25  # times the largest measurement
 _LEAST_VALUES = 10  # fewer do not show where a column's values end
 _ON_SCALE = 0.9
+_MOST_NEAR_SLIPS = 2
 
 
 class Codes(NamedTuple):
@@ -24,14 +25,20 @@ class Codes(NamedTuple):
     doubtful: list[float]
 
 
+def has_fractions(values: Floats) -> bool:
+    return bool(np.any(np.floor(values) < values))
+
+
 def on_usual_scale(values: Floats, score: Score) -> bool:
     """Return whether a column named after a score holds it, and not its z-score or change."""
     values = values[~np.isnan(values)]
     inside = (values >= score.low) & (values <= score.high)
-    n_strays = np.sum(~inside & ~np.isin(values, _ALL))
-    # A score's own values can be fractions, but a slip is a whole number.
-    fractions = np.any(values[~inside & ~np.isin(values, _ALL)] % 1)
-    return bool(inside.sum() >= _ON_SCALE * (inside.sum() + n_strays) > 0 and not fractions)
+    strays = values[~inside & ~np.isin(values, _ALL)]
+    if not inside.sum() >= _ON_SCALE * (inside.sum() + strays.size) > 0:
+        return False
+    # A slip is a whole number, and stands alone. An age in months runs on past the limit.
+    near = np.abs(strays - strays.clip(score.low, score.high)) <= (score.high - score.low) / 2
+    return not has_fractions(strays) and np.unique(strays[near]).size <= _MOST_NEAR_SLIPS
 
 
 def codes_outside(values: Floats, low: float, high: float) -> list[float]:
@@ -53,7 +60,7 @@ def codes_in(values: Floats) -> Codes:
     coded = np.isin(values, _ALL)
     if not coded.any():
         return found
-    real = values[~coded & ~np.isnan(values)]
+    real = values[~coded & np.isfinite(values)]
     if real.size < 2 or np.ptp(real) == 0:
         return found
     low, high = real.min(), real.max()
@@ -66,11 +73,11 @@ def codes_in(values: Floats) -> Codes:
         elif code in _SMALL_NEGATIVE:
             if low >= 0 and not _ends_a_tail(code, count, real):
                 # -1 may be the step below a scale's 0, and surely is in -1, 0, 1.
-                if code != -1 or low > 1 or np.any(real % 1):
+                if code != -1 or low > 1 or has_fractions(real):
                     found.certain.append(code)
                 elif high > 1:
                     found.doubtful.append(code)
-        elif abs(code) > _FAR * max(-low, high) and (abs(code) > 9 or not np.any(real % 1)):
+        elif abs(code) > _FAR * max(-low, high) and (abs(code) > 9 or not has_fractions(real)):
             if not _ends_a_tail(code, count, values[np.abs(values) < abs(code)]):
                 found.certain.append(code)
         elif abs(code) in (99, 999, 9999) and abs(code) > _APART * max(-low, high) and count > 2:
@@ -82,4 +89,6 @@ def _ends_a_tail(code: float, count: int, real: Floats) -> bool:
     """Return whether a value is rare, and no further out than a thin tail could reach."""
     nearest = real.min() if code < 0 else real.max()
     thin = np.mean(real == nearest) < 0.05 or np.sum(real == nearest) == 1
-    return bool(count <= 2 and thin and abs(code - nearest) <= np.ptp(real) / 4)
+    # A count that thins out by 3, such as of admissions, can well have a stray 8.
+    is_count = 0 < code < 10 and nearest >= 3
+    return bool(count <= 2 and thin and (is_count or abs(code - nearest) <= np.ptp(real) / 4))

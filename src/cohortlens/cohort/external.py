@@ -110,6 +110,8 @@ def external_cohort(
             | {"id": "subject", "label": "label", "horizon": None, "from_": None, "to": None}
         )
     readings = trained_readings(main, settings)
+    if settings.family:
+        readings.setdefault(settings.family, Reading("option", "category"))
     source, scans, absent = _gather(data, own, known, list(main.volumes), main.facts, readings)
     if 2 * len(absent) > len(known):
         hint = " Add its FreeSurfer output with --external-volumes." * any(

@@ -64,6 +64,11 @@ def with_categories(table: Table, name: str, known: Reading) -> Reading:
 
 
 def _with_type(table: Table, name: str, known: Reading, numbers: Numbers) -> Reading:
+    if known.categories and all(
+        np.isnan(number_of(word)) and not np.isnan(number_of(number))
+        for word, number in known.categories
+    ):
+        return replace(known, type="number")  # as in ND = 0
     if known.categories:
         return _of_labelled(table, name, known, numbers)
     kind: Type = "number"
@@ -78,7 +83,9 @@ def _of_labelled(table: Table, name: str, known: Reading, numbers: Numbers) -> R
     cells = [cell for cell in cells if spelling_key(cell) not in map(spelling_key, known.missing)]
     labelled = spelled_as(cells, known.categories)
     others = [cell for cell in cells if cell not in labelled and not means_no_number(cell)]
-    if len(set(labelled.values())) > len(others) or len(numbers.words):
+    if len(set(labelled.values())) > len(others) or any(
+        not means_no_number(word) for word in numbers.words.unique() if word in cells
+    ):
         return replace(known, type="category")
     values = np.array([number_of(cell) for cell in others] or [np.nan])
     low, high = values.min(), values.max()
@@ -129,7 +136,9 @@ def _settle_numbers(table: Table, name: str, known: Reading, numbers: Numbers) -
         pass  # a range leaves no room for codes
     elif score and codes.on_usual_scale(values, score):
         found.certain.extend(codes.codes_outside(values, score.low, score.high))
-        known = replace(known, low=score.low, high=score.high, guessed=_guessed(known, "range"))
+        low = score.low if known.low is None else known.low
+        high = score.high if known.high is None else known.high
+        known = replace(known, low=low, high=high, guessed=_guessed(known, "range"))
     else:
         found = codes.codes_in(values)
     missing = [f"{code:g}" for code in found.certain]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cohortlens.cohort.readers.mapping import SIMULATED
 from cohortlens.cohort.readers.times import read_times
+from cohortlens.cohort.roles import names_groups
 from cohortlens.cohort.source import DAYS_PER_MONTH, Source, among
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Settings
@@ -66,8 +67,8 @@ def _measurements(table: Table, prefix: str, source: Source, settings: Settings)
         if fold(column) in skipped or (source.name and column.lower().endswith("_label")):
             continue
         name = f"{prefix}.{column}" if fold(column) in taken else column
-        is_label = fold(name) == fold(settings.label or "")
-        values = source.readings.read(table, column, name, as_category=is_label)
+        as_category = fold(name) == fold(settings.label or "") or names_groups(name, settings)
+        values = source.readings.read(table, column, name, as_category)
         if values.dtype.kind != "M":
             added[name] = values
     return pd.DataFrame(added, table.lines)

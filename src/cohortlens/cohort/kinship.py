@@ -8,6 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from cohortlens.arrays import Array, Ints
+from cohortlens.cohort.codes import has_fractions
 from cohortlens.cohort.model import Flow
 from cohortlens.errors import listing
 from cohortlens.tables.table import fold
@@ -35,7 +36,7 @@ def is_named_as_number(name: str) -> bool:
 def repeats_subjects(column: pd.Series) -> bool:
     """Return whether a column seems to name people, many of whom have several rows."""
     name = str(column.name)
-    if column.dtype.kind == "M" or (column.dtype.kind == "f" and np.any(column.to_numpy() % 1 > 0)):
+    if column.dtype.kind == "M" or (column.dtype.kind == "f" and has_fractions(column.to_numpy())):
         return False
     counts = column.value_counts()
     if names_a_subject(name):

@@ -64,6 +64,12 @@ class Readings:
         """Return the codebook's entry for a column."""
         return _entry(self.codebook, self._codebook, name)
 
+    def prefer_exact(self, names: list[str]) -> None:
+        """Keep what is said of the column `Q1_1` from reaching `Q11` too."""
+        for readings, by_bare in ((self.codebook, self._codebook), (self.trained, self._trained)):
+            for name in readings.keys() & set(names):
+                by_bare.pop(bare(name), None)
+
     def record(self, column: str, change: str, cells: int, source: str = GUESS) -> None:
         self.changes.append(Change(column, change, int(cells), source))
 

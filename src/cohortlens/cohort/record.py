@@ -1,17 +1,21 @@
 """What reading did to the data: the table of changes, the cautions and the codebook to correct."""
 
 from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
 
 import pandas as pd
 
-from cohortlens.cohort.codebook import codebook_table
+from cohortlens.cohort.codebook import CODEBOOK, codebook_table
+from cohortlens.cohort.labels import read_labels
 from cohortlens.cohort.model import FOLLOW_UP
 from cohortlens.cohort.roles import FAMILY, context_columns, follow_up_columns
 from cohortlens.cohort.source import Source
 from cohortlens.errors import listing
+from cohortlens.limits import MAX_CLASSES
 from cohortlens.settings import Settings
 from cohortlens.tables.applying import OUT_OF_RANGE
-from cohortlens.tables.reading import GUESS, Change
+from cohortlens.tables.reading import GUESS, Change, Reading
 from cohortlens.tables.table import bare, fold
 
 _LEFT_OUT = "left out: "
@@ -48,6 +52,26 @@ def caution_about_changes(source: Source, features: list[str]) -> None:
             "Look up its codes for missing values, and give them in a --codebook.",
             grave=True,
         )
+    if strays := _described_in_vain(source):
+        source.flow.note(
+            f"The codebook describes {listing(strays)}, but the table has no such column. Check "
+            "the spelling.",
+            grave=True,
+        )
+
+
+def _described_in_vain(source: Source) -> list[str]:
+    """Of a download only some columns are read, and new rows need only the model's."""
+    readings = source.readings
+    if source.name or readings.trained or not readings.codebook:
+        return []
+    present = {bare(name.rpartition(".")[2]) for name in source.joined}
+    present |= set(map(bare, (*source.columns, *source.unread)))
+    return [
+        name
+        for name, reading in readings.codebook.items()
+        if reading.source == CODEBOOK and bare(name) not in present
+    ]
 
 
 def titles_of(source: Source, features: list[str]) -> dict[str, str]:
@@ -64,13 +88,44 @@ def codebook_of(source: Source, settings: Settings, features: list[str] | None) 
         if change.startswith(_LEFT_OUT)
     }
     if features is not None and source.name is None:
-        roles = dict.fromkeys(readings.used, "ignore")
+        # What a guess left out has no role, so that the next run judges it, and says so, again.
+        guessed = {
+            column
+            for column, change, _, who in readings.changes
+            if change.startswith(_LEFT_OUT) and who == GUESS
+        }
+        roles = {name: "ignore" for name in readings.used if name not in guessed}
     context = context_columns(source, settings)
     roles |= dict.fromkeys(map(source.find, settings.covariates), "covariate")
     roles |= dict.fromkeys(follow_up_columns(source, settings), FOLLOW_UP)
     roles |= {context[FAMILY]: FAMILY} if FAMILY in context else {}
     roles |= dict.fromkeys(features or (), "feature")
     for role in ("site", "time", "id", "label"):
-        named = bare(getattr(settings, role) or "")
-        roles |= {name: role for name in readings.used if bare(name) == named}
-    return codebook_table(readings.used, roles, notes | readings.doubts)
+        if name := _column_named(getattr(settings, role), readings.used):
+            roles[name] = role
+    used, label = dict(readings.used), _column_named(settings.label, readings.used)
+    if label and label in source.columns and label not in readings.doubts:
+        used[label] = _in_class_order(used[label], source, settings)
+        if used[label].type is None:
+            classes = " | ".join(readings.used[label].levels[:MAX_CLASSES])
+            notes[label] = (
+                f"To order the classes, list them as categories, mildest first: {classes}"
+            )
+    return codebook_table(used, roles, notes | readings.doubts)
+
+
+def _column_named(name: str | None, names: Collection[str]) -> str | None:
+    if name is None or name in names:
+        return name
+    return next((other for other in names if bare(other) == bare(name)), None)
+
+
+def _in_class_order(reading: Reading, source: Source, settings: Settings) -> Reading:
+    """A codebook's order of classes is the user's word, so the alphabet's must not be written."""
+    order = read_labels(source, settings.model_copy(update={"merge": ()})).order
+    if order is None:
+        is_guess = "categories" in reading.guessed
+        return replace(reading, type=None, categories=()) if is_guess else reading
+    places = {level: place for place, level in enumerate(order)}
+    pairs = sorted(reading.categories, key=lambda pair: places.get(pair[1], len(places)))
+    return replace(reading, categories=tuple(pairs))

@@ -1,6 +1,7 @@
 """A REDCap data dictionary as a codebook."""
 
 import html
+import math
 import re
 
 import pandas as pd
@@ -48,9 +49,8 @@ def readings_in(table: Table) -> dict[str, Reading]:
         type_: Type | None = "text" if kind in ("notes", "file") else None
         has_choices = kind in ("radio", "dropdown")
         is_number = re.match("integer|number|float", row["validation"].lower())
-        low, high = (
-            number_of(row[key]) if is_number and row[key] else None for key in ("low", "high")
-        )
+        limits = (number_of(row[key]) for key in ("low", "high"))  # one may name another field
+        low, high = (limit if is_number and math.isfinite(limit) else None for limit in limits)
         hidden = row["identifier"].lower() == "y"
         readings[row["name"]] = Reading(
             _DICTIONARY,

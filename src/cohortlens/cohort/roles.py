@@ -6,7 +6,7 @@ from cohortlens.cohort.model import FOLLOW_UP
 from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError
 from cohortlens.settings import Settings
-from cohortlens.tables.table import fold
+from cohortlens.tables.table import bare, fold
 
 DEMOGRAPHICS = ("age", "sex", "education")
 FAMILY = "family"
@@ -23,15 +23,21 @@ _USUAL_NAMES = {
     rf"(time|days|months|years|yrs)_(to|until)_(?!{_TASKS})\w+|"
     r"(n|num|number|total)(_of)?_?visits|visit_count|(fu|surv|survival)_?(time|days|months|years)",
 }
+_PATTERNS = {role: re.compile(pattern) for role, pattern in _USUAL_NAMES.items()}
 # Beside a label that says how follow-up ended, these say when.
 _ENDINGS = re.compile(r"event|status|cens(or(ed)?)?|death|dead|died")
 _DURATIONS = re.compile(r"time|duration|days|months|years")
-_ANY_USUAL = re.compile("|".join([*_USUAL_NAMES.values(), _DURATIONS.pattern]))
+ANY_USUAL = re.compile("|".join([*_USUAL_NAMES.values(), _DURATIONS.pattern]))
 
 
-def has_usual_name(name: str, role: str | None = None) -> bool:
-    """Return whether a column is named as this role usually is, or as any."""
-    return re.fullmatch(_USUAL_NAMES[role] if role else _ANY_USUAL, fold(name)) is not None
+def has_usual_name(name: str, role: str) -> bool:
+    return _PATTERNS[role].fullmatch(fold(name)) is not None
+
+
+def names_groups(name: str, settings: Settings) -> bool:
+    """Return whether a column names families or sites, so that 99 and 7b are names like any."""
+    named = (bare(each) for each in (settings.family, settings.site) if each)
+    return bare(name) in named or has_usual_name(name, FAMILY)
 
 
 def follow_up_columns(source: Source, settings: Settings) -> list[str]:

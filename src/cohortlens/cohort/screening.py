@@ -7,6 +7,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from cohortlens.arrays import Ints
+from cohortlens.cohort.codes import has_fractions
 from cohortlens.cohort.kinship import LEAST_NAMES, is_named_as_number, names_a_subject
 from cohortlens.tables.table import fold
 
@@ -66,20 +67,18 @@ def reason_to_doubt(column: pd.Series, labels: Ints, label_name: str) -> str | N
 
 def _is_roster(distinct: pd.Index) -> bool:
     """Return whether these are many whole numbers, too large to be a count of anything."""
-    whole = is_numeric_dtype(distinct) and not np.any(distinct.to_numpy() % 1)
+    whole = is_numeric_dtype(distinct) and not has_fractions(distinct.to_numpy())
     return bool(whole and len(distinct) >= LEAST_NAMES and distinct.min() >= 100)
 
 
 def _looks_like_identifier(column: pd.Series, n_distinct: int, subjects: Ints) -> bool:
+    if column.dtype.kind == "f" and has_fractions(column.to_numpy()):
+        return False
     values = column.dropna()
     n_subjects = np.unique(subjects[column.notna().to_numpy()]).size
     if not is_numeric_dtype(column):
         return n_distinct > 10 and n_distinct > 0.5 * n_subjects
-    if (
-        n_subjects < _LEAST_ROWS
-        or n_distinct not in (n_subjects, len(values))
-        or np.any(values.to_numpy() % 1)
-    ):
+    if n_subjects < _LEAST_ROWS or n_distinct not in (n_subjects, len(values)):
         return False
     if (
         n_distinct < len(values)
@@ -100,8 +99,8 @@ def _separation(levels: Ints, labels: Ints, ordered: bool) -> float:
     Few levels may each vote as they like. Many ordered ones get a single cut, which must then
     part every class from the others, since a good score does part the extremes.
     """
-    table = np.zeros((levels.max() + 1, labels.max() + 1))
-    np.add.at(table, (levels, labels), 1)
+    shape = levels.max() + 1, labels.max() + 1
+    table = np.bincount(levels * shape[1] + labels, minlength=shape[0] * shape[1]).reshape(shape)
     table = table[:, table.sum(axis=0) >= 5]
     if table.shape[1] < 2:
         return 0.0

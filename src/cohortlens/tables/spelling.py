@@ -82,6 +82,9 @@ def spelled_as(
     pairs = list(categories)
     exact = {level: level for _, level in pairs} | dict(pairs)
     by_key = {spelling_key(spelling): level for spelling, level in exact.items()}
+    for spelling, level in exact.items():  # beside AA and Aa, aa is a third value
+        if by_key.get(key := spelling_key(spelling), level) != level:
+            del by_key[key]
     meanings = _meanings(level for _, level in pairs) if by_synonym else {}
     by_meaning = {meanings[key]: level for key, level in by_key.items() if key in meanings}
     by_key = {word: by_meaning[at] for word, at in meanings.items() if at in by_meaning} | by_key

@@ -24,13 +24,16 @@ from cohortlens.tables.spelling import DASHES, commonest_spellings, has_signs
 # For a column whose file says that it holds numbers, such as a time or a brain volume.
 NUMBERS = Reading(USUAL, "number", ("-999", "-9999", "-99999", "none", "nil", "nd", "n.d."))
 _TEXT = Reading(USUAL, "text")
+_PUNCTUATION = re.compile(r"[\s._-]+")
 _SIGNS = tuple((dash, dash) for dash in sorted(DASHES))
 
 
 @lru_cache(maxsize=2**17)
 def fold(name: str) -> str:
     """Return a name without the differences of case and punctuation that tools introduce."""
-    return re.sub(r"[\s._-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+    if name.isascii() and name.isalnum():  # a wide table has thousands of these
+        return name.lower()
+    return _PUNCTUATION.sub("_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 def bare(name: str) -> str:

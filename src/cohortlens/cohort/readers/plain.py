@@ -12,7 +12,7 @@ from cohortlens.cohort.readers import redcap
 from cohortlens.cohort.readers.mapping import SIMULATED
 from cohortlens.cohort.readers.times import add_time
 from cohortlens.cohort.readings import Readings
-from cohortlens.cohort.roles import FAMILY, has_usual_name
+from cohortlens.cohort.roles import ANY_USUAL, FAMILY, has_usual_name, names_groups
 from cohortlens.cohort.source import Source, identity
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Settings
@@ -33,8 +33,10 @@ def read_plain_file(
     named = set(map(bare, [*readings.asked, *keys, *settings.drop, SIMULATED]))
     wanted = {
         name
-        for name in header
-        if bare(name) in named or has_usual_name(name) or _MAY_BE_A_KEY.search(fold(name))
+        for name, folded in zip(header, map(fold, header), strict=True)
+        if folded.replace("_", "") in named
+        or ANY_USUAL.fullmatch(folded)
+        or _MAY_BE_A_KEY.search(folded)
     }
     source = read_plain(read_table(path, (wanted or {header[0]}).__contains__), settings, readings)
     source.unread = [name for name in header if name not in wanted]
@@ -43,6 +45,7 @@ def read_plain_file(
 
 def read_plain(table: Table, settings: Settings, readings: Readings) -> Source:
     flow = Flow()
+    readings.prefer_exact(table.names)
     visits = pd.DataFrame({"subject": _subjects(table, settings)})
     keys = [table.find(name) for name in (settings.id, settings.time) if name]
     flow.start(visits["subject"])
@@ -54,7 +57,9 @@ def read_plain(table: Table, settings: Settings, readings: Readings) -> Source:
         {
             name: readings.read_key(table, name)
             if name in keys[:1]
-            else readings.read(table, name, as_category=name == label)
+            else readings.read(
+                table, name, as_category=name == label or names_groups(name, settings)
+            )
             for name in table.names
         }
     )
@@ -65,8 +70,9 @@ def read_plain(table: Table, settings: Settings, readings: Readings) -> Source:
             readings.record(name, "left out: is REDCap's bookkeeping", len(table), redcap.SOURCE)
             candidates.remove(name)
         if settings.id:
-            own = [name for name in candidates if name != label]
-            visits, columns = redcap.as_visits(table, visits, columns, own, flow, readings)
+            visits, columns = redcap.as_visits(
+                table, visits, columns, candidates, label, flow, readings
+            )
     subject_by_identity = {identity(name): name for name in visits["subject"].unique()}
     return Source(
         None,

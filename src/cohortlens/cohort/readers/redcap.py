@@ -46,11 +46,12 @@ def as_visits(
     table: Table,
     visits: pd.DataFrame,
     columns: pd.DataFrame,
-    own: list[str],
+    candidates: list[str],
+    label: str | None,
     flow: Flow,
     readings: Readings,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Turn a row per event and form into a row per visit. `own` are the subjects' measurements."""
+    """Turn a row per event and form into a row per visit. `candidates` include the label."""
     subjects, instrument = visits["subject"], _part(table, _INSTRUMENT)
     event = _part(table, _EVENT).str.replace(r"_arm_\w+$| \(Arm .*", "", regex=True)
     # REDCap lists a record's events in their order. Enrolment may have no time of its own.
@@ -58,7 +59,7 @@ def as_visits(
     if "months" in visits:
         at_outset = (at_outset & visits["months"].isna()) | visits["months"].eq(0)
     forms, columns, once = event + "/" + instrument, columns.copy(), []
-    for name in own:
+    for name in (name for name in candidates if name != label):
         filled = columns[name].notna()
         if forms[filled].nunique() == 1 and at_outset[filled].all() and subjects[filled].is_unique:
             once.append(name)
@@ -66,8 +67,10 @@ def as_visits(
             if count := columns[name].count() - filled.sum():
                 readings.record(name, "filled: from the record's first event", count, SOURCE)
 
-    is_key = columns.columns.isin([*once, *bookkeeping(table)]) | columns.notna().all()
-    measured = columns.loc[:, ~is_key].notna().any(axis=1)
+    measures = columns[[name for name in candidates if name not in once]]
+    # What stands unchanged in every row, as the site does, shows no visit.
+    is_fixed = measures.notna().all() & measures.groupby(subjects).nunique().le(1).all()
+    measured = measures.loc[:, ~is_fixed].notna().any(axis=1)
     is_visit = measured | ~measured.groupby(subjects).transform("any")
     visits = flow.keep(visits, is_visit, "REDCap row that holds no visit")
     if "months" in visits:
