@@ -16,7 +16,7 @@ from cohortlens.execution import Executor
 from cohortlens.markers import forests
 from cohortlens.markers.study import MarkerStudy
 from cohortlens.seeds import Seed
-from cohortlens.settings import Settings
+from cohortlens.settings import MarkerSettings
 
 N_FORESTS, N_PEER_ROWS = 1000, 40
 
@@ -60,7 +60,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         cohort = cl.load_cohort(cl.simulate(folder) / "adni", "markers")
     with Executor(1) as executor:
-        study = MarkerStudy(cohort, Settings(), executor)
+        study = MarkerStudy(cohort, MarkerSettings(), executor)
         visits, folds = study.visits, study.data.folds(10, Seed(0))
 
         def ours(fold):

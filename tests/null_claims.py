@@ -5,7 +5,7 @@ from made_up import CLASSES, cohort
 import cohortlens as cl
 from cohortlens.execution import Executor
 from cohortlens.markers.study import MarkerStudy
-from cohortlens.settings import Settings
+from cohortlens.settings import MarkerSettings
 
 
 def claims(kind, seed, n_subjects=240):
@@ -19,7 +19,7 @@ def claims(kind, seed, n_subjects=240):
     }
     visits = cl.load_cohort(cohort(kind, seed, n_subjects), "markers", **options)
     with Executor(1) as executor:
-        study = MarkerStudy(visits, Settings(budget=20, quick=True, seed=seed), executor)
+        study = MarkerStudy(visits, MarkerSettings(budget=20, quick=True, seed=seed), executor)
         explained, references = study.classify()
         study.compare(explained, references)
         study.follow(explained, visits.months)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from cohortlens.settings import Settings
+from cohortlens.settings import Settings, ValuationSettings
 
 Kind = Literal["value", "select", "markers", "predict"]
 
@@ -27,6 +27,13 @@ class Results:
     settings: Settings
     summary: dict[str, Any]
     tables: dict[str, pd.DataFrame]
+
+    @property
+    def valuation_settings(self) -> ValuationSettings:
+        """The settings of a `value` or `select` run."""
+        if not isinstance(self.settings, ValuationSettings):
+            raise AttributeError(f"A {self.kind} run values nobody.")
+        return self.settings
 
 
 def plain(value: Any) -> Any:

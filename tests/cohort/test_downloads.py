@@ -6,7 +6,7 @@ import pytest
 import cohortlens as cl
 from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.recognition import read_source
-from cohortlens.settings import Settings
+from cohortlens.settings import Definition
 from cohortlens.tables.folders import tables_under
 
 DXSUM = "PHASE,RID,VISCODE2,DIAGNOSIS | " + " | ".join(
@@ -28,7 +28,7 @@ def test_tables_and_scans_are_found_at_any_depth(write, tmp_path):
     write(f"{deep}/mri/cdr.csv", "OASISID,days_to_visit,CDRTOT | OAS30001,0,0.5")
     write(f"{deep}/stats/demographics.csv", "OASISID,GENDER | OAS30001,2")
     scan(write, f"{deep}/x/OAS30001_MR_d0010")
-    source = read_source(tmp_path, Settings(), Readings())
+    source = read_source(tmp_path, Definition(), Readings())
     assert source.columns.loc[0, ["diagnosis", "sex"]].tolist() == ["MCI", "female"]
     assert source.scans.about["name"].tolist() == ["OAS30001_MR_d0010"]
 

@@ -7,7 +7,7 @@ import cohortlens as cl
 from cohortlens.cohort.imaging import attach_volumes
 from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.recognition import read_source
-from cohortlens.settings import Settings
+from cohortlens.settings import Definition
 
 DXSUM = (
     "PHASE,RID,VISCODE,VISCODE2,EXAMDATE,DIAGNOSIS | ADNI2,4001,v03,bl,2011-05-20,2 | "
@@ -23,7 +23,7 @@ def read(write, tmp_path):
     def read(asked=(), **tables):
         for name, text in tables.items():
             write(f"download/{name}_3Aug2023.csv", text)
-        source = read_source(tmp_path / "download", Settings(), Readings(list(asked)))
+        source = read_source(tmp_path / "download", Definition(), Readings(list(asked)))
         scans = attach_volumes(source, source.scans) if source.scans else None
         rows = source.visits.join(source.columns.drop(columns="date", errors="ignore"))
         rows.attrs["flow"] = source.flow

@@ -7,7 +7,7 @@ import cohortlens as cl
 from cohortlens.cohort.imaging import attach_volumes
 from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.recognition import read_source
-from cohortlens.settings import Settings
+from cohortlens.settings import Definition
 
 SIZES = [4000, 3500, 3000]
 PEOPLE = ["P1", "P2"]
@@ -26,7 +26,7 @@ def matched(write):
     def matched(data, scans, **options):
         rows = " | ".join(f"{name},{size},1000000" for name, size in scans.items())
         volumes = write("aseg.csv", f"Measure:volume,Left-Hippocampus,eTIV | {rows}")
-        source = read_source(data, Settings(volumes=[volumes], **options), Readings())
+        source = read_source(data, Definition(volumes=[volumes], **options), Readings())
         attach_volumes(source, source.scans)
         sizes = (source.columns["Left-Hippocampus"] * 1e6).round().fillna(0)
         return sizes.tolist(), " ".join(source.flow.cautions)

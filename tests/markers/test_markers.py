@@ -24,7 +24,7 @@ from cohortlens.markers.ensemble import Averages, noise_floor
 from cohortlens.markers.reference import single_peaked
 from cohortlens.markers.study import MarkerStudy
 from cohortlens.seeds import Seed
-from cohortlens.settings import Settings
+from cohortlens.settings import MarkerSettings
 from cohortlens.stats import contrasts, cosine
 from cohortlens.stats.survival import Censoring
 
@@ -132,7 +132,7 @@ def test_no_forest_sees_a_held_out_subject(monkeypatch):
         lambda *arguments: calls.append(rows := original(*arguments)) or rows,
     )
     with Executor(1) as executor:
-        study = MarkerStudy(visits, Settings(budget=20, quick=True), executor)
+        study = MarkerStudy(visits, MarkerSettings(budget=20, quick=True), executor)
         people = forecast.at_risk(study.data, visits.months, 14, 20)
         tested = np.isin(np.arange(200), people.subjects[::4])
         forecast._predictors(study.visits, study.data, people, tested, 1, Seed(0), executor)

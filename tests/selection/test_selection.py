@@ -23,7 +23,7 @@ from cohortlens.selection.procedure import Procedure, select
 from cohortlens.selection.record import dataset_of
 from cohortlens.selection.removal import without_lowest
 from cohortlens.selection.removal_rule import RemovalRule
-from cohortlens.settings import Settings
+from cohortlens.settings import SelectSettings
 from cohortlens.stats.calibration import calibration_slope
 from cohortlens.stats.intervals import Interval
 from cohortlens.stats.metrics import METRICS
@@ -272,7 +272,10 @@ def test_test_and_external_labels_change_nothing_that_is_fitted(simulated):
     options = {"features": ["MMSE", "LDELTOTAL", *cl.load_cohort(simulated / "aibl").volumes[:12]]}
     cohort, external = (cl.load_cohort(simulated / name, **options) for name in ("adni", "aibl"))
     data, _ = dataset_of(cohort)
-    parts, settings = paper.split(data, Seed(0)), Settings(protocol="paper", quick=True, budget=600)
+    parts, settings = (
+        paper.split(data, Seed(0)),
+        SelectSettings(protocol="paper", metric="accuracy", quick=True, budget=600),
+    )
     changed = (
         replace(cohort, labels=np.where(parts["test"], 1 - cohort.labels, cohort.labels)),
         replace(external, labels=1 - external.labels),

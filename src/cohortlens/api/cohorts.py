@@ -13,7 +13,8 @@ from cohortlens.cohort.model import FOLLOW_UP, Cohort, Purpose
 from cohortlens.cohort.record import codebook_of
 from cohortlens.errors import CohortError
 from cohortlens.seeds import Seed
-from cohortlens.settings import Settings
+from cohortlens.settings import Definition
+from cohortlens.settings.config import Kind, checked, of_any_study, read_config
 from cohortlens.stats.characteristics import characteristics
 from cohortlens.stats.privacy import shared_range
 from cohortlens.tables.frames import as_pandas, is_frame
@@ -37,11 +38,11 @@ def load_cohort(data: Data, purpose: Purpose = "select", **options: Any) -> Coho
     """
     if purpose not in ("select", "markers"):
         raise CohortError(f"purpose must be 'select' or 'markers', not {purpose!r}.")
-    settings = settings_for(data, options)
+    settings = settings_for(Definition, data, options)
     return read_cohort(data, settings, purpose)
 
 
-def read_cohort(data: object, settings: Settings, purpose: Purpose) -> Cohort:
+def read_cohort(data: object, settings: Definition, purpose: Purpose) -> Cohort:
     return assemble(*gather_for(data_of(data, settings), settings, purpose), settings, purpose)
 
 
@@ -49,7 +50,7 @@ def draft_codebook(
     data: Data, purpose: Purpose, options: dict[str, Any]
 ) -> tuple[pd.DataFrame, Cohort | CohortError]:
     """Return how each column was read, and the cohort or what still stands in its way."""
-    settings = settings_for(data, options)
+    settings = settings_for(Definition, data, options)
     source, scans = gather_for(data_of(data, settings), settings, purpose)
     try:
         cohort = assemble(source, scans, settings, purpose)
@@ -59,16 +60,15 @@ def draft_codebook(
     return codebook_of(source, settings, features), cohort
 
 
-def settings_for(data: object, options: dict[str, Any]) -> Settings:
-    path = data if isinstance(data, str | Path) else None
-    settings = Settings.of(
-        {name: value for name, value in options.items() if name != "config"} | {"data": path},
-        options.get("config"),
-    )
-    return with_roles(settings)
+def settings_for(kind: type[Kind], data: object, options: dict[str, Any]) -> Kind:
+    path = {"data": data} if isinstance(data, str | Path) else {}
+    given = {name: value for name, value in options.items() if value is not None}
+    config = read_config(given.pop("config")) if "config" in given else {}
+    config = of_any_study(config) if kind is Definition else config
+    return with_roles(checked(kind, config | given | path))
 
 
-def data_of(data: object, settings: Settings) -> Path | pd.DataFrame:
+def data_of(data: object, settings: Definition) -> Path | pd.DataFrame:
     if is_frame(data):
         return as_pandas(data)
     if settings.data is None:

@@ -16,7 +16,7 @@ from cohortlens.execution import Executor
 from cohortlens.explaining.attribution import explain_predictor, shap_table
 from cohortlens.progress import Progress
 from cohortlens.seeds import Seed
-from cohortlens.settings import Settings
+from cohortlens.settings import Definition, PredictSettings
 from cohortlens.stats.performance import predictions_table
 from cohortlens.store.contents import read_settings
 from cohortlens.store.models import read_model
@@ -25,8 +25,8 @@ from cohortlens.tables.frames import from_frame
 
 
 def _with_the_runs_keys(
-    data: Path | pd.DataFrame, settings: Settings, trained: Settings
-) -> Settings:
+    data: Path | pd.DataFrame, settings: PredictSettings, trained: Definition
+) -> PredictSettings:
     """Unless told otherwise, take subject, time and diagnosis from the columns of training."""
     if is_download(data):
         return settings
@@ -74,7 +74,9 @@ def predict(
     stored = read_model(folder)
     trained = read_settings(folder)
     about, predictor = stored.about, stored.predictor
-    settings = settings_for(data, options | {"quick": trained.quick, "merge": trained.merge})
+    settings = settings_for(PredictSettings, data, options).model_copy(
+        update={"quick": trained.quick, "merge": trained.merge}
+    )
     table = data_of(data, settings)
     cohort = new_subjects(
         table,

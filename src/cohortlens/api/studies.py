@@ -1,7 +1,7 @@
 """Run a study from the user's files to its report."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from cohortlens.api.overlap import refuse_copied_rows, refuse_shared_subjects
 from cohortlens.api.runs import Run
 from cohortlens.cohort import comparison
 from cohortlens.cohort.external import external_cohort
+from cohortlens.cohort.labels import order_needed
 from cohortlens.cohort.model import Cohort, Purpose
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
@@ -19,33 +20,54 @@ from cohortlens.learners.base import Learner
 from cohortlens.learners.registry import learner_for
 from cohortlens.progress import Progress
 from cohortlens.seeds import Seed
-from cohortlens.settings import Settings
+from cohortlens.settings import (
+    Definition,
+    MarkerSettings,
+    SelectSettings,
+    ValuationSettings,
+    ValueSettings,
+)
 from cohortlens.stats.metrics import metric_named
 from cohortlens.store.folder import require_available
 from cohortlens.tables.frames import as_pandas, is_frame
 
+Valuing = TypeVar("Valuing", bound=ValuationSettings)
 
-def _begin(
-    data: Data | Cohort | None, purpose: Purpose, out: str | Path | None, options: dict[str, Any]
-) -> tuple[Cohort, Settings, Learner]:
-    model = options.get("model")
-    learner = None if model is None or isinstance(model, str) else learner_for(model)
-    settings = settings_for(data, options | ({"model": learner.signature} if learner else {}))
-    learner = learner or learner_for(settings.model)
-    metric_named(settings.metric)
+
+def _cohort_for(
+    data: Data | Cohort | None, settings: Definition, purpose: Purpose, out: str | Path | None
+) -> Cohort:
     if out is not None:
         require_available(Path(out))
-    cohort = data if isinstance(data, Cohort) else read_cohort(data, settings, purpose)
+    return data if isinstance(data, Cohort) else read_cohort(data, settings, purpose)
+
+
+def _begin(
+    kind: type[Valuing], data: Data | Cohort | None, out: str | Path | None, options: dict[str, Any]
+) -> tuple[Cohort, Valuing, Learner]:
+    model = options.get("model")
+    learner = None if model is None or isinstance(model, str) else learner_for(model)
+    settings = settings_for(kind, data, options | ({"model": learner.signature} if learner else {}))
+    settings = settings.model_copy(update={"metric": settings.metric or "accuracy"})
+    learner = learner or learner_for(settings.model)
+    metric_named(settings.metric_name)
+    cohort = _cohort_for(data, settings, "select", out)
+    unordered = len(cohort.classes) == 2 and not cohort.facts.get("classes_ordered", True)
+    if settings.metric == "f1" and unordered:
+        raise order_needed(list(cohort.classes))
     return cohort, settings, learner
 
 
-def _external(data: Path | pd.DataFrame | None, settings: Settings, main: Cohort) -> Cohort | None:
+def _external(
+    data: Path | pd.DataFrame | None, settings: SelectSettings, main: Cohort
+) -> Cohort | None:
     if data is None:
         if settings.external_volumes:
             raise CohortError("--external-volumes needs --external.")
         return None
     try:
-        external = external_cohort(data, settings, main, comparison.profile(main.features))
+        rules = settings.definition.model_copy(update={"volumes": settings.external_volumes})
+        external = external_cohort(data, rules, main, comparison.profile(main.features))
     except CohortError as error:
         raise CohortError(f"--external: {error}") from error
     if main.name or settings.id:
@@ -69,13 +91,17 @@ def run_valuation(
     from cohortlens.selection.valuing import Valuation
     from cohortlens.valuation.game import Problem
 
-    cohort, settings, learner = _begin(data, "select", out, options)
+    cohort, settings, learner = _begin(ValueSettings, data, out, options)
 
     def compute(executor: Executor) -> Computed:
         rows, names = dataset_of(cohort)
         valuation = Valuation.plan(
             Problem(
-                rows, None, learner, metric_named(settings.metric), Seed(settings.seed) / "values"
+                rows,
+                None,
+                learner,
+                metric_named(settings.metric_name),
+                Seed(settings.seed) / "values",
             ),
             settings,
         )
@@ -121,7 +147,7 @@ def run_selection(
     from cohortlens.selection import default, paper
 
     second = as_pandas(options.pop("external")) if is_frame(options.get("external")) else None
-    cohort, settings, learner = _begin(data, "select", out, options)
+    cohort, settings, learner = _begin(SelectSettings, data, out, options)
     external = _external(settings.external if second is None else second, settings, cohort)
 
     def compute(executor: Executor) -> Computed:
@@ -156,12 +182,11 @@ def run_markers(
     """Run the second paper, as `cohortlens markers` does. Arguments as in `run_selection`."""
     from cohortlens.markers import study
 
-    cohort, settings, learner = _begin(data, "markers", out, options)
-    if learner.name != "forest":
-        raise CohortError("markers always uses the forest. Leave out the model.")
+    settings = settings_for(MarkerSettings, data, options)
+    cohort = _cohort_for(data, settings, "markers", out)
     if cohort.features.isna().to_numpy().any() or np.any(cohort.weights != 1):
         raise CohortError("markers needs complete visits. Load the cohort with purpose='markers'.")
-    job = Job("markers", settings, cohort, fingerprint(cohort), learner)
+    job = Job("markers", settings, cohort, fingerprint(cohort), learner_for("forest"))
     return execute_run(
         job,
         RunOptions(out, n_jobs, scheduler, progress),

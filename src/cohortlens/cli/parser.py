@@ -4,23 +4,21 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from cohortlens.settings import Settings
+from cohortlens.settings import SETTINGS_OF, Definition, PredictSettings
+from cohortlens.settings.fields import option_name
+from cohortlens.settings.studies import options_of
 from cohortlens.version import __version__
 
 _DATA = "a table (CSV, xlsx, Parquet, SPSS, Stata, SAS, R) or a cohort's download"
-_READING = ("data", "sample", "roles")
 _GROUP_TITLES = {"external": "external check"}
 
 
-def _add_settings(
-    command: Any, groups: tuple[str, ...], only: tuple[str, ...] = ()
-) -> dict[str, Any]:
-    """Add the options of `Settings` that belong to these groups, or that are named in `only`."""
+def _add_settings(command: Any, kind: type[Definition]) -> dict[str, Any]:
+    """Add the options of these settings, and return their sections."""
     sections: dict[str, Any] = {}
-    for name, field in Settings.model_fields.items():
+    for name in options_of(kind):
+        field = kind.model_fields[name]
         extra: Any = field.json_schema_extra
-        if not extra or not (extra["group"] in groups or name in only):
-            continue
         if extra["group"] not in sections:
             sections[extra["group"]] = command.add_argument_group(
                 _GROUP_TITLES.get(extra["group"], extra["group"])
@@ -35,9 +33,7 @@ def _add_settings(
                 if lists_names
                 else {"action": "append", "help": f"{field.description} (repeatable)"}
             )
-        sections[extra["group"]].add_argument(
-            f"--{(field.alias or name).replace('_', '-')}", dest=name, **how
-        )
+        sections[extra["group"]].add_argument(option_name(name), dest=name, **how)
     return sections
 
 
@@ -92,22 +88,12 @@ def build_parser() -> argparse.ArgumentParser:
         "--why", metavar="SUBJECT", help="say whether one subject is included, or why not"
     )
     inspect.add_argument("--config", metavar="FILE.toml", help="take settings from this file")
-    _add_settings(inspect, _READING)
+    _add_settings(inspect, Definition)
 
-    for name, text, groups, only in (
-        ("value", "give each subject a value", (), ("model", "method", "metric", "budget")),
-        (
-            "select",
-            "the first paper: value, remove, retrain, test, explain",
-            ("method", "external"),
-            (),
-        ),
-        (
-            "markers",
-            "the second paper: classify each visit, explain it, test the explanations",
-            ("markers",),
-            ("protocol", "budget"),
-        ),
+    for name, text in (
+        ("value", "give each subject a value"),
+        ("select", "the first paper: value, remove, retrain, test, explain"),
+        ("markers", "the second paper: classify each visit, explain it, test the explanations"),
     ):
         study = command(name, text)
         study.add_argument("data", nargs="?", metavar="DATA", help=_DATA)
@@ -118,7 +104,7 @@ def build_parser() -> argparse.ArgumentParser:
             metavar="RUN",
             help="the run folder; the same command again resumes",
         )
-        run = _add_settings(study, (*_READING, *groups, "run"), only)["run"]
+        run = _add_settings(study, SETTINGS_OF[name])["run"]
         run.add_argument(
             "--config",
             metavar="FILE.toml",
@@ -135,7 +121,7 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--jobs", type=int, default=-1, metavar="N", help="workers (default: all cores)"
     )
-    _add_settings(predict, (), ("id", "time", "volumes", "join", "where", "codebook"))
+    _add_settings(predict, PredictSettings)
 
     command("report", "render a run's pages and figures again, without fitting").add_argument(
         "run", type=Path, metavar="RUN"

@@ -22,7 +22,7 @@ from cohortlens.cohort.roles import DEMOGRAPHICS, FAMILY, context_columns, has_u
 from cohortlens.cohort.source import Source
 from cohortlens.errors import listing
 from cohortlens.limits import check_classes, check_finite
-from cohortlens.settings import Settings
+from cohortlens.settings import Definition
 from cohortlens.tables.cells import numbers_as_text
 from cohortlens.tables.reading import Reading
 from cohortlens.vocabulary.scores import MARKER_FEATURES, SELECTION_FEATURES
@@ -30,7 +30,7 @@ from cohortlens.vocabulary.scores import MARKER_FEATURES, SELECTION_FEATURES
 
 def gather(
     data: Path | pd.DataFrame,
-    settings: Settings,
+    settings: Definition,
     with_scans: bool,
     trained: dict[str, Reading] | None = None,
 ) -> tuple[Source, pd.DataFrame | None]:
@@ -48,7 +48,7 @@ def gather(
 
 
 def gather_for(
-    data: Path | pd.DataFrame, settings: Settings, purpose: Purpose
+    data: Path | pd.DataFrame, settings: Definition, purpose: Purpose
 ) -> tuple[Source, pd.DataFrame | None]:
     return gather(
         data, settings, purpose == "select" or bool(settings.volumes or settings.features)
@@ -56,7 +56,7 @@ def gather_for(
 
 
 def assemble(
-    source: Source, scans: pd.DataFrame | None, settings: Settings, purpose: Purpose
+    source: Source, scans: pd.DataFrame | None, settings: Definition, purpose: Purpose
 ) -> Cohort:
     if not settings.features:
         papers_own = (*SELECTION_FEATURES, ALL_VOLUMES) if purpose == "select" else MARKER_FEATURES
@@ -104,7 +104,7 @@ def _order_unknown(classes: list[str]) -> str:
 
 
 def build(
-    source: Source, found: Eligible, settings: Settings, names: list[str], volumes: list[str]
+    source: Source, found: Eligible, settings: Definition, names: list[str], volumes: list[str]
 ) -> Cohort:
     """Collect the chosen rows and features."""
     rows, classes, censoring, facts = found
@@ -153,6 +153,7 @@ def build(
         family_names=frozenset(),
         readings=source.readings.used,
         changes=changes_table(source),
+        definition=settings.definition,
     )
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cohortlens.cohort import redcap_dictionary
 from cohortlens.errors import CohortError, listing
-from cohortlens.settings import Settings
+from cohortlens.settings.config import Kind
 from cohortlens.tables.files import read_table
 from cohortlens.tables.numbers import number_of
 from cohortlens.tables.reading import Reading, Role, Type, Unit
@@ -109,7 +109,7 @@ def _pair(item: str) -> tuple[str, str]:
     return code or item, level or item
 
 
-def with_roles(settings: Settings) -> Settings:
+def with_roles(settings: Kind) -> Kind:
     """Fill the options that the codebook's roles stand for. An option that was given wins."""
     readings = read_codebook(settings.codebook)
     update: dict[str, Any] = {}

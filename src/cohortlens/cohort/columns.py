@@ -10,7 +10,7 @@ from cohortlens.cohort.model import FOLLOW_UP, Purpose
 from cohortlens.cohort.roles import FAMILY, context_columns, follow_up_columns
 from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, listing
-from cohortlens.settings import Settings
+from cohortlens.settings import Definition
 from cohortlens.tables.reading import GUESS
 from cohortlens.tables.table import fold
 from cohortlens.vocabulary.scores import MARKER_FEATURES, SELECTION_FEATURES
@@ -38,7 +38,7 @@ def _in_codebook(role: str, source: Source) -> list[str]:
     return [name for name, entry in entries if entry and entry.role == role]
 
 
-def _asked_for(source: Source, volumes: list[str], label: str, settings: Settings) -> list[str]:
+def _asked_for(source: Source, volumes: list[str], label: str, settings: Definition) -> list[str]:
     names = _named((*settings.features, *settings.keep), source, volumes)
     never = (label, settings.follow_up and source.find(settings.follow_up), *source.key_names)
     if barred := [name for name in names if name in never]:
@@ -70,7 +70,7 @@ def _papers_own(source: Source, rows: pd.Index, purpose: Purpose) -> list[str]:
 
 
 def _held_back(
-    source: Source, settings: Settings, volumes: list[str]
+    source: Source, settings: Definition, volumes: list[str]
 ) -> dict[str, tuple[str, str]]:
     """Return the columns that have another use, each with the reason and who says so."""
     roles, reasons = context_columns(source, settings), {}
@@ -94,7 +94,7 @@ def choose_features(
     rows: pd.Index,
     outcome: tuple[str, Ints],
     volumes: list[str],
-    settings: Settings,
+    settings: Definition,
     purpose: Purpose,
 ) -> list[str]:
     """Return the features for these rows, and record every column that is left out or doubtful."""

@@ -12,7 +12,7 @@ from cohortlens.cohort.labels import Labels, find_class, ordered_classes, read_l
 from cohortlens.cohort.model import Flow, Purpose
 from cohortlens.cohort.source import Source, among
 from cohortlens.errors import CohortError
-from cohortlens.settings import Settings
+from cohortlens.settings import Definition
 from cohortlens.stats.survival import Censoring
 from cohortlens.vocabulary.regions import SUMMED_VOLUMES, VOLUMES
 
@@ -33,7 +33,7 @@ def volumes_of(source: Source, scans: pd.DataFrame | None) -> list[str]:
 
 
 def eligible(
-    source: Source, scans: pd.DataFrame | None, settings: Settings, purpose: Purpose
+    source: Source, scans: pd.DataFrame | None, settings: Definition, purpose: Purpose
 ) -> Eligible:
     flow = source.flow
     labels = read_labels(source, settings, all_occur=not source.readings.trained)
@@ -78,7 +78,7 @@ def eligible(
     return Eligible(rows, classes, censoring, facts)
 
 
-def restrict(rows: pd.DataFrame, source: Source, settings: Settings) -> pd.DataFrame:
+def restrict(rows: pd.DataFrame, source: Source, settings: Definition) -> pd.DataFrame:
     """Drop visits that cannot be placed in time, and apply `--where` to each subject's baseline."""
     flow = source.flow
     if "months" in rows and source.name is None:
@@ -112,7 +112,7 @@ def _label_conversion(
     rows: pd.DataFrame,
     labels: Labels,
     source: Source,
-    settings: Settings,
+    settings: Definition,
     purpose: Purpose,
     facts: dict[str, Any],
 ) -> tuple[pd.DataFrame, list[str]]:
@@ -151,7 +151,7 @@ def _label_conversion(
     return conversions(rows, stages, start, end, source.flow), classes
 
 
-def _uses_volumes(source: Source, settings: Settings, volumes: list[str]) -> bool:
+def _uses_volumes(source: Source, settings: Definition, volumes: list[str]) -> bool:
     def includes_one(names: tuple[str, ...]) -> bool:
         return any(name.lower() == "volumes" or source.find(name) in volumes for name in names)
 

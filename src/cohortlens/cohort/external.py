@@ -18,7 +18,7 @@ from cohortlens.cohort.model import Cohort
 from cohortlens.cohort.recognition import is_download
 from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, listing
-from cohortlens.settings import Settings
+from cohortlens.settings import Definition
 from cohortlens.tables.cells import numbers_as_text
 from cohortlens.tables.reading import Reading
 from cohortlens.tables.spelling import spelled_as, spelling_key
@@ -52,7 +52,7 @@ def _has(source: Source, name: str) -> bool:
 
 def _gather(
     data: Path | pd.DataFrame,
-    settings: Settings,
+    settings: Definition,
     known: Profile,
     volumes: list[str],
     facts: dict[str, Any],
@@ -95,13 +95,13 @@ def _gather(
 
 
 def external_cohort(
-    data: Path | pd.DataFrame, settings: Settings, main: Cohort, known: Profile
+    data: Path | pd.DataFrame, settings: Definition, main: Cohort, known: Profile
 ) -> Cohort:
-    """Apply the main cohort's rules to another. Features that it lacks are left missing."""
-    own = settings.model_copy(
-        update=_NO_ROLES
-        | {"volumes": settings.external_volumes, "join": (), "features": tuple(known)}
-    )
+    """Apply the main cohort's rules to another, whose scans are `settings.volumes`.
+
+    Features that it lacks are left missing.
+    """
+    own = settings.model_copy(update=_NO_ROLES | {"join": (), "features": tuple(known)})
     if is_download(data) and not main.name:
         own = own.model_copy(update=_NO_COLUMNS)
     elif main.name and not is_download(data):  # then it is laid out as `inspect --export` writes it
@@ -139,11 +139,7 @@ def external_cohort(
         present = spelled_as(read_labels(source, own, all_occur=False).found, pairs)
         shared = tuple(name for name in main.classes if name in present.values())
         own = own.model_copy(
-            update={
-                "classes": shared if settings.classes else (),
-                "positive": None,
-                "metric": "accuracy",
-            }
+            update={"classes": shared if settings.classes else (), "positive": None}
         )
     rows, classes, censoring, facts = eligible(source, scans, own, "select")
     renamed = {
@@ -168,7 +164,7 @@ def external_cohort(
     return cohort
 
 
-def trained_readings(cohort: Cohort, settings: Settings) -> dict[str, Reading]:
+def trained_readings(cohort: Cohort, settings: Definition) -> dict[str, Reading]:
     """Return the readings that a model keeps: those of its features and of its label."""
     names = {bare(name.removesuffix("_feature")) for name in cohort.features}
     names |= {bare(settings.label)} if settings.label else set()
@@ -177,7 +173,7 @@ def trained_readings(cohort: Cohort, settings: Settings) -> dict[str, Reading]:
 
 def new_subjects(
     data: Path | pd.DataFrame,
-    settings: Settings,
+    settings: Definition,
     classes: list[str],
     known: Profile,
     facts: dict[str, Any],

@@ -10,7 +10,7 @@ from cohortlens.cohort.readers.times import read_times
 from cohortlens.cohort.roles import names_groups
 from cohortlens.cohort.source import DAYS_PER_MONTH, Source, among
 from cohortlens.errors import CohortError, listing
-from cohortlens.settings import Settings
+from cohortlens.settings import Definition
 from cohortlens.tables.cells import each_distinct, first_match
 from cohortlens.tables.files import read_table
 from cohortlens.tables.table import Table, fold
@@ -26,7 +26,7 @@ _TIME_IN_NAME = re.compile(
 )
 
 
-def join_table(source: Source, path: Path, settings: Settings) -> None:
+def join_table(source: Source, path: Path, settings: Definition) -> None:
     """Add a table's columns to the visits. No row is added or lost."""
     table = read_table(path)
     key = next((name for name in source.key_names if name in table), None)
@@ -59,7 +59,7 @@ def join_table(source: Source, path: Path, settings: Settings) -> None:
     )
 
 
-def _measurements(table: Table, prefix: str, source: Source, settings: Settings) -> pd.DataFrame:
+def _measurements(table: Table, prefix: str, source: Source, settings: Definition) -> pd.DataFrame:
     keys = (*source.key_names, *_DATES, *_CODES, *_BOOKKEEPING, settings.time or "")
     skipped, taken, added = set(map(fold, keys)), set(map(fold, source.columns)), {}
     source.readings.note_skipped(table)
@@ -74,7 +74,7 @@ def _measurements(table: Table, prefix: str, source: Source, settings: Settings)
     return pd.DataFrame(added, table.lines)
 
 
-def _when(table: Table, source: Source, settings: Settings) -> tuple[str, pd.Series] | None:
+def _when(table: Table, source: Source, settings: Definition) -> tuple[str, pd.Series] | None:
     """Return the column of `source.visits` to compare with, and the table's own times."""
     visits = source.visits
     others = [name for name in table.names if fold(name) not in map(fold, _BOOKKEEPING)]

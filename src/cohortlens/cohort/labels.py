@@ -10,7 +10,7 @@ from cohortlens.cohort.model import Purpose
 from cohortlens.cohort.source import DIAGNOSES, Source
 from cohortlens.errors import CohortError, listing
 from cohortlens.limits import MAX_CLASSES, check_classes
-from cohortlens.settings import Settings
+from cohortlens.settings import Definition
 from cohortlens.tables.cells import numbers_as_text
 from cohortlens.tables.numbers import number_of
 from cohortlens.tables.reading import Reading
@@ -120,7 +120,7 @@ def _known_order(found: list[str], reading: Reading | None) -> list[str] | None:
     return natural_order(found) or (None if by_alphabet else listed)
 
 
-def label_column(source: Source, settings: Settings) -> str:
+def label_column(source: Source, settings: Definition) -> str:
     if not (settings.label or source.name):
         raise CohortError(
             f"Name the column to predict with --label. The table has {listing(source.columns, 12)}."
@@ -140,7 +140,7 @@ class Labels(NamedTuple):
         return sorted(self.values.dropna().unique(), key=str.casefold)
 
 
-def read_labels(source: Source, settings: Settings, all_occur: bool = True) -> Labels:
+def read_labels(source: Source, settings: Definition, all_occur: bool = True) -> Labels:
     """Return the label as text. Unless `all_occur`, `--merge` may name classes that are absent."""
     name = label_column(source, settings)
     source.readings.require([name])
@@ -175,7 +175,7 @@ def read_labels(source: Source, settings: Settings, all_occur: bool = True) -> L
     return Labels(values, order, reading)
 
 
-def _given_order(labels: Labels, settings: Settings, source: str, all_occur: bool) -> list[str]:
+def _given_order(labels: Labels, settings: Definition, source: str, all_occur: bool) -> list[str]:
     classes = []
     for name in settings.classes:
         try:
@@ -189,14 +189,14 @@ def _given_order(labels: Labels, settings: Settings, source: str, all_occur: boo
     return classes
 
 
-def _order_needed(found: list[str]) -> CohortError:
+def order_needed(found: list[str]) -> CohortError:
     return CohortError(
         f"The order of the classes {listing(found)} is needed. Give it with --classes, mildest "
         "first."
     )
 
 
-def stages_of(labels: Labels, settings: Settings) -> list[str]:
+def stages_of(labels: Labels, settings: Definition) -> list[str]:
     """Return the diagnoses, mildest first, for a conversion label. Death or leaving is none."""
     ends_in_death = is_death(settings.to or "")
 
@@ -206,7 +206,7 @@ def stages_of(labels: Labels, settings: Settings) -> list[str]:
     found = list(filter(is_stage, labels.found))
     stages = _given_order(labels, settings, "the diagnoses", all_occur=False) or labels.order
     if stages is None:
-        raise _order_needed(found)
+        raise order_needed(found)
     if unknown := [name for name in found if name not in stages]:
         raise CohortError(
             f"The diagnosis {listing(unknown)} is not among --classes, so it cannot be judged a "
@@ -215,7 +215,9 @@ def stages_of(labels: Labels, settings: Settings) -> list[str]:
     return list(filter(is_stage, stages))
 
 
-def ordered_classes(labels: Labels, settings: Settings, data: Source, purpose: Purpose) -> Classes:
+def ordered_classes(
+    labels: Labels, settings: Definition, data: Source, purpose: Purpose
+) -> Classes:
     """Return the classes to analyse, mildest first, with any positive one last."""
     source, found, ordered = f"column {labels.values.name!r}", labels.found, True
     if settings.classes:
@@ -241,6 +243,6 @@ def ordered_classes(labels: Labels, settings: Settings, data: Source, purpose: P
                 "with --classes, or join some with --merge."
             )
         return Classes([name for name in classes if name != positive] + [positive], True)
-    if not ordered and (follows_change or (settings.metric == "f1" and len(classes) == 2)):
-        raise _order_needed(classes)
+    if not ordered and follows_change:
+        raise order_needed(classes)
     return Classes(classes, ordered)

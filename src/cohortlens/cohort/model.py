@@ -8,6 +8,7 @@ import pandas as pd
 
 from cohortlens.arrays import Array, Floats, Ints
 from cohortlens.errors import CohortError
+from cohortlens.settings import Definition
 from cohortlens.stats.survival import Censoring
 from cohortlens.tables.reading import Reading
 
@@ -95,6 +96,7 @@ class Cohort:
         family_names: The values of the column that names the families.
         readings: How each column was read.
         changes: What reading changed, as in `changes.csv`.
+        definition: The data options by which it was read.
     """
 
     name: str | None
@@ -115,6 +117,7 @@ class Cohort:
     family_names: frozenset[str]
     readings: dict[str, Reading]
     changes: pd.DataFrame
+    definition: Definition
 
     @property
     def weights(self) -> Floats:

@@ -21,7 +21,7 @@ from cohortlens.cohort.readers.plain import read_plain, read_plain_file
 from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, listing
-from cohortlens.settings import Settings
+from cohortlens.settings import Definition
 from cohortlens.tables.files import read_header
 from cohortlens.tables.folders import tables_under
 from cohortlens.tables.frames import from_frame
@@ -45,7 +45,7 @@ _COHORTS: dict[str, tuple[list[tuple[str, ...]], str]] = {
 }
 
 
-def read_source(data: Path | pd.DataFrame, settings: Settings, readings: Readings) -> Source:
+def read_source(data: Path | pd.DataFrame, settings: Definition, readings: Readings) -> Source:
     """Read a table or a download, with its scans."""
     volumes = list(settings.volumes)
     if isinstance(data, pd.DataFrame):

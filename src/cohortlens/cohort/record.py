@@ -13,7 +13,7 @@ from cohortlens.cohort.roles import FAMILY, context_columns, follow_up_columns
 from cohortlens.cohort.source import Source
 from cohortlens.errors import listing
 from cohortlens.limits import MAX_CLASSES
-from cohortlens.settings import Settings
+from cohortlens.settings import Definition
 from cohortlens.tables.applying import OUT_OF_RANGE
 from cohortlens.tables.reading import GUESS, Change, Reading
 from cohortlens.tables.table import bare, fold
@@ -79,7 +79,7 @@ def titles_of(source: Source, features: list[str]) -> dict[str, str]:
     return {name: reading.title for name, reading in readings if reading and reading.title}
 
 
-def codebook_of(source: Source, settings: Settings, features: list[str] | None) -> pd.DataFrame:
+def codebook_of(source: Source, settings: Definition, features: list[str] | None) -> pd.DataFrame:
     """Return how each column was read. Without `features`, it is not yet known which are."""
     readings, roles = source.readings, {}
     notes = {
@@ -120,7 +120,7 @@ def _column_named(name: str | None, names: Collection[str]) -> str | None:
     return next((other for other in names if bare(other) == bare(name)), None)
 
 
-def _in_class_order(reading: Reading, source: Source, settings: Settings) -> Reading:
+def _in_class_order(reading: Reading, source: Source, settings: Definition) -> Reading:
     """A codebook's order of classes is the user's word, so the alphabet's must not be written."""
     order = read_labels(source, settings.model_copy(update={"merge": ()})).order
     if order is None:

@@ -5,7 +5,7 @@ import re
 from cohortlens.cohort.model import FOLLOW_UP
 from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError
-from cohortlens.settings import Settings
+from cohortlens.settings import Definition
 from cohortlens.tables.table import bare, fold
 
 DEMOGRAPHICS = ("age", "sex", "education")
@@ -34,13 +34,13 @@ def has_usual_name(name: str, role: str) -> bool:
     return _PATTERNS[role].fullmatch(fold(name)) is not None
 
 
-def names_groups(name: str, settings: Settings) -> bool:
+def names_groups(name: str, settings: Definition) -> bool:
     """Return whether a column names families or sites, so that 99 and 7b are names like any."""
     named = (bare(each) for each in (settings.family, settings.site) if each)
     return bare(name) in named or has_usual_name(name, FAMILY)
 
 
-def follow_up_columns(source: Source, settings: Settings) -> list[str]:
+def follow_up_columns(source: Source, settings: Definition) -> list[str]:
     """Return every column that tells how long a subject was followed, the user's own first."""
     has_ending = bool(settings.label and _ENDINGS.fullmatch(fold(settings.label)))
     named = [source.find(settings.follow_up)] if settings.follow_up else []
@@ -59,7 +59,7 @@ def follow_up_columns(source: Source, settings: Settings) -> list[str]:
     return list(dict.fromkeys(named))
 
 
-def context_columns(source: Source, settings: Settings) -> dict[str, str]:
+def context_columns(source: Source, settings: Definition) -> dict[str, str]:
     """Return each role's column: the one that the user names, or else one with the usual name."""
     roles = {}
     for role in _USUAL_NAMES:

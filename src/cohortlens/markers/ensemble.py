@@ -15,7 +15,7 @@ from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.forest import ForestModel
 from cohortlens.markers.forests import Visits, explain_block, tuned_forest
 from cohortlens.seeds import Seed
-from cohortlens.settings import Settings
+from cohortlens.settings import MarkerSettings
 from cohortlens.stats.cosine import cosine_distance, unit
 
 N_FOLDS = 10
@@ -33,7 +33,7 @@ class Scheme:
     one_at_a_time: bool
 
     @classmethod
-    def of(cls, data: Dataset, settings: Settings) -> "Scheme":
+    def of(cls, data: Dataset, settings: MarkerSettings) -> "Scheme":
         published = settings.protocol == "paper"
         if settings.budget is None:
             n_quick = 2 if published else N_QUICK_REPEATS

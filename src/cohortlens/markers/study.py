@@ -30,7 +30,7 @@ from cohortlens.markers.forests import ROWS_PER_CLASS, Visits
 from cohortlens.markers.groups import LEAST_SUBJECTS, Explained, compare_groups, vectors_of
 from cohortlens.markers.reference import References
 from cohortlens.seeds import Seed
-from cohortlens.settings import Settings
+from cohortlens.settings import MarkerSettings
 from cohortlens.stats.calibration import Calibrator
 from cohortlens.stats.cosine import cosine_distance
 from cohortlens.stats.performance import (
@@ -47,7 +47,7 @@ _LATER_FORESTS = 80  # about as much work as the twins, the forecast and the fin
 class MarkerStudy:
     """Each step adds its tables, or says in `skipped` why it could not run."""
 
-    def __init__(self, cohort: Cohort, settings: Settings, executor: Executor) -> None:
+    def __init__(self, cohort: Cohort, settings: MarkerSettings, executor: Executor) -> None:
         self.cohort = cohort
         self.settings = settings
         self.executor = executor
@@ -250,7 +250,7 @@ class MarkerStudy:
 
 
 def run(
-    cohort: Cohort, settings: Settings, executor: Executor
+    cohort: Cohort, settings: MarkerSettings, executor: Executor
 ) -> tuple[dict[str, Any], dict[str, pd.DataFrame], Predictor]:
     study = MarkerStudy(cohort, settings, executor)
     if cohort.months is None:

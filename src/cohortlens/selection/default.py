@@ -22,7 +22,7 @@ from cohortlens.selection.procedure import SCREEN, Procedure, Selected, select
 from cohortlens.selection.record import SelectionRecord, dataset_of
 from cohortlens.selection.removal_rule import removal_rates
 from cohortlens.selection.valuing import Valuation
-from cohortlens.settings import Settings
+from cohortlens.settings import SelectSettings
 from cohortlens.stats.metrics import metric_named
 from cohortlens.valuation.result import SubjectValues
 
@@ -34,12 +34,14 @@ class NestedStudy:
     """The steps of one run, each of which adds to `outputs`."""
 
     def __init__(
-        self, cohort: Cohort, learner: Learner, settings: Settings, executor: Executor
+        self, cohort: Cohort, learner: Learner, settings: SelectSettings, executor: Executor
     ) -> None:
         self.data, self.names = dataset_of(cohort)
         self.data.require_per_class(LEAST_PER_CLASS, "select")
         self.settings, self.executor, self.seed = settings, executor, Seed(settings.seed)
-        procedure = Procedure(learner, metric_named(settings.metric), VolumeFilter(cohort.volumes))
+        procedure = Procedure(
+            learner, metric_named(settings.metric_name), VolumeFilter(cohort.volumes)
+        )
         self.valuation = Valuation.plan(procedure.problem(self.data, self.seed), settings)
         if settings.method:
             procedure = replace(
@@ -169,7 +171,7 @@ def run(
     cohort: Cohort,
     external: Cohort | None,
     learner: Learner,
-    settings: Settings,
+    settings: SelectSettings,
     executor: Executor,
 ) -> tuple[SelectionRecord, Predictor]:
     study = NestedStudy(cohort, learner, settings, executor)

@@ -22,7 +22,7 @@ from cohortlens.selection.procedure import clinical_predictor, fit_predictor
 from cohortlens.selection.record import SelectionRecord, dataset_of
 from cohortlens.selection.removal_rule import RemovalRule
 from cohortlens.selection.valuing import Valuation
-from cohortlens.settings import Settings
+from cohortlens.settings import SelectSettings
 from cohortlens.stats.calibration import Calibrator
 from cohortlens.stats.metrics import METRICS
 from cohortlens.valuation.estimate import mean_of_runs
@@ -60,7 +60,7 @@ class PaperStudy:
         cohort: Cohort,
         parts: dict[str, Bools],
         external: Cohort | None,
-        settings: Settings,
+        settings: SelectSettings,
         executor: Executor,
     ) -> None:
         self.data, self.names = dataset_of(cohort)
@@ -231,7 +231,7 @@ def run(
     cohort: Cohort,
     external: Cohort | None,
     learner: Learner,
-    settings: Settings,
+    settings: SelectSettings,
     executor: Executor,
 ) -> tuple[SelectionRecord, Predictor]:
     as_published = settings.method in (None, "tmc") and settings.metric == "accuracy"

@@ -7,7 +7,7 @@ import numpy as np
 from cohortlens.arrays import Array
 from cohortlens.execution import Executor
 from cohortlens.selection.removal import refit_without
-from cohortlens.settings import Settings
+from cohortlens.settings import ValuationSettings
 from cohortlens.stats.intervals import Interval, percentile_interval, resample_subjects
 from cohortlens.stats.metrics import auc
 from cohortlens.valuation.estimate import CAP_SECONDS, Estimate
@@ -36,7 +36,7 @@ class Valuation:
     fell_back: bool  # to out-of-bag values, since Shapley values would be mostly noise
 
     @classmethod
-    def plan(cls, problem: Problem, settings: Settings) -> "Valuation":
+    def plan(cls, problem: Problem, settings: ValuationSettings) -> "Valuation":
         method = (
             method_named(settings.method)
             if settings.method

@@ -12,7 +12,8 @@ from typing import Any
 
 from cohortlens.errors import CohortError
 from cohortlens.results import Results, plain
-from cohortlens.settings import Settings
+from cohortlens.settings import SETTINGS_OF, Settings
+from cohortlens.settings.config import read_config, stored, to_toml
 from cohortlens.store.edits import Ledger, checksum
 from cohortlens.store.identity import FORMAT_VERSION, PATHS
 from cohortlens.store.recovery import original
@@ -33,7 +34,7 @@ def _table_path(name: str) -> str:
 
 def files_of(results: Results, identity: dict[str, Any]) -> dict[str, bytes]:
     """Return the settings, tables and summary, and last an archive that holds them again."""
-    files = {_CONFIG: results.settings.to_toml().encode()}
+    files = {_CONFIG: to_toml(results.settings).encode()}
     files |= {_table_path(name): to_csv(table) for name, table in results.tables.items()}
     manifest = {
         name: {"types": column_types(table), "sha256": checksum(files[_table_path(name)])}
@@ -77,15 +78,16 @@ def ledger_of(folder: Path) -> Ledger:
 
 def read_settings(folder: Path) -> Settings:
     """Return the settings that a finished run had, even if `config.toml` has been edited."""
+    kind = SETTINGS_OF[read_json(folder, SUMMARY)["kind"]]
     if content := _archived(folder, _CONFIG):
-        return Settings.of(tomllib.loads(content.decode()))
+        return stored(kind, tomllib.loads(content.decode()))
     if not (folder / IDENTITY).exists():
-        return Settings.of({}, folder / _CONFIG)
+        return stored(kind, read_config(folder / _CONFIG))
     paths = {}
     with suppress(CohortError):  # only the paths are recorded nowhere else
-        paths = Settings.of({}, folder / _CONFIG).model_dump(include=PATHS)
+        paths = stored(kind, read_config(folder / _CONFIG)).model_dump(include=PATHS)
     budget = {"budget": read_json(folder, SUMMARY).get("budget")}
-    return Settings.of(read_json(folder, IDENTITY)["settings"] | paths | budget)
+    return stored(kind, read_json(folder, IDENTITY)["settings"] | paths | budget)
 
 
 def _table_content(folder: Path, name: str, entry: dict[str, Any]) -> bytes:

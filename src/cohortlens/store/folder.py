@@ -53,8 +53,8 @@ class RunFolder:
                 f"{str(path)!r} holds another run: {'; '.join(found)}. Choose another --out."
             )
         self._extending = settings_in(earlier) != self._identity["settings"]
-        self.finished = (
-            summary is not None and summary.get("budget") == identity["settings"]["budget"]
+        self.finished = summary is not None and summary.get("budget") == identity["settings"].get(
+            "budget"
         )
 
     @contextmanager

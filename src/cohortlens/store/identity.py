@@ -5,7 +5,7 @@ from contextlib import suppress
 from importlib import metadata
 from typing import Any
 
-from cohortlens.settings import Settings
+from cohortlens.settings import SETTINGS_OF, Settings
 from cohortlens.version import __version__
 
 FORMAT_VERSION = 1
@@ -41,14 +41,19 @@ def identity_of(kind: str, settings: Settings, fingerprint: str) -> dict[str, An
 
 def settings_in(identity: dict[str, Any]) -> dict[str, Any]:
     """Return a stored run's settings. One that did not exist then was at its default."""
-    return _without_paths(Settings()) | dict(identity.get("settings", {}))
+    kind = SETTINGS_OF.get(identity.get("kind", ""))
+    defaults = _without_paths(kind()) if kind else {}
+    written = identity.get("settings", {})
+    return {name: written.get(name, default) for name, default in defaults.items()}
 
 
 def differences(
     old: dict[str, Any], new: dict[str, Any], summary: dict[str, Any] | None
 ) -> list[str]:
     """Say why the run `new` cannot reopen, continue or extend the run `old`."""
-    found = [f"it is a {old.get('kind')} run"] if old.get("kind") != new["kind"] else []
+    if old.get("kind") != new["kind"]:
+        return [f"it is a {old.get('kind')} run"]
+    found = []
     earlier = settings_in(old)
     for name, value in new["settings"].items():
         before = earlier[name]
@@ -68,7 +73,7 @@ def differences(
     if not found and old.get("data_fingerprint") != new["data_fingerprint"]:
         found.append("the data differs")
     # The blocks of two versions must not mix.
-    if not (summary and summary.get("budget") == new["settings"]["budget"]):
+    if not (summary and summary.get("budget") == new["settings"].get("budget")):
         found += [
             f"it was begun with {name} {version}, not {new['versions'].get(name)}"
             for name, version in old.get("versions", {}).items()

@@ -15,7 +15,7 @@ from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.roles import ANY_USUAL, FAMILY, has_usual_name, names_groups
 from cohortlens.cohort.source import Source, identity
 from cohortlens.errors import CohortError, listing
-from cohortlens.settings import Settings
+from cohortlens.settings import Definition
 from cohortlens.tables.files import read_table
 from cohortlens.tables.table import Table, bare, fold
 
@@ -24,7 +24,7 @@ _MAY_BE_A_KEY = re.compile(r"id$|subj|patient|participant|scan|image|session|^re
 
 
 def read_plain_file(
-    path: Path, header: list[str], settings: Settings, readings: Readings
+    path: Path, header: list[str], settings: Definition, readings: Readings
 ) -> Source:
     """With `--features`, read of a wide table only the columns that can matter."""
     if not settings.features or len(header) <= _FEW_COLUMNS:
@@ -43,7 +43,7 @@ def read_plain_file(
     return source
 
 
-def read_plain(table: Table, settings: Settings, readings: Readings) -> Source:
+def read_plain(table: Table, settings: Definition, readings: Readings) -> Source:
     flow = Flow()
     readings.prefer_exact(table.names)
     visits = pd.DataFrame({"subject": _subjects(table, settings)})
@@ -89,7 +89,7 @@ def read_plain(table: Table, settings: Settings, readings: Readings) -> Source:
 
 
 def _refuse_unnamed_subjects(
-    columns: pd.DataFrame, subjects: pd.Series, settings: Settings, readings: Readings
+    columns: pd.DataFrame, subjects: pd.Series, settings: Definition, readings: Readings
 ) -> None:
     """Stop if a column other than `--id` seems to name people who have several rows."""
     if readings.trained:  # rows that meet a finished model are not split
@@ -116,7 +116,7 @@ def _refuse_unnamed_subjects(
         )
 
 
-def _subjects(table: Table, settings: Settings) -> pd.Series:
+def _subjects(table: Table, settings: Definition) -> pd.Series:
     if settings.id is None:
         if settings.time:
             raise CohortError("--time orders each subject's visits, so it needs --id too.")

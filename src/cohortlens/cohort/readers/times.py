@@ -10,7 +10,7 @@ from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.source import DAYS_PER_MONTH, months_between
 from cohortlens.cohort.visit_codes import visit_times
 from cohortlens.errors import CohortError
-from cohortlens.settings import Settings
+from cohortlens.settings import Definition
 from cohortlens.tables.reading import Reading
 from cohortlens.tables.table import Table, fold
 
@@ -58,7 +58,7 @@ def read_times(table: Table, name: str, readings: Readings) -> Times:
     return Times(times, "months" if in_months else "order")
 
 
-def add_time(visits: pd.DataFrame, table: Table, settings: Settings, readings: Readings) -> bool:
+def add_time(visits: pd.DataFrame, table: Table, settings: Definition, readings: Readings) -> bool:
     """Add `time`, `months` and any `date`. Return whether the unit of time is known."""
     name = table.find(str(settings.time))
     times, unit = read_times(table, name, readings)

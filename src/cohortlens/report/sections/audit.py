@@ -40,7 +40,7 @@ def decision(results: Results) -> str:
             "fitted without them clearly favour another class, and enough such subjects exist."
         )
         rule += " The requested values were mostly sampling noise, so they were not used." * bool(
-            results.settings.method
+            results.valuation_settings.method
         )
     else:
         rule = (
@@ -66,7 +66,11 @@ def _group_names(table: pd.DataFrame, title: Titles) -> list[str]:
 
 
 def section(results: Results) -> Section:
-    summary, tables, metric = results.summary, results.tables, results.settings.metric
+    summary, tables, metric = (
+        results.summary,
+        results.tables,
+        results.valuation_settings.metric_name,
+    )
     audit, review, groups = tables["audit"], tables["review"], tables["subgroups"]
     parts: list[Part] = [decision(results)]
     title = titles_of(results)

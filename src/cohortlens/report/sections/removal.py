@@ -26,7 +26,7 @@ _PROBLEMS = {
 
 
 def verdict(results: Results) -> str:
-    summary, metric = results.summary, results.settings.metric
+    summary, metric = results.summary, results.valuation_settings.metric_name
     name = words.METRICS[metric]
     smallest = words.size(summary["smallest_detectable_gain"], metric)
     if summary["verdict"] == "nobody removed":
@@ -150,7 +150,7 @@ def calibration_plot(results: Results) -> list[Part]:
 def effect_section(results: Results) -> Section:
     summary = results.summary
     tables = results.tables
-    metric = words.METRICS[results.settings.metric]
+    metric = words.METRICS[results.valuation_settings.metric_name]
     parts: list[Part] = []
     if "removal_curve" in tables:
         parts.append(

@@ -1,0 +1,85 @@
+"""Settings from options and `config.toml`, and back."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+import tomli_w
+
+from cohortlens.errors import CohortError
+from cohortlens.settings.definition import Definition
+from cohortlens.settings.fields import option_name
+from cohortlens.settings.studies import SETTINGS_OF, options_of
+
+Kind = TypeVar("Kind", bound=Definition)
+_EVERY_FIELD = {
+    name: field for kind in SETTINGS_OF.values() for name, field in kind.model_fields.items()
+}
+
+
+def checked(kind: type[Kind], options: Mapping[str, Any]) -> Kind:
+    """Return settings of this kind. Another study's option is refused, unless at its default."""
+    for name in options:
+        if name not in _EVERY_FIELD:
+            raise CohortError(f"There is no setting {name!r}.")
+    own = ("data", *options_of(kind))
+    for name, value in options.items():
+        if name not in own and not _is_default(name, value):
+            users = [study for study, other in SETTINGS_OF.items() if name in options_of(other)]
+            raise CohortError(
+                f"{option_name(name)} would have no effect here: it is an option of "
+                f"{' and '.join(users)}. Leave it out."
+            )
+    return stored(kind, options)
+
+
+def stored(kind: type[Kind], values: Mapping[str, Any]) -> Kind:
+    """Return the part of some run's settings that `kind` has."""
+    own = {name: value for name, value in _renamed(values).items() if name in kind.model_fields}
+    try:
+        return kind(**{name: value for name, value in own.items() if value is not None})
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        raise CohortError(
+            f"{option_name(str(first['loc'][0]))}: {first['msg']}, not {first['input']!r}."
+        ) from None
+
+
+def _is_default(name: str, value: Any) -> bool:
+    # Version 0.2.0 wrote every option into every config.toml, and named the default metric.
+    default = "accuracy" if name == "metric" else _EVERY_FIELD[name].default
+    if isinstance(value, list):
+        value = tuple(value)
+    return value is None or (isinstance(value, type(default)) and value == default)
+
+
+def to_toml(settings: Definition) -> str:
+    """TOML has no null, so settings left open appear as comments."""
+    values = settings.model_dump(mode="json", by_alias=True)
+    unset = "".join(f"# {name} is not set\n" for name, value in values.items() if value is None)
+    given = {name: value for name, value in values.items() if value is not None}
+    return tomli_w.dumps(given) + unset
+
+
+def read_config(path: str | Path) -> dict[str, Any]:
+    try:
+        return _renamed(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
+    except (OSError, ValueError) as error:
+        raise CohortError(f"The settings in {path} cannot be read: {error}") from error
+
+
+def _renamed(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        {"from": "from_"}.get(name, name.replace("-", "_")): value for name, value in values.items()
+    }
+
+
+def of_any_study(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out the studies' own options, so that any run's config defines a cohort."""
+    return {
+        name: value
+        for name, value in values.items()
+        if name in Definition.model_fields or name not in _EVERY_FIELD
+    }

@@ -1,0 +1,81 @@
+"""The data options: the rules by which files become a cohort."""
+
+from typing import Annotated, Literal
+
+import pydantic
+from pydantic import BeforeValidator
+
+from cohortlens.settings.fields import File, Files, Merge, Names, Word, as_list, lower, option
+
+
+class Definition(
+    pydantic.BaseModel,
+    frozen=True,
+    extra="forbid",
+    coerce_numbers_to_str=True,
+    populate_by_name=True,
+):
+    """Which data is read, who is included, and what is predicted from what."""
+
+    data: File | None = None
+
+    label: str | None = option("data", "COL", "the column to predict")
+    outcome: Word = option(
+        "data", "KIND", "class (default), number or slope (the label's change per year)", "class"
+    )
+    id: str | None = option(
+        "data", "COL", "the column that names the subject; without it, each row is one"
+    )
+    time: str | None = option("data", "COL", "the column that orders a subject's visits")
+    features: Names = option("data", "A,B", "use exactly these features", ())
+    drop: Names = option("data", "A,B", "never use these features", ())
+    keep: Names = option("data", "A,B", "features that no check may leave out", ())
+    codebook: File | None = option(
+        "data", "FILE", "how to read each column: ours, or a REDCap data dictionary"
+    )
+    positive: str | None = option("data", "CLASS", "of two classes, the one whose risk is wanted")
+    classes: Names = option("data", "A,B,C", "the classes, mildest first", ())
+    merge: Annotated[tuple[Merge, ...], BeforeValidator(as_list)] = option(
+        "data", "NAME=A,B", "join classes under a new name", ()
+    )
+
+    volumes: Files = option("data", "PATH", "FreeSurfer subject folders or tables", ())
+    time_unit: Annotated[
+        Literal["days", "weeks", "months", "years"] | None, BeforeValidator(lower)
+    ] = option(
+        "data",
+        "UNIT",
+        "of a numeric --time, if its name does not say: days, weeks, months or years",
+    )
+
+    where: Annotated[tuple[str, ...], BeforeValidator(as_list)] = option(
+        "sample", "CONDITION", "keep subjects who meet this at baseline, such as 'ABETA < 977'", ()
+    )
+    join: Files = option("sample", "FILE", "add a table by subject and nearest earlier date", ())
+    from_: str | None = option(
+        "sample", "CLASS", "label conversion from this diagnosis (cohorts: MCI)", alias="from"
+    )
+    to: str | None = option("sample", "CLASS", "to this one (cohorts: Dementia)")
+    horizon: float | None = option(
+        "sample",
+        "MONTHS",
+        "conversion within this time (markers: after the landmark)",
+        gt=0,
+        allow_inf_nan=False,
+    )
+
+    site: str | None = option("roles", "COL", "the site; select also validates on sites left out")
+    family: str | None = option(
+        "roles", "COL", "subjects who share a value stay on one side of every split"
+    )
+    covariates: Names = option("roles", "A,B", "variables to audit by and adjust for", ())
+    follow_up: str | None = option(
+        "roles", "COL", "the length of follow-up, which is never a feature"
+    )
+
+    @property
+    def definition(self) -> "Definition":
+        """The data options alone, without those of a study."""
+        return Definition.model_construct(
+            **{name: getattr(self, name) for name in Definition.model_fields}
+        )

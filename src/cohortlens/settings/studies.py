@@ -1,0 +1,105 @@
+"""What each study adds to a cohort's definition. Workers and the folder are not settings."""
+
+from typing import Annotated, ClassVar, Literal, TypeAlias
+
+from pydantic import BeforeValidator
+
+from cohortlens.settings.definition import Definition
+from cohortlens.settings.fields import File, Files, Word, lower, option
+
+Protocol = Annotated[Literal["default", "paper"], BeforeValidator(lower)]
+_PROTOCOL = "default, or paper for the published procedure"
+
+
+class StudySettings(Definition, frozen=True):
+    """What every study that fits models has."""
+
+    seed: int = option("run", "S", "the seed of every random choice (default 0)", 0, ge=0, lt=2**63)
+    quick: bool = option("run", "", "every step with small budgets, labelled as such", False)
+
+
+class ValuationSettings(StudySettings, frozen=True):
+    """What `value` and `select` share."""
+
+    model: Word = option("method", "NAME", "forest (default), logistic, ridge or xgboost", "forest")
+    method: Word | None = option(
+        "method", "NAME", "shapley (default), tmc, banzhaf, beta, loo, knn, oob or random"
+    )
+    metric: Word | None = option(
+        "method",
+        "NAME",
+        "accuracy (default), balanced_accuracy, auc, f1, brier or log_loss for classes, "
+        "and r2 (default), rmse or mae for numbers",
+    )
+    budget: int | None = option(
+        "method", "N", "model fits per valuation (default: until precise)", gt=0
+    )
+
+    @property
+    def metric_name(self) -> str:
+        """The metric of a run that has begun, by when the outcome's own has been filled in."""
+        if self.metric is None:
+            raise LookupError("The metric is still open.")
+        return self.metric
+
+
+class ValueSettings(ValuationSettings, frozen=True):
+    """The settings of `value`."""
+
+    protocol: ClassVar[Protocol] = "default"
+
+
+class SelectSettings(ValuationSettings, frozen=True):
+    """The settings of `select`."""
+
+    protocol: Protocol = option("method", "NAME", _PROTOCOL, "default")
+    explainer: Annotated[Literal["exact", "kernel"], BeforeValidator(lower)] = option(
+        "method",
+        "NAME",
+        "exact (default), or kernel for the paper's Kernel SHAP on probabilities",
+        "exact",
+    )
+
+    external: File | None = option("external", "DATA", "a second cohort, for testing only")
+    external_volumes: Files = option("external", "PATH", "its FreeSurfer output", ())
+
+
+class MarkerSettings(StudySettings, frozen=True):
+    """The settings of `markers`."""
+
+    protocol: Protocol = option("method", "NAME", _PROTOCOL, "default")
+    budget: int | None = option("method", "N", "forests (default 1000)", gt=0)
+    landmark: float | None = option(
+        "markers",
+        "MONTHS",
+        "predict later conversion from the visits up to this time (default: from the data)",
+        gt=0,
+        allow_inf_nan=False,
+    )
+
+
+class PredictSettings(Definition, frozen=True):
+    """How `predict` reads new subjects. The rest was settled by the model's run."""
+
+    quick: bool = False  # as that run was
+    protocol: ClassVar[Protocol] = "default"
+    seed: ClassVar[int] = 0
+    budget: ClassVar[None] = None
+
+
+Settings: TypeAlias = ValueSettings | SelectSettings | MarkerSettings | PredictSettings
+SETTINGS_OF: dict[str, type[Settings]] = {
+    "value": ValueSettings,
+    "select": SelectSettings,
+    "markers": MarkerSettings,
+    "predict": PredictSettings,
+}
+_PREDICT_OPTIONS = ("label", "id", "time", "codebook", "volumes", "time_unit", "where", "join")
+
+
+def options_of(kind: type[Definition]) -> list[str]:
+    """Return the settings that a user chooses, in the order in which help lists them."""
+    if kind is PredictSettings:
+        return list(_PREDICT_OPTIONS)
+    left_out = ("data", "outcome") if kind is MarkerSettings else ("data",)
+    return [name for name in kind.model_fields if name not in left_out]
