@@ -5,7 +5,7 @@ import traceback
 from pathlib import Path
 
 import cohortlens as cl
-from cohortlens.api.cohorts import describe
+from cohortlens.api.description import describe
 
 _VISITS = "id,seen,dx,score,sex\n" + "".join(
     f"{n},{2010 + visit}-03-{13 + n},{'AD' if visit and n % 2 else 'MCI'},"

@@ -10,7 +10,7 @@ from scipy import stats
 from statsmodels.duration.survfunc import SurvfuncRight
 
 import cohortlens as cl
-from cohortlens.api.cohorts import describe
+from cohortlens.api.description import describe
 
 COURSES = {
     "stable": "MM-M",

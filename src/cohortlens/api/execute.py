@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from cohortlens.api.cluster import connected
-from cohortlens.api.cohorts import describe
 from cohortlens.api.compiling import compile_kernels
+from cohortlens.api.description import describe
 from cohortlens.api.runs import Run, load_run
 from cohortlens.cohort import comparison
 from cohortlens.cohort.external import trained_readings

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from cohortlens.api.cohorts import Data, describe, read_cohort, settings_for
+from cohortlens.api.cohorts import Data, read_cohort, settings_for
+from cohortlens.api.description import describe
 from cohortlens.api.execute import Computed, Job, RunOptions, execute_run, fingerprint
 from cohortlens.api.overlap import refuse_copied_rows, refuse_shared_subjects
 from cohortlens.api.runs import Run

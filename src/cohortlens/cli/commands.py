@@ -17,7 +17,8 @@ def inspect(
     why: str | None,
     **options: Any,
 ) -> None:
-    from cohortlens.api.cohorts import describe, draft_codebook, load_cohort
+    from cohortlens.api.cohorts import draft_codebook, load_cohort
+    from cohortlens.api.description import describe
     from cohortlens.report.document import counted, series, with_limits
     from cohortlens.report.tables import (
         changes_cells,

@@ -1,0 +1,75 @@
+"""Describe a cohort, for `inspect` and for every report."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.cohort.model import FOLLOW_UP, Cohort
+from cohortlens.stats.characteristics import characteristics
+from cohortlens.stats.privacy import shared_range
+
+_MOST_DESCRIBED = 24
+
+
+def _variables(cohort: Cohort) -> pd.DataFrame:
+    """Return the first clinical features, and the context that does not repeat one of them."""
+    clinical = cohort.features.drop(columns=list(cohort.volumes)).iloc[:, :_MOST_DESCRIBED]
+    others = {
+        name: column
+        for name, column in cohort.context.items()
+        if name not in ("site", *clinical)
+        and not any(column.equals(clinical[own]) for own in clinical)
+    }
+    return pd.concat([clinical, pd.DataFrame(others, clinical.index)], axis=1)
+
+
+def _feature_table(cohort: Cohort) -> pd.DataFrame:
+    names, is_number = (
+        cohort.features.columns,
+        [kind.kind == "f" for kind in cohort.features.dtypes],
+    )
+    kinds = np.select(
+        [names.isin(cohort.volumes), np.array(is_number)], ["volume", "number"], "text"
+    )
+    missing = cohort.features.isna().sum().to_numpy()
+    return pd.DataFrame({"feature": list(names), "kind": kinds, "missing": missing})
+
+
+def describe(cohort: Cohort) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
+    """Return a cohort's headline figures and tables, for `inspect` and for every report."""
+    subjects, names = pd.factorize(cohort.subjects)
+    # Visits of one person are not independent, so the tests take each subject's first.
+    first_rows = cohort.first_rows(subjects)
+    tables = {
+        "flow": cohort.flow.to_frame(),
+        "exclusions": cohort.flow.exclusions(),
+        "characteristics": characteristics(
+            _variables(cohort), cohort.labels, cohort.classes, first_rows, subjects
+        ),
+        "features": _feature_table(cohort),
+        "changes": cohort.changes,
+    }
+    if cohort.labels.min() < 0:
+        del tables["characteristics"]
+    if cohort.losses is not None:
+        tables["losses"] = cohort.losses
+    summary = cohort.facts | {
+        "cohort": cohort.name,
+        "n_subjects": len(names),
+        "n_rows": len(subjects),
+        "n_features": cohort.features.shape[1],
+        "classes": list(cohort.classes),
+        "class_rows": np.bincount(
+            cohort.labels[cohort.labels >= 0], minlength=len(cohort.classes)
+        ).tolist(),
+        "notes": list(cohort.flow.notes),
+        "cautions": list(cohort.flow.cautions),
+    }
+    if FOLLOW_UP in cohort.context:
+        summary["follow_up_range"] = cohort.context[FOLLOW_UP].agg(["min", "max"]).tolist()
+        summary["follow_up_limits"] = shared_range(cohort.context[FOLLOW_UP], subjects)
+    if cohort.censoring:
+        summary["horizon"] = cohort.censoring.horizon
+        summary["kaplan_meier_risk"] = list(cohort.censoring.kaplan_meier_risk())
+    return summary, tables
