@@ -1,14 +1,11 @@
-"""Find a node's best Gini cut without sorting.
+"""Find a node's best cut without sorting. The first feature wins a tie."""
 
-A cut's score is `sum(left**2) / sum(left) + sum(right**2) / sum(right)` over the class counts of
-its two sides; the highest score has the lowest impurity. The first feature wins a tie.
-"""
-
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from cohortlens.arrays import Floats, Ints
+from cohortlens.arrays import Ints
+from cohortlens.kernels import criteria
 from cohortlens.kernels.jit import inlined, inner
 from cohortlens.kernels.lanes import (
     LANES,
@@ -16,6 +13,7 @@ from cohortlens.kernels.lanes import (
     equal_bits,
     if_less,
     lane_at,
+    lane_sum,
     largest,
     load,
     load_tile,
@@ -23,62 +21,9 @@ from cohortlens.kernels.lanes import (
     repeated,
     splat,
 )
+from cohortlens.kernels.nodes import NO_CUT, SMALL_NODE, CutSpace, RankedTable
 
-# Up to this many rows, comparing all pairs in vectors beats walking the ranks.
-SMALL_NODE = 64
-NO_CUT = np.float32(0)
 _LOW_HALF = 0xFFFFFFFF
-
-
-class RankedTable(NamedTuple):
-    """Training rows, with each feature ranked once for all the trees grown on them."""
-
-    values: Floats  # float32 (n_features, n_rows); missing is +inf
-    ranks: Ints  # uint32 (n_features, n_rows); equal values share a rank
-    levels: Floats  # float32 (n_features, n_rows): the value of each rank
-    n_levels: Ints  # (n_features,)
-    labels: Ints  # uint32 (n_rows,)
-    n_classes: int
-
-
-class CutSpace(NamedTuple):
-    """The node being split, and scratch arrays. `tally` and `seen` are left all zero."""
-
-    rows: Ints  # uint32: each node is a range of this, grouped by class
-    count: Ints  # per training row: how often the bootstrap drew it
-    class_stop: Ints  # where each class ends, counted from the node's start
-    class_count: Ints  # draws per class in the node
-    tile: Floats  # (SMALL_NODE, TILE) values, flat
-    weight: Floats  # per row of the node
-    packed: Ints  # per row of the node: its count, and again in the high half if of class 0
-    tally: Ints  # per rank
-    seen: Ints  # one bit per rank
-    present: Ints  # the ranks in the node, ascending
-    below: Ints  # int32 (n_classes, n_rows + LANES), flat: running counts, all classes first
-
-
-def cut_space(n_rows: int, n_classes: int) -> CutSpace:
-    """Allocate the scratch arrays for one thread."""
-    return CutSpace(
-        rows=np.zeros(n_rows + 1, np.uint32),
-        count=np.zeros(n_rows, np.int32),
-        class_stop=np.zeros(n_classes, np.int64),
-        class_count=np.zeros(n_classes, np.int64),
-        tile=np.zeros(SMALL_NODE * TILE + LANES, np.float32),
-        weight=np.zeros(SMALL_NODE, np.float32),
-        packed=np.zeros(n_rows + 3, np.int64),
-        tally=np.zeros(n_rows, np.int64),
-        seen=np.zeros(n_rows // 64 + 1, np.uint64),
-        present=np.zeros(n_rows + LANES, np.int32),
-        below=np.zeros(n_classes * (n_rows + LANES), np.int32),
-    )
-
-
-@inner
-def _score(left_squares: Any, right_squares: Any, left: Any, total: Any) -> Any:
-    right = total - left
-    score = (left_squares * right + right_squares * left) / (left * right)
-    return if_less(left, total, score, NO_CUT)
 
 
 @inner
@@ -93,26 +38,19 @@ def _cut_by_pairs(
         column = table.values[features[lane]]
         for place in range(size):
             tile[np.uint64(place * TILE + lane)] = column[rows[place]]
-    for place in range(size):
-        space.weight[place] = space.count[rows[place]]
 
     zero = splat(0)
     best, best_cut = zero, zero
     for offset in range(0, size * TILE, LANES):
         cut = load(tile, offset)
-        left, left_squares, right_squares = zero, zero, zero
-        first = 0
-        for label in range(table.n_classes):
-            above = zero
-            for place in range(first, space.class_stop[label]):
+        score = criteria.score_values(space.criterion, space, size, cut, total)
+        if space.min_leaf > 1:
+            n_right = zero
+            for place in range(size):
                 values = repeated(load_tile(tile, place * TILE))
-                above = above + if_less(cut, values, space.weight[np.uint64(place)], 0)
-            first = space.class_stop[label]
-            below = space.class_count[label] - above
-            left = left + below
-            left_squares = left_squares + below * below
-            right_squares = right_squares + above * above
-        score = _score(left_squares, right_squares, left, total)
+                n_right = if_less(cut, values, n_right + 1, n_right)
+            score = if_less(n_right, space.min_leaf, NO_CUT, score)
+            score = if_less(size - n_right, space.min_leaf, NO_CUT, score)
         best_cut = if_less(best, score, cut, best_cut)
         best = if_less(best, score, score, best)
 
@@ -132,11 +70,11 @@ def _count_below_each_rank(table: RankedTable, space: CutSpace, rows: Ints, feat
     ranks, tally, seen, below = table.ranks[feature], space.tally, space.seen, space.below
     stride = space.present.size
     for place in range(rows.size):  # gathered first, so that the next loop's loads do not chain
-        space.present[place] = ranks[rows[place]]
+        space.gathered[place] = ranks[rows[place]]
     for place in range(rows.size, rows.size + 3):
-        space.present[place], space.packed[place] = space.present[0], 0
+        space.gathered[place], space.packed[place] = space.gathered[0], 0
     for first in range(0, rows.size, 4):
-        four = space.present[first : first + 4]
+        four = space.gathered[first : first + 4]
         place = np.uint64(first)
         for rank in (
             np.uint32(four[0]),
@@ -162,16 +100,32 @@ def _count_below_each_rank(table: RankedTable, space: CutSpace, rows: Ints, feat
             below[np.uint64(stride + found)] = running >> 32
             found += 1
 
-    for label in range(1, table.n_classes - 1):  # the last class is what the others leave
-        for row in rows[space.class_stop[label - 1] : space.class_stop[label]]:
-            tally[ranks[row]] += space.count[row]
-        running = 0
-        for place in range(found):
-            rank = np.uint64(space.present[place])
-            running += tally[rank]
-            tally[rank] = 0
-            below[np.uint64((label + 1) * stride + place)] = running
+    criteria.sum_other_outputs(space.criterion, space, rows.size, found)
     return found
+
+
+@inner
+def _rule_out_small_leaves(space: CutSpace, size: int, found: int, total: int) -> None:
+    """Mark the cuts that leave under `min_leaf` rows on a side as having all on their left.
+
+    Each rank holds a row or more, so only the first and last few cuts need their rows counted.
+    """
+    for place in range(LANES):
+        space.gathered[np.uint64(size + place)] = 0  # spare lanes are on no cut's right
+    n_cuts = found - 1
+    for end in range(2):
+        too_small = False
+        for depth in range(min(space.min_leaf - 1, n_cuts) - 1, -1, -1):
+            place = np.uint64(n_cuts - 1 - depth if end else depth)
+            if not too_small:  # once one is, so are all nearer to the end
+                right = splat(0)
+                for offset in range(0, size, LANES):
+                    ranks = load(space.gathered, offset)
+                    right = if_less(space.present[place], ranks, right + 1, right)
+                n_right = lane_sum(right)
+                too_small = (n_right if end else size - n_right) < space.min_leaf
+            if too_small:
+                space.below[place] = total
 
 
 @inner
@@ -182,21 +136,13 @@ def _cut_by_ranks(
     found = _count_below_each_rank(table, space, rows, feature)
     for place in range(LANES):
         space.below[np.uint64(found + place)] = total  # spare lanes hold no cut
+    if space.min_leaf > 1:
+        _rule_out_small_leaves(space, rows.size, found, total)  # type: ignore[arg-type]
 
     zero = splat(0)
     best, best_rank = zero, zero
     for offset in range(0, found - 1, LANES):
-        left = load(space.below, offset)
-        rest, left_squares, right_squares = left, zero, zero
-        for label in range(table.n_classes):
-            below = rest
-            if label < table.n_classes - 1:
-                below = load(space.below, (label + 1) * space.present.size + offset)
-            above = space.class_count[label] - below
-            rest = rest - below
-            left_squares = left_squares + below * below
-            right_squares = right_squares + above * above
-        score = _score(left_squares, right_squares, left, total)
+        score = criteria.score_ranks(space.criterion, space, offset, total)
         best_rank = if_less(best, score, load(space.present, offset), best_rank)
         best = if_less(best, score, score, best)
 
@@ -205,34 +151,18 @@ def _cut_by_ranks(
     return top, feature, table.levels[feature, np.int64(rank)]
 
 
-@inner
-def count_classes(table: RankedTable, space: CutSpace, rows: Ints) -> tuple[int, bool]:
-    """Fill `class_stop` and `class_count`. Return the node's draws, and whether it is pure."""
-    total, n_present, place = 0, 0, 0
-    for label in range(table.n_classes):
-        count = 0
-        while place < rows.size and table.labels[rows[np.uint64(place)]] == label:
-            count += space.count[rows[np.uint64(place)]]
-            place += 1
-        space.class_stop[label], space.class_count[label] = place, count
-        total += count
-        n_present += count > 0
-    return total, n_present < 2
-
-
 @inlined
 def best_cut(
     table: RankedTable, space: CutSpace, rows: Ints, features: Ints, total: int
 ) -> tuple[Any, int, Any]:
     """Return the best score among `features`, its feature, and the largest value on its left.
 
-    The score is `NO_CUT` if all of them are constant in the node. Call `count_classes` first.
+    The score is `NO_CUT` if none of them can be cut. Call `criteria.summarise` first.
     """
     small = rows.size <= SMALL_NODE
-    if not small:
+    if small:
         for place in range(rows.size):
-            count = np.int64(space.count[rows[place]])
-            space.packed[place] = count + (count << 32) * (place < space.class_stop[0])
+            space.weight[place] = space.count[rows[place]]
     best = (NO_CUT, np.int64(0), np.float32(0))
     for first in range(0, features.size, TILE if small else 1):
         if small:

@@ -1,12 +1,14 @@
-"""Grow Gini trees as scikit-learn's random forest does by default: bootstrapped, to purity."""
+"""Grow trees for classes or for numbers, as scikit-learn's random forests do."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cohortlens.arrays import Floats, Ints
-from cohortlens.kernels.cuts import NO_CUT, CutSpace, RankedTable, best_cut, count_classes
+from cohortlens.kernels import criteria
+from cohortlens.kernels.cuts import best_cut
 from cohortlens.kernels.jit import inlined, inner, kernel
+from cohortlens.kernels.nodes import NO_CUT, CutSpace, RankedTable
 from cohortlens.kernels.random import draw_to_front, random_below
 from cohortlens.kernels.trees import LEAF, Trees
 
@@ -78,7 +80,7 @@ def _between(low: Any, high: Any) -> Any:
 def _choose_cut(
     table: RankedTable, space: CutSpace, growth: _Growth, rows: Ints, total: int
 ) -> tuple[Any, int, Any]:
-    """Like scikit-learn, draw beyond `max_features` only while every draw is constant."""
+    """Like scikit-learn, draw beyond `max_features` only while no draw can be cut."""
     found = (NO_CUT, np.int64(0), np.float32(0))
     drawn, wanted = np.int64(0), growth.recipe.max_features
     while found[0] == NO_CUT and drawn < growth.features.size:
@@ -90,13 +92,13 @@ def _choose_cut(
 
 @inlined
 def _close_leaf(space: CutSpace, growth: _Growth, node: int, asked: Ints, total: int) -> None:
-    for label in range(space.class_count.size):
-        share = space.class_count[label] / total
+    for output in range(growth.votes.shape[1]):
+        value = criteria.leaf_value(space.criterion, output, total)
         if growth.recipe.keep_trees:
-            growth.trees.value[node, label] = share
-        if share > 0:
+            growth.trees.value[node, output] = value
+        if value != 0:
             for query in asked:
-                growth.votes[query, label] += share
+                growth.votes[query, output] += value
 
 
 @inner
@@ -113,8 +115,8 @@ def _grow_tree(
         rows, asked = space.rows[start:stop], growth.asked[ask_start:ask_stop]
         score, feature, cut, total = NO_CUT, 0, np.float32(0), np.int64(1)
         if keep or asked.size:
-            total, pure = count_classes(table, space, rows)
-            if not pure:
+            total, pure = criteria.summarise(space.criterion, space, rows)
+            if not pure and rows.size >= 2 * space.min_leaf:
                 score, feature, cut = _choose_cut(table, space, growth, rows, total)  # type: ignore[arg-type]
         if score == NO_CUT:
             _close_leaf(space, growth, node, asked, total)  # type: ignore[arg-type]
@@ -133,9 +135,7 @@ def _grow_tree(
         if keep:
             trees.feature[node], trees.threshold[node] = feature, threshold
             trees.left[node], trees.right[node] = n_nodes, n_nodes + 1
-            trees.value[node, 0] = score
-            for count in space.class_count:
-                trees.value[node, 0] -= count * count / total
+            trees.value[node, 0] = criteria.impurity_decrease(space.criterion, score, total)
         right = (n_nodes + 1, start + n_left, stop, ask_start + n_asked_left, ask_stop)
         for field in range(5):
             stack[waiting, field] = right[field]
@@ -187,15 +187,15 @@ def _drop_decided(asked: Ints, votes: Floats, trees_left: int) -> int:
 def grow_forests(
     table: RankedTable, recipe: Recipe, batch: Batch, space: CutSpace, trees: Trees
 ) -> tuple[Floats, int]:
-    """Return the trees' summed votes (n_forests, n_queries, n_classes), and the nodes used.
+    """Return the trees' summed votes (n_forests, n_queries, n_outputs), and the nodes used.
 
-    Each forest's rows must be grouped by ascending class, with any repeats side by side.
+    Each forest's rows must be in ascending order, and may repeat.
     With `keep_trees`, the batch holds one forest, and its nodes go to `trees`, which must start as
     all leaves and have room for twice the rows per tree. The first value of an inner node is its
     cut's decrease in impurity.
     """
     (n_features, n_rows), n_queries = table.values.shape, batch.queries.shape[1]
-    votes = np.zeros((batch.states.size, n_queries, table.n_classes))
+    votes = np.zeros((batch.states.size, n_queries, table.n_outputs))
     state, features = np.empty(1, np.uint64), np.empty(n_features, np.int64)
     asked, spill = np.empty(n_queries, np.uint32), np.empty(max(n_rows, n_queries), np.uint32)
     stack, chances = np.empty((n_rows, 5), np.int64), np.empty(batch.weights.size)
@@ -227,7 +227,7 @@ def grow_forests(
     return votes, n_nodes
 
 
-def blank_trees(n_trees: int, n_nodes: int, n_classes: int) -> Trees:
+def blank_trees(n_trees: int, n_nodes: int, n_outputs: int) -> Trees:
     """Allocate the room that `grow_forests` fills."""
     return Trees(
         roots=np.zeros(n_trees, np.int32),
@@ -236,5 +236,5 @@ def blank_trees(n_trees: int, n_nodes: int, n_classes: int) -> Trees:
         left=np.zeros(n_nodes, np.int32),
         right=np.zeros(n_nodes, np.int32),
         missing_left=np.zeros(n_nodes, np.bool_),
-        value=np.zeros((n_nodes, n_classes)),
+        value=np.zeros((n_nodes, n_outputs)),
     )

@@ -6,11 +6,19 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba checks only a kernel's own file, and would go on running old code after a callee changed.
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+_INNER: dict[str, Any] = {
+    "error_model": "numpy",
+    "forceinline": True,
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Function, **options: Any) -> Function:
@@ -36,8 +44,23 @@ def lean_kernel(function: Function) -> Function:
 
 def inner(function: Function, **options: Any) -> Function:
     """Compile a step of a kernel. It may not allocate, so it need not count references."""
-    options |= {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(error_model="numpy", forceinline=True, **options)(function))
+    return cast(Function, numba.njit(**_INNER, **options)(function))
+
+
+def by_first_argument(versions: dict[Any, Callable[..., Any]]) -> Callable[..., Any]:
+    """Like `inner`, for a step with a version per class of named tuple.
+
+    The version is chosen while compiling, so a kernel neither compiles nor tests for the others.
+    """
+
+    def step(*arguments: Any) -> Any:
+        return versions[type(arguments[0])](*arguments)
+
+    @overload(step, jit_options=_INNER, strict=False)  # type: ignore[arg-type]
+    def choose(*kinds: Any) -> Any:
+        return versions[kinds[0].instance_class]
+
+    return step
 
 
 def inlined(function: Function) -> Function:

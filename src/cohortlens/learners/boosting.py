@@ -64,7 +64,6 @@ class RegressionBoosting(Boosting):
     """Shallow trees and small steps, since clinical scores are mostly noise."""
 
     predicts_classes = False
-    gives_probabilities = False
 
     def fit_dense(self, sample: Sample, state: int) -> Model:
         return RegressionBoostingModel(_train(_REGRESSION_SETTINGS, sample, state))

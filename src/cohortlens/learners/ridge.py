@@ -28,7 +28,6 @@ class Ridge(Learner):
 
     name = "ridge"
     needs_scaling = True
-    gives_probabilities = False
 
     def fit(self, sample: Sample, state: int) -> RidgeModel:
         features = np.asarray(sample.features, float)
