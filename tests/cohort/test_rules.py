@@ -240,7 +240,7 @@ def test_a_join_takes_the_nearest_earlier_row_and_keeps_every_visit(write):
 
 def test_characteristics_use_the_papers_tests(simulated):
     cohort = cl.load_cohort(simulated / "adni")
-    table = describe(cohort)[1]["characteristics"].groupby("variable").first()
+    table = describe(cohort).cohort_tables.characteristics.groupby("variable").first()
     mmse = [cohort.features["MMSE"][cohort.labels == label] for label in (0, 1)]
     assert table.loc["MMSE", ["mean", "p"]].tolist() == pytest.approx(
         [mmse[0].mean(), stats.mannwhitneyu(*mmse).pvalue]

@@ -3,7 +3,6 @@
 import base64
 import html
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +11,14 @@ import pytest
 from made_up import CLASSES, cohort
 
 import cohortlens as cl
+from cohortlens.api.runs import Run
 from cohortlens.report.document import Grid, mean_and_sd
 from cohortlens.report.figures.style import kept_apart
 from cohortlens.report.pages import document_of, render
 from cohortlens.report.shareable import shareable
 from cohortlens.report.tables import changes_cells
 from cohortlens.report.titles import titles_of
+from cohortlens.results.stored import results_from
 
 TESTS = Path(__file__).parents[1]
 QUICK = {"id": "id", "label": "dx", "quick": True, "budget": 200}
@@ -32,8 +33,12 @@ CHANGES = pd.DataFrame(
 
 
 def released(kind, tables=None, **summary):
-    run = cl.load_run(TESTS / "runs/format_1" / kind)
-    return replace(run, summary=run.summary | summary, tables=run.tables | (tables or {}))
+    return changed(cl.load_run(TESTS / "runs/format_1" / kind), tables, **summary)
+
+
+def changed(run, tables=None, **summary):
+    stored = (run.summary | summary, run.tables | (tables or {}))
+    return Run(results_from(run.kind, run.settings, *stored))
 
 
 def readable(page):
@@ -45,11 +50,11 @@ def readable(page):
 
 
 def report(run):
-    return readable(render(run)["report.html"])
+    return readable(render(run.results)["report.html"])
 
 
 def grid(run, title, place=0):
-    parts = [part for section in document_of(run).sections for part in section.parts]
+    parts = [part for section in document_of(run.results).sections for part in section.parts]
     cells = [part.cells for part in parts if isinstance(part, Grid) and part.title == title][place]
     return cells.set_index(cells.columns[0])
 
@@ -158,16 +163,16 @@ def test_a_few_removed_subjects_are_not_audited():
 @pytest.mark.parametrize("counted", [True, False], ids=["now", "as released"])
 def test_many_visits_of_one_person_are_one_person(visits, counted):
     table = visits.tables["characteristics"]
-    run = replace(
-        visits,
-        tables=visits.tables
-        | {"characteristics": table if counted else table.drop(columns="people")},
-    )
+    run = changed(visits, {"characteristics": table if counted else table.drop(columns="people")})
     group, text = f"{CLASSES[0]} as {CLASSES[-1]}", report(run)
     assert visits.tables["groups"].set_index("group")["visits"][group].min() >= 12
     assert "SENTINEL" not in text
     assert group not in text
-    assert shareable(run).tables["confusion"]["visits"][:3].isna().tolist() == [False, True, True]
+    assert shareable(run.results).tables.confusion["visits"][:3].isna().tolist() == [
+        False,
+        True,
+        True,
+    ]
 
 
 def test_a_cluster_of_one_person_is_no_subgroup(visits):
@@ -179,14 +184,14 @@ def test_a_cluster_of_one_person_is_no_subgroup(visits):
         "subgroups": visits.tables["subgroups"][:1].assign(k=2),
         "subgroup_scores": visits.tables["subgroup_scores"].assign(claimed=True, mean=555.5),
     }
-    text = report(replace(visits, tables=visits.tables | tables))
+    text = report(changed(visits, tables))
     assert "No group of visits shows subgroups" in text
     assert "555" not in text
 
 
 def test_small_courses_and_thin_tails_are_not_drawn():
     run = released("markers")
-    stored, shown = run.tables["courses"], shareable(run).tables["courses"]
+    stored, shown = run.tables["courses"], shareable(run.results).tables.courses
     assert stored["subjects"].min() < 5 <= shown["subjects"].min()
     assert shown["q95"].isna().all()
     assert "fewer than 5 subjects convert" in report(run)
@@ -194,7 +199,7 @@ def test_small_courses_and_thin_tails_are_not_drawn():
 
 def test_a_prediction_for_a_few_people_says_nothing_about_them(selected, people):
     run = cl.predict(selected, people[:4].drop(columns="dx"))
-    pages = render(replace(run, summary=run.summary | {"cautions": ["SECRET is high."]}))
+    pages = render(changed(run, cautions=["SECRET is high."]).results)
     assert not re.search(r"as (CN|AD)|Flagged|SECRET", readable(pages["report.html"]))
     assert "SECRET is high." in readable(pages["subjects.html"])
 
@@ -240,7 +245,7 @@ def test_every_kind_of_run_shows_changes_cautions_and_titles(kind):
         rows_as_subjects=True,
         titles={"MMSE": title},
     )
-    pages = render(run)
+    pages = render(run.results)
     assert run.findings[1] == "Mind."
     assert all("different person" in found for found in run.findings if "an AUC of" in found)
     assert b"<details" in pages["report.html"]
@@ -272,7 +277,9 @@ def test_classes_without_an_order_are_not_judged(kind):
 def test_titles_are_short_and_keep_features_apart():
     long = "Words recalled after a delay " * 5
     title = titles_of(
-        released("value", titles={"a": f"{long}1{long}", "b": f"{long}2{long}", "sex": "MMSE"})
+        released(
+            "value", titles={"a": f"{long}1{long}", "b": f"{long}2{long}", "sex": "MMSE"}
+        ).results
     )
     assert len({title(name) for name in ("a", "b", "sex", "MMSE")}) == 4
     assert len(title("a")) < 70

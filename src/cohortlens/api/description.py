@@ -1,11 +1,12 @@
 """Describe a cohort, for `inspect` and for every report."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from cohortlens.cohort.model import FOLLOW_UP, Cohort
+from cohortlens.results import Described
+from cohortlens.results.summaries import CohortSummary
+from cohortlens.results.tables import CohortTables
 from cohortlens.stats.characteristics import characteristics
 from cohortlens.stats.privacy import shared_range
 
@@ -36,8 +37,8 @@ def _feature_table(cohort: Cohort) -> pd.DataFrame:
     return pd.DataFrame({"feature": list(names), "kind": kinds, "missing": missing})
 
 
-def describe(cohort: Cohort) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
-    """Return a cohort's headline figures and tables, for `inspect` and for every report."""
+def describe(cohort: Cohort) -> Described:
+    """Return a cohort's headline figures and tables."""
     subjects, names = pd.factorize(cohort.subjects)
     # Visits of one person are not independent, so the tests take each subject's first.
     first_rows = cohort.first_rows(subjects)
@@ -54,22 +55,28 @@ def describe(cohort: Cohort) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
         del tables["characteristics"]
     if cohort.losses is not None:
         tables["losses"] = cohort.losses
-    summary = cohort.facts | {
-        "cohort": cohort.name,
-        "n_subjects": len(names),
-        "n_rows": len(subjects),
-        "n_features": cohort.features.shape[1],
-        "classes": list(cohort.classes),
-        "class_rows": np.bincount(
-            cohort.labels[cohort.labels >= 0], minlength=len(cohort.classes)
-        ).tolist(),
-        "notes": list(cohort.flow.notes),
-        "cautions": list(cohort.flow.cautions),
-    }
+    summary = (
+        {"outcome": "class"}
+        | cohort.facts
+        | {
+            "cohort": cohort.name,
+            "n_subjects": len(names),
+            "n_rows": len(subjects),
+            "n_features": cohort.features.shape[1],
+            "classes": list(cohort.classes),
+            "class_rows": np.bincount(
+                cohort.labels[cohort.labels >= 0], minlength=len(cohort.classes)
+            ).tolist(),
+            "notes": list(cohort.flow.notes),
+            "cautions": list(cohort.flow.cautions),
+        }
+    )
     if FOLLOW_UP in cohort.context:
         summary["follow_up_range"] = cohort.context[FOLLOW_UP].agg(["min", "max"]).tolist()
         summary["follow_up_limits"] = shared_range(cohort.context[FOLLOW_UP], subjects)
     if cohort.censoring:
         summary["horizon"] = cohort.censoring.horizon
         summary["kaplan_meier_risk"] = list(cohort.censoring.kaplan_meier_risk())
-    return summary, tables
+    return Described(
+        cohort=CohortSummary.model_validate(summary), cohort_tables=CohortTables.among(tables)
+    )

@@ -20,7 +20,9 @@ from cohortlens.execution import Executor
 from cohortlens.learners.base import Learner
 from cohortlens.learners.predictor import Predictor
 from cohortlens.progress import Progress
-from cohortlens.results import Kind, Results, plain
+from cohortlens.results import Kind, Results
+from cohortlens.results.stored import results_from, stored_summary, stored_tables
+from cohortlens.results.summaries import CohortSummary, plain
 from cohortlens.settings import Settings
 from cohortlens.store.folder import claimed
 from cohortlens.store.identity import identity_of
@@ -71,9 +73,11 @@ def fingerprint(*cohorts: Cohort | None, extra: bytes = b"") -> str:
     return digest.hexdigest()
 
 
-def _with_facts(predictor: Predictor, job: Job, about: dict[str, Any]) -> StoredModel:
+def _with_facts(predictor: Predictor, job: Job, about: CohortSummary) -> StoredModel:
     cohort = job.cohort
-    facts = cohort.facts | {name: about[name] for name in ("classes", "horizon") if name in about}
+    facts = cohort.facts | about.model_dump(
+        mode="json", include={"classes", "horizon"}, exclude_unset=True
+    )
     profile = comparison.profile(cohort.features[predictor.columns])
     readings = {name: asdict(each) for name, each in trained_readings(cohort, job.settings).items()}
     return StoredModel(
@@ -81,9 +85,23 @@ def _with_facts(predictor: Predictor, job: Job, about: dict[str, Any]) -> Stored
     )
 
 
+def _typed(job: Job, summary: dict[str, object], tables: Tables) -> Results:
+    described = describe(job.cohort)
+    results = results_from(
+        job.kind,
+        job.settings,
+        described.cohort.stored() | plain(summary),
+        described.cohort_tables.stored() | tables,
+    )
+    lost = {*job.cohort.facts, *summary} - {*stored_summary(results)}
+    if lost := lost | ({*tables} - {*stored_tables(results)}):
+        raise TypeError(f"{type(results).__name__} has no field for {sorted(lost)}.")
+    return results
+
+
 def execute_run(job: Job, options: RunOptions, compute: Callable[[Executor], Computed]) -> Run:
     """Compute a run, or continue or reopen the one in `options.out`, then store and render it."""
-    kind, settings, cohort, data_hash, learner = job
+    kind, settings, _, data_hash, learner = job
     with ExitStack() as stack:
         folder = None
         if options.out is not None:
@@ -100,10 +118,9 @@ def execute_run(job: Job, options: RunOptions, compute: Callable[[Executor], Com
             if kind in ("select", "markers"):  # these two use every kernel
                 compile_kernels(executor)
             summary, tables, predictor = compute(executor)
-        about, described = describe(cohort)
-        results = Results(kind, settings, plain(about | summary), described | tables)
+        results = _typed(job, summary, tables)
         if folder is None:
-            return Run.of(results, None)
+            return Run(results, None)
 
         from cohortlens.report.pages import render
 
@@ -111,7 +128,7 @@ def execute_run(job: Job, options: RunOptions, compute: Callable[[Executor], Com
             options.progress.tell("Drawing the report")
         files = render(results)
         if predictor and learner:
-            files |= model_files(_with_facts(predictor, job, about), learner)
+            files |= model_files(_with_facts(predictor, job, results.cohort), learner)
         folder.save(results, files)
         folder.tidy(extendable=kind in ("value", "select"))
-        return Run.of(results, folder.path)
+        return Run(results, folder.path)

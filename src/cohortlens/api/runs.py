@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from cohortlens.errors import CohortError, listing
-from cohortlens.results import Results
+from cohortlens.results import Kind, Results
+from cohortlens.results.stored import stored_summary, stored_tables
+from cohortlens.settings import Settings
 from cohortlens.store.contents import ledger_of, read_results
 from cohortlens.store.folder import locked
 
@@ -19,18 +21,36 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run(Results):
+class Run:
     """A study's results, with its findings and figures.
 
     Attributes:
+        results: The same figures and tables as `summary` and `tables`, typed for the report.
         folder: Where it is stored, if anywhere.
     """
 
+    results: Results
     folder: Path | None = None
 
-    @classmethod
-    def of(cls, results: Results, folder: Path | None) -> "Run":
-        return cls(results.kind, results.settings, results.summary, results.tables, folder)
+    @property
+    def kind(self) -> Kind:
+        """The command that made it."""
+        return self.results.kind
+
+    @property
+    def settings(self) -> Settings:
+        """Every setting."""
+        return self.results.settings
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The headline figures, as in `summary.json`."""
+        return stored_summary(self.results)
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Every table, under its file's name."""
+        return stored_tables(self.results)
 
     @property
     def values(self) -> pd.DataFrame:
@@ -77,7 +97,7 @@ class Run(Results):
     def _document(self) -> "Document":
         from cohortlens.report.pages import document_of
 
-        return document_of(self)
+        return document_of(self.results)
 
     def _table(self, name: str) -> pd.DataFrame:
         if name not in self.tables:
@@ -99,7 +119,7 @@ def load_run(folder: str | Path) -> Run:
     Raises:
         CohortError: If the folder is unfinished, damaged, or of a later format.
     """
-    return Run.of(read_results(Path(folder)), Path(folder))
+    return Run(read_results(Path(folder)), Path(folder))
 
 
 def render_report(folder: str | Path) -> Run:
@@ -108,5 +128,5 @@ def render_report(folder: str | Path) -> Run:
 
     run = load_run(folder)
     with locked(Path(folder)):
-        ledger_of(Path(folder)).write(render(run))
+        ledger_of(Path(folder)).write(render(run.results))
     return run

@@ -20,6 +20,7 @@ from cohortlens.execution import Executor
 from cohortlens.learners.base import Learner
 from cohortlens.learners.registry import learner_for
 from cohortlens.progress import Progress
+from cohortlens.results import External
 from cohortlens.seeds import Seed
 from cohortlens.settings import (
     Definition,
@@ -157,11 +158,9 @@ def run_selection(
         )
         outputs.summary["model"] = learner.name
         if external:
-            outputs.summary["external"], described = describe(external)
-            outputs.tables |= {
-                f"external_{name}": described[name]
-                for name in ("flow", "exclusions", "characteristics", "changes")
-            }
+            described = describe(external)
+            outputs.summary["external"] = described.cohort.stored()
+            outputs.tables |= described.cohort_tables.stored(External.prefix)
             outputs.tables["external_features"] = comparison.differences(
                 external.features[predictor.columns], comparison.profile(cohort.features)
             )

@@ -2,10 +2,14 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cohortlens.cli.terminal import progress_bars, say, show_table
 from cohortlens.errors import CohortError
+
+if TYPE_CHECKING:
+    from cohortlens.api.runs import Run
+    from cohortlens.results.summaries import CohortSummary
 
 
 def inspect(
@@ -40,44 +44,46 @@ def inspect(
         cohort = drafted
     if why is not None:
         return say(cohort.fate_of(why))
-    summary, tables = describe(cohort)
-    classes, features = summary["classes"], tables["features"]
+    described = describe(cohort)
+    summary, tables = described.cohort, described.cohort_tables
+    classes, features = summary.classes, tables.features
+    positive = f" The positive class is {classes[-1]}." if len(classes) == 2 else ""
     say(
-        f"{'Simulated ' * summary['simulated']}{cohort.name or 'table'}: "
-        f"{counted(summary['n_subjects'], 'subject')}, {counted(summary['n_rows'], 'row')}, "
-        f"{counted(len(features), 'feature')}."
-        + f" The positive class is {classes[-1]}." * (len(classes) == 2)
-        + "\n"
+        f"{'Simulated ' if summary.simulated else ''}{cohort.name or 'table'}: "
+        f"{counted(summary.n_subjects, 'subject')}, {counted(summary.n_rows, 'row')}, "
+        f"{counted(len(features), 'feature')}.{positive}\n"
     )
-    show_table("Who is included", flow_cells(tables["flow"]))
-    if "losses" in tables:
-        show_table("Rows lost to missing features", losses_cells(tables["losses"], classes))
-    show_table(
-        "Characteristics",
-        characteristics_cells(tables["characteristics"], classes, summary["class_rows"]),
-    )
-    if len(tables["changes"]):
-        show_table("Changes to the data", changes_cells(tables["changes"], details=True))
+    show_table("Who is included", flow_cells(tables.flow))
+    if tables.losses is not None:
+        show_table("Rows lost to missing features", losses_cells(tables.losses, classes))
+    if tables.characteristics is not None:
+        show_table(
+            "Characteristics",
+            characteristics_cells(tables.characteristics, classes, summary.class_rows),
+        )
+    if tables.changes is not None and len(tables.changes):
+        show_table("Changes to the data", changes_cells(tables.changes, details=True))
     listed = features["feature"][features["kind"] != "volume"].tolist()
-    listed += [counted(len(cohort.volumes), "brain volume")] * bool(cohort.volumes)
+    if cohort.volumes:
+        listed.append(counted(len(cohort.volumes), "brain volume"))
     say(f"Features: {series(listed, 40)}.")
     gaps = features[features["missing"] > 0]
     say(
         "Missing values: "
         f"{series(f'{row.feature} ({row.missing})' for row in gaps.itertuples()) or 'none'}."
     )
-    if "horizon" in summary:
-        estimator = "Aalen-Johansen" if summary.get("deaths") else "Kaplan-Meier"
+    if summary.kaplan_meier_risk:
+        estimator = "Aalen-Johansen" if summary.deaths else "Kaplan-Meier"
         say(
-            f"{estimator} risk at {summary['horizon']:g} months: "
-            f"{with_limits(summary['kaplan_meier_risk'], lead='95% interval ')}."
+            f"{estimator} risk at {summary.horizon:g} months: "
+            f"{with_limits(summary.kaplan_meier_risk, lead='95% interval ')}."
         )
-    if summary.get("deaths"):
-        say(f"Died unconverted, and so non-converters: {counted(summary['deaths'], 'subject')}.")
-    if summary.get("rows_as_subjects"):
+    if summary.deaths:
+        say(f"Died unconverted, and so non-converters: {counted(summary.deaths, 'subject')}.")
+    if summary.rows_as_subjects:
         say("Each row was taken for a different person, since no --id was given.")
     _remarks(summary)
-    for path, table in ((export, cohort.to_frame()), (exclusions, tables["exclusions"])):
+    for path, table in ((export, cohort.to_frame()), (exclusions, tables.exclusions)):
         if path is not None:
             write_new_file(path, to_csv(table))
             say(f"Wrote {path}")
@@ -94,23 +100,23 @@ def simulate(folder: Path, subjects: int | None, seed: int) -> None:
     )
 
 
-def _remarks(summary: dict[str, Any]) -> None:
-    cautions = summary.get("cautions", [])
-    for note in (note for note in summary["notes"] if note not in cautions):
+def _remarks(summary: "CohortSummary") -> None:
+    for note in (note for note in summary.notes if note not in summary.cautions):
         say(f"Note: {note}")
-    for caution in cautions:
+    for caution in summary.cautions:
         say(f"Caution: {caution}")
-    for caution in summary.get("external", {}).get("cautions", []):
-        say(f"Caution, for the external cohort: {caution}")
 
 
-def _conclude(run: Any) -> None:
+def _conclude(run: "Run") -> None:
     say()
-    _remarks(run.summary)
+    _remarks(run.results.cohort)
+    for caution in run.results.external.cohort.cautions if run.results.external else ():
+        say(f"Caution, for the external cohort: {caution}")
     for line in (*run.banners, run.findings[0]):
         say(line)
-    say(f"Subjects: {run.folder / 'subjects.html'}")
-    say(f"Report: {run.folder / 'report.html'}")
+    if run.folder:
+        say(f"Subjects: {run.folder / 'subjects.html'}")
+        say(f"Report: {run.folder / 'report.html'}")
 
 
 def _study(function: str, data: Any, out: Path, jobs: int, **options: Any) -> None:

@@ -42,8 +42,8 @@ def courses(explained: Explained, months: Floats) -> pd.DataFrame:
     first = table["first"].to_numpy()
     last = table["last"].to_numpy()
     names = explained.classes
-    # The paper looks at the two ends alone.
-    reverted = table["end"] < table["start"] if explained.as_published else table["reverted"]
+    ends_lower = table["end"] < table["start"]
+    reverted = table["reverted"] if explained.protocol.reverts_at_any_visit else ends_lower
     course = [
         REVERTED if back else _course_name(names[start], names[end])
         for start, end, back in zip(table["start"], table["end"], reverted, strict=True)
@@ -104,7 +104,11 @@ def _score_changes(
     ends = []
     for members in groups.values():
         rows = members[["first", "last"]].to_numpy().T
-        toward = explained.predicted[rows] if explained.as_published else members["end"].iloc[0]
+        toward = (
+            explained.predicted[rows]
+            if explained.protocol.predicted_class_only
+            else members["end"].iloc[0]
+        )
         ends.append(explained.shap[rows, :, toward])
     tests = contrasts.sign_flip_tests([last - first for first, last in ends], seed)
     tables = [
@@ -118,7 +122,7 @@ def _score_changes(
                 "change": (last - first).mean(axis=0),
                 **dict(zip(("low", "high"), _mean_limits(last - first), strict=True)),
                 "p": plain,
-                "p_adjusted": plain if explained.as_published else corrected,
+                "p_adjusted": corrected if explained.protocol.corrects_sign_flips else plain,
             }
         )
         for (name, members), (first, last), (plain, corrected) in zip(
@@ -159,10 +163,10 @@ def change_over_time(
     if len(tested) > 1:
         part = table[table["course"].isin(tested)]
         adjust = covariates.take(part["first"].to_numpy()).reset_index(drop=True)
-        if not explained.as_published:  # a longer follow-up leaves more time to drift
+        if explained.protocol.adjusts_for_elapsed_time:
             adjust = adjust.assign(**{"elapsed time": part["elapsed"].to_numpy()})
         tables["course_tests"], means = ancova(
-            part["distance"].to_numpy(), part["course"], adjust, not explained.as_published
+            part["distance"].to_numpy(), part["course"], adjust, explained.protocol.robust_errors
         )
         summary["adjusted_mean"] = summary["course"].map(means)
     if large := {

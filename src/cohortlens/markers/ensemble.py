@@ -14,12 +14,13 @@ from cohortlens.kernels.trees import Trees, mean_of
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.forest import ForestModel
 from cohortlens.markers.forests import Visits, explain_block, tuned_forest
+from cohortlens.markers.protocols import PROTOCOLS
 from cohortlens.seeds import Seed
 from cohortlens.settings import MarkerSettings
 from cohortlens.stats.cosine import cosine_distance, unit
 
 N_FOLDS = 10
-N_REPEATS, N_QUICK_REPEATS = 100, 4
+N_REPEATS = 100
 N_REFERENCE_REPEATS = 3
 N_FINAL_FORESTS = 10
 
@@ -34,17 +35,17 @@ class Scheme:
 
     @classmethod
     def of(cls, data: Dataset, settings: MarkerSettings) -> "Scheme":
-        published = settings.protocol == "paper"
+        protocol = PROTOCOLS[settings.protocol]
         if settings.budget is None:
-            n_quick = 2 if published else N_QUICK_REPEATS
-            return cls(data, n_quick if settings.quick else N_REPEATS, published)
-        n_folds = cls(data, 1, published).n_folds
+            n_repeats = protocol.n_quick_repeats if settings.quick else N_REPEATS
+            return cls(data, n_repeats, protocol.leaves_one_out)
+        n_folds = cls(data, 1, protocol.leaves_one_out).n_folds
         if settings.budget < 2 * n_folds:
             raise CohortError(
                 f"A budget of {settings.budget} forests is too small: two rounds of {n_folds} "
                 f"folds need {2 * n_folds}."
             )
-        return cls(data, settings.budget // n_folds, published)
+        return cls(data, settings.budget // n_folds, protocol.leaves_one_out)
 
     @property
     def n_forests(self) -> int:

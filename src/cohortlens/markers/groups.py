@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.arrays import Floats, Ints
+from cohortlens.markers.protocols import Protocol
 from cohortlens.seeds import Seed
 from cohortlens.stats import contrasts, cosine
 from cohortlens.stats.intervals import CV_VARIANCE_FACTOR, Z_95
@@ -27,7 +28,7 @@ class Explained:
     probabilities: Floats
     shap: Floats  # (n_rows, n_features, n_classes)
     noise: Floats
-    as_published: bool
+    protocol: Protocol
 
     @property
     def predicted(self) -> Ints:
@@ -35,7 +36,7 @@ class Explained:
 
     @property
     def vectors(self) -> Floats:
-        return vectors_of(self.shap, self.predicted if self.as_published else None)
+        return vectors_of(self.shap, self.predicted if self.protocol.predicted_class_only else None)
 
     def groups(self) -> dict[tuple[int, int], Ints]:
         """Return the rows of each (true, predicted) pair that occurs."""
@@ -112,7 +113,7 @@ def compare_groups(explained: Explained, seed: Seed) -> dict[str, pd.DataFrame]:
             }
             limits = {"mean": mean, "low": mean - margin, "high": mean + margin}
             described.append(about | limits | details)
-        if explained.as_published:
+        if explained.protocol.visits_as_independent:
             found = _published_tests(explained, tested, measure)
         else:
             found = _tests_within_predictions(explained, estimates, sizes)

@@ -1,7 +1,6 @@
 """The whole second paper, from a cohort of visits to its tables."""
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +27,7 @@ from cohortlens.markers import (
 )
 from cohortlens.markers.forests import ROWS_PER_CLASS, Visits
 from cohortlens.markers.groups import LEAST_SUBJECTS, Explained, compare_groups, vectors_of
+from cohortlens.markers.protocols import PROTOCOLS
 from cohortlens.markers.reference import References
 from cohortlens.seeds import Seed
 from cohortlens.settings import MarkerSettings
@@ -69,10 +69,10 @@ class MarkerStudy:
             self.encoder(cohort.features), cohort.labels, cohort.weights, len(cohort.classes)
         )
         self.visits = Visits(sample, subjects, self.encoder.column_of_output, self.data.clusters)
-        self.as_published = settings.protocol == "paper"
+        self.protocol = PROTOCOLS[settings.protocol]
         self.tables: dict[str, pd.DataFrame] = {}
         self.skipped: dict[str, str] = {}
-        self.summary: dict[str, Any] = {
+        self.summary: dict[str, object] = {
             "skipped": self.skipped,
             "shap_units": PROBABILITY,
             "shap_exact": True,
@@ -81,14 +81,14 @@ class MarkerStudy:
     def _candidates(self) -> Ints:
         """Return the rows to cluster: one per subject and class, so that they are independent."""
         data = self.data
-        if self.as_published:
+        if self.protocol.visits_as_independent:
             return np.arange(len(data.labels))
         return self.cohort.first_rows(data.subjects * len(data.classes) + data.labels)
 
     def _twins(self) -> tuple[Ints, Floats]:
         """Return some rows, and (n_sets, n_rows, n_columns): themselves, then their twins."""
         features, labels = self.visits.sample.features, self.data.labels
-        if self.as_published:
+        if not self.protocol.tests_against_twins:
             return np.empty(0, np.int64), np.empty((0, 0, features.shape[1]))
         rows = reference.rows_to_twin(self._candidates(), labels, self.seed / "twinned")
         twins = reference.twins(features[rows], labels[rows], self.seed / "twins")
@@ -112,7 +112,7 @@ class MarkerStudy:
         explained = self._explained(averages)
         self._score(explained, averages)
         self._describe_forests(scheme, tuned)
-        if self.as_published:
+        if not self.protocol.tests_against_twins:
             return explained, None
         predicted = others.probabilities.argmax(axis=1).reshape(sets.shape[:2])
         vectors = others.shap.reshape(*sets.shape[:2], -1)
@@ -120,7 +120,7 @@ class MarkerStudy:
 
     def _explained(self, averages: ensemble.Averages) -> Explained:
         data, probabilities = self.data, averages.probabilities
-        only_class = probabilities.argmax(axis=1) if self.as_published else None
+        only_class = probabilities.argmax(axis=1) if self.protocol.predicted_class_only else None
         halves = (vectors_of(half, only_class) for half in averages.halves())
         return Explained(
             subjects=data.subjects,
@@ -131,7 +131,7 @@ class MarkerStudy:
             probabilities=probabilities,
             shap=averages.shap,
             noise=ensemble.noise_floor(*halves),
-            as_published=self.as_published,
+            protocol=self.protocol,
         )
 
     def _describe_forests(self, scheme: ensemble.Scheme, tuned: Counter[tuple[int, int]]) -> None:
@@ -251,7 +251,7 @@ class MarkerStudy:
 
 def run(
     cohort: Cohort, settings: MarkerSettings, executor: Executor
-) -> tuple[dict[str, Any], dict[str, pd.DataFrame], Predictor]:
+) -> tuple[dict[str, object], dict[str, pd.DataFrame], Predictor]:
     study = MarkerStudy(cohort, settings, executor)
     if cohort.months is None:
         study.skipped |= dict.fromkeys(

@@ -74,7 +74,7 @@ class Document:
 def number(value: float | None, digits: int = 2, scale: float = 1, sign: bool = False) -> str:
     if value is None or math.isnan(value):
         return "\u2013"
-    return f"{value * scale:{'+' * sign}z,.{digits}f}".replace("-", "\u2212")
+    return f"{value * scale:{'+' if sign else ''}z,.{digits}f}".replace("-", "\u2212")
 
 
 def decimals(size: float, least: int) -> int:
@@ -104,7 +104,7 @@ def mean_and_sd(mean: float, sd: float) -> str:
 
 def percent(share: float | None, digits: int = 0) -> str:
     text = number(share, digits, 100)
-    return text + "%" * (text != "\u2013")
+    return text if text == "\u2013" else f"{text}%"
 
 
 def with_limits(

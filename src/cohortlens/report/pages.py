@@ -36,8 +36,16 @@ from cohortlens.report.shareable import shareable
 from cohortlens.report.shareable.people import people_by
 from cohortlens.report.subjects import page_data
 from cohortlens.report.tables import flow_cells
+from cohortlens.report.titles import titles_of
 from cohortlens.report.words import INTERVAL, assumption, model_name
-from cohortlens.results import Results
+from cohortlens.results import (
+    MarkersResults,
+    PaperResults,
+    PredictResults,
+    Results,
+    SelectResults,
+    ValueResults,
+)
 from cohortlens.stats.privacy import too_few, withheld
 from cohortlens.version import __version__
 
@@ -55,17 +63,17 @@ TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 Content = tuple[str, list[str], list[Section]]
 
 
-def _value(results: Results) -> Content:
+def _value(results: ValueResults) -> Content:
     summary = results.summary
-    negative = results.tables["values"]["value"] < 0
+    negative = results.tables.values["value"] < 0
     how_many = people(negative.sum()) if too_few(negative.sum()) else percent(negative.mean())
     below = f", and {how_many} have a value below zero" if negative.any() else ""
     findings = [
-        f"{counted(summary['n_subjects'], 'subject')} were valued{below}. "
+        f"{counted(results.cohort.n_subjects, 'subject')} were valued{below}. "
         + values.precision(summary),
-        f"On everyone, the {model_name(summary['model'])} has a held-out AUC of "
-        f"{with_limits([summary['auc'], *summary['auc_interval']], lead=INTERVAL)}"
-        f"{assumption(summary)}.",
+        f"On everyone, the {model_name(summary.model)} has a held-out AUC of "
+        f"{with_limits(summary.headline.with_limits, lead=INTERVAL)}"
+        f"{assumption(results.cohort)}.",
     ]
     return (
         "What is each subject worth to the model?",
@@ -79,26 +87,23 @@ def _value(results: Results) -> Content:
     )
 
 
-def _select(results: Results) -> Content:
-    summary = results.summary
+def _select(results: SelectResults) -> Content:
     findings = [
         removal.verdict(results),
         removal.how_good(results, "held_out", "On held-out subjects"),
     ]
-    if (results.tables["performance"]["cohort"] == "new_sites").any():
+    if (results.tables.performance["cohort"] == "new_sites").any():
         findings.append(removal.how_good(results, "new_sites", "At sites left out"))
     sections = [cohort.section(results), removal.effect_section(results)]
-    if results.settings.protocol == "paper":
+    if isinstance(results, PaperResults):
         sections.append(published.section(results))
-    if "external" in summary:
+    if external := results.external:
         findings.append(
             removal.how_good(
-                results,
-                "external",
-                f"On {people(summary['external']['n_subjects'], 'external subject')}",
+                results, "external", f"On {people(external.cohort.n_subjects, 'external subject')}"
             )
         )
-        sections.append(removal.external_section(results))
+        sections.append(removal.external_section(results, external))
     findings += [audit.decision(results), explanations.finding(results)]
     sections += [values.section(results), audit.section(results), explanations.section(results)]
     return (
@@ -113,7 +118,7 @@ def _select(results: Results) -> Content:
     )
 
 
-def _markers(results: Results) -> Content:
+def _markers(results: MarkersResults) -> Content:
     who = cohort.section(results)
     return (
         "Can the explanations be trusted, and what do they track?",
@@ -132,15 +137,15 @@ def _markers(results: Results) -> Content:
     )
 
 
-def _predicted(results: Results) -> list[str]:
-    summary, rows = results.summary, results.tables["predictions"]
-    n_left_out, classes = len(results.tables["exclusions"]), summary["classes"]
+def _predicted(results: PredictResults) -> list[str]:
+    rows = results.tables.predictions
+    n_left_out, classes = len(results.cohort_tables.exclusions), results.cohort.classes
     left_out = (
         f"; {counted(n_left_out, 'subject')} could not be (see tables/exclusions.csv)"
         if n_left_out
         else ""
     )
-    if too_few(summary["n_subjects"]):
+    if too_few(results.cohort.n_subjects):
         return [
             f"{counted(len(rows), 'row')} predicted{left_out}. They come from fewer than five "
             "people, so this report says nothing about them."
@@ -162,45 +167,57 @@ def _predicted(results: Results) -> list[str]:
         f"{counted(len(rows), 'row')} predicted: {counts}{left_out}. Flagged as outside the "
         f"training range: {flagged('outside_training_range')}.",
         f"With a missing feature, filled with the training median: {flagged('imputed')}. "
-        + removal.feature_problems(results, "feature_check"),
+        + removal.feature_problems(
+            results.tables.feature_check, "feature_check", titles_of(results)
+        ),
     ]
 
 
-def _predict(results: Results) -> Content:
-    summary = results.summary
+def _predict(results: PredictResults) -> Content:
     findings = [
         *_predicted(results),
-        cohort.outcome(summary),
+        cohort.outcome(results.cohort),
         "Each subject's risk and waterfall are in subjects.html.",
     ]
     flow = Grid(
         "Who was predicted",
         "Each excluded subject's reason is in the table of exclusions.",
-        flow_cells(results.tables["flow"]),
+        flow_cells(results.cohort_tables.flow),
         "flow",
     )
     return (
         "Predictions for new subjects",
         findings,
-        [Section("Subjects", [flow, *cohort.changes(results), Bullets(summary["notes"])])],
+        [Section("Subjects", [flow, *cohort.changes(results), Bullets(results.cohort.notes)])],
     )
 
 
+def _content(results: Results) -> Content:
+    match results:
+        case ValueResults():
+            return _value(results)
+        case SelectResults():
+            return _select(results)
+        case MarkersResults():
+            return _markers(results)
+        case PredictResults():
+            return _predict(results)
+    raise TypeError(f"There is no report for {type(results).__name__}.")
+
+
 def _cautions(results: Results) -> list[str]:
-    external = results.summary.get("external", {}).get("cautions", [])
-    return [*results.summary.get("cautions", []), *(f"External cohort: {one}" for one in external)]
+    external = results.external.cohort.cautions if results.external else ()
+    return [*results.cohort.cautions, *(f"External cohort: {one}" for one in external)]
 
 
 def document_of(results: Results) -> Document:
     results = shareable(results)
-    simulated = results.summary["simulated"] or results.summary.get("external", {}).get("simulated")
     banners = []
-    if simulated:
+    if results.cohort.simulated or (results.external and results.external.cohort.simulated):
         banners.append("Simulated data: nothing here is evidence about real people.")
     if results.settings.quick:
         banners.append("Quick run: every step had a small budget, so the results are rough.")
-    content = {"value": _value, "select": _select, "markers": _markers, "predict": _predict}
-    title, (verdict, *findings), sections = content[results.kind](results)
+    title, (verdict, *findings), sections = _content(results)
     return Document(title, [verdict, *_cautions(results), *findings], sections, banners)
 
 

@@ -1,14 +1,22 @@
 """The data behind `subjects.html`, kept small enough for 20,000 visits."""
 
 from functools import reduce
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cohortlens.report.titles import titles_of
 from cohortlens.report.words import value_meaning
-from cohortlens.results import Results
+from cohortlens.results import MarkersResults, PredictResults, Results, SelectResults
+from cohortlens.results.summaries import SelectSummary, ValueSummary
+from cohortlens.results.tables import (
+    MarkersTables,
+    PaperTables,
+    PredictionTables,
+    SelectTables,
+    Tables,
+    ValueTables,
+)
 from cohortlens.vocabulary import value_text
 
 _FEATURES_PER_VISIT, _IN_TRAJECTORY = 12, 6
@@ -37,7 +45,7 @@ _VISIT_DETAILS = (
 )
 
 
-def _plain(column: pd.Series) -> list[Any]:
+def _plain(column: pd.Series) -> list[object]:
     values = column.tolist()
     return [
         None if pd.isna(value) else float(f"{value:.6g}") if isinstance(value, float) else value
@@ -45,12 +53,23 @@ def _plain(column: pd.Series) -> list[Any]:
     ]
 
 
+def _per_subject(tables: Tables) -> list[pd.DataFrame]:
+    match tables:
+        case PaperTables():
+            return [tables.values, tables.subjects, tables.review, tables.split]
+        case SelectTables():
+            return [tables.values, tables.subjects, tables.review]
+        case ValueTables():
+            return [tables.values, tables.subjects]
+        case MarkersTables() if tables.subjects is not None:
+            return [tables.subjects]
+    return []
+
+
 def _subject_table(results: Results) -> pd.DataFrame:
     tables, parts = results.tables, []
-    if "predictions" in tables:
-        rows = tables["predictions"].rename(
-            columns={f"risk_{results.summary['classes'][-1]}": "risk"}
-        )
+    if isinstance(tables, PredictionTables):
+        rows = tables.predictions.rename(columns={f"risk_{results.cohort.classes[-1]}": "risk"})
         latest = (rows.sort_values("time", kind="stable") if "time" in rows else rows).groupby(
             "subject", sort=False
         )
@@ -65,12 +84,7 @@ def _subject_table(results: Results) -> pd.DataFrame:
         elif results.kind == "select":
             part["status"] = "test set"
         parts.append(part.assign(visits=latest.size()) if len(rows) > len(part) else part)
-    parts += [
-        tables[name].set_index("subject")
-        for name in ("values", "subjects", "review")
-        if name in tables
-    ]
-    parts += [tables["split"].set_index("subject")] if "split" in tables else []
+    parts += [table.set_index("subject") for table in _per_subject(tables)]
     table = pd.concat(parts, axis=1)
     labels = [column for name, column in table.items() if name == "label"]
     table = table.loc[:, ~table.columns.duplicated()].assign(label=reduce(pd.Series.fillna, labels))
@@ -83,15 +97,17 @@ def _subject_table(results: Results) -> pd.DataFrame:
     return table.dropna(axis=1, how="all").rename_axis("subject").reset_index()
 
 
-def _visits(results: Results, subjects: pd.Series) -> dict[str, Any]:
+def _visits(
+    results: SelectResults | MarkersResults | PredictResults, subjects: pd.Series
+) -> dict[str, object]:
     """Keep each visit's leading features; the page shows the rest as one bar."""
-    tables, classes = results.tables, results.summary["classes"]
-    rows = tables["predictions"]
-    columns = list(tables["shap"])
+    tables, classes = results.tables, results.cohort.classes
+    rows = tables.predictions
+    columns = list(tables.shap)
     features = columns[columns.index("base_value") + 1 :]
     shown = slice(1, None) if len(classes) == 2 else slice(None)
-    shap = tables["shap"][features].to_numpy().reshape(len(rows), len(classes), -1)[:, shown]
-    base = tables["shap"]["base_value"].to_numpy().reshape(len(rows), -1)[:, shown]
+    shap = tables.shap[features].to_numpy().reshape(len(rows), len(classes), -1)[:, shown]
+    base = tables.shap["base_value"].to_numpy().reshape(len(rows), -1)[:, shown]
     size = np.abs(shap).sum(axis=1)
     followed = (
         np.argsort(-size.mean(axis=0), kind="stable")[:_IN_TRAJECTORY]
@@ -100,8 +116,10 @@ def _visits(results: Results, subjects: pd.Series) -> dict[str, Any]:
     )
     size[:, followed] = np.inf
     leading = np.argsort(-size, axis=1, kind="stable")[:, :_FEATURES_PER_VISIT]
-    measured = tables["measurements"][features].to_numpy(object)
-    details = pd.concat([rows, tables["visits"]], axis=1) if "visits" in tables else rows
+    measured = tables.measurements[features].to_numpy(object)
+    details = (
+        pd.concat([rows, tables.visits], axis=1) if isinstance(tables, MarkersTables) else rows
+    )
     details = details.loc[:, ~details.columns.duplicated()]
     return {name: _plain(details[name]) for name in _VISIT_DETAILS if name in details} | {
         "subject": pd.Index(subjects).get_indexer(pd.Index(rows["subject"])).tolist(),
@@ -117,19 +135,23 @@ def _visits(results: Results, subjects: pd.Series) -> dict[str, Any]:
         "titles": list(map(titles_of(results), features)),
         "followed": followed.tolist(),
         "classes": classes[shown],
-        "units": results.summary["shap_units"],
+        "units": results.summary.shap_units,
     }
 
 
-def page_data(results: Results) -> dict[str, Any]:
+def page_data(results: Results) -> dict[str, object]:
     table, summary = _subject_table(results), results.summary
-    headings = _COLUMNS | {"risk": f"Risk of {summary['classes'][-1]}"}
+    headings = _COLUMNS | {"risk": f"Risk of {results.cohort.classes[-1]}"}
     return {
         "columns": [[name, heading] for name, heading in headings.items() if name in table],
         "subjects": {name: _plain(table[name]) for name in (*headings, *_DETAILS) if name in table},
-        "visits": _visits(results, table["subject"]) if "shap" in results.tables else None,
-        "valueMeaning": value_meaning(summary["valuation"]) if "valuation" in summary else None,
-        "decidedByValues": summary.get("decided_by", "screen") != "screen",
-        "anyoneRemoved": bool(summary.get("n_removed")),
+        "visits": _visits(results, table["subject"])
+        if isinstance(results, SelectResults | MarkersResults | PredictResults)
+        else None,
+        "valueMeaning": value_meaning(summary.valuation)
+        if isinstance(summary, ValueSummary)
+        else None,
+        "decidedByValues": isinstance(summary, SelectSummary) and not summary.decided_by_rule,
+        "anyoneRemoved": isinstance(summary, SelectSummary) and summary.n_removed > 0,
         "heldOut": results.kind != "predict",
     }

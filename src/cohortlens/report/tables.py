@@ -41,7 +41,7 @@ def flow_cells(flow: pd.DataFrame) -> pd.DataFrame:
 
 def characteristics_cells(
     table: pd.DataFrame,
-    classes: list[str],
+    classes: Sequence[str],
     counts: Sequence[int | None],
     title: Titles = known_title,
     total: int | None = None,
@@ -64,7 +64,7 @@ def characteristics_cells(
 
 
 def losses_cells(
-    losses: pd.DataFrame, classes: list[str], title: Titles = known_title
+    losses: pd.DataFrame, classes: Sequence[str], title: Titles = known_title
 ) -> pd.DataFrame:
     rows = [
         [

@@ -29,10 +29,10 @@ def _shortened(text: str) -> str:
 
 def titles_of(results: Results) -> Titles:
     """Prefer the user's titles. Variables that would share one also get their own name."""
-    given = results.summary.get("titles", {})
+    given = results.cohort.titles
     titles = {
         name: _shortened(given.get(name) or "") or known_title(name)
-        for name in (*results.tables["features"]["feature"], *given)
+        for name in (*results.cohort_tables.features["feature"], *given)
     }
     uses = Counter(titles.values())
     titles |= {

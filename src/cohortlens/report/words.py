@@ -1,11 +1,12 @@
 """Words that several sections share."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from cohortlens.learners.registry import MODELS
+from cohortlens.markers.protocols import PROTOCOLS, Protocol
 from cohortlens.report.document import capital, number, with_limits
-from cohortlens.results import Results
+from cohortlens.results import MarkersResults
+from cohortlens.results.summaries import CohortSummary, ValuationSummary
 from cohortlens.stats.metrics import METRICS as _METRICS
 from cohortlens.valuation.methods import METHODS
 
@@ -15,24 +16,23 @@ BOXES = "Boxes span the middle half and lines the middle 90%, if five people rea
 SMALL_GROUPS = "Groups of fewer than five people are left out, with any that would give them back."
 
 
-def skipped(results: Results, *names: str) -> list[str]:
+def skipped(results: MarkersResults, *names: str) -> list[str]:
     return [
         f"{name}: skipped, since {why}."
-        for name, why in results.summary["skipped"].items()
+        for name, why in results.summary.skipped.items()
         if name in names
     ]
 
 
-def assumption(summary: dict[str, Any]) -> str:
-    """Return what ends a sentence that gives an AUC."""
-    if summary.get("rows_as_subjects"):
+def assumption(summary: CohortSummary) -> str:
+    """Return what ends a sentence that gives a held-out score."""
+    if summary.rows_as_subjects:
         return "; no --id was given, so each row was taken for a different person"
     return ""
 
 
-def is_ordered(results: Results) -> bool:
-    """Say whether later classes are known to be worse."""
-    return bool(results.summary.get("classes_ordered", True))
+def protocol_of(results: MarkersResults) -> Protocol:
+    return PROTOCOLS[results.settings.protocol]
 
 
 def model_name(name: str) -> str:
@@ -58,19 +58,19 @@ def valuation_name(name: str) -> str:
     return capital(method_title(method)) + (f" ({base})" if base else "")
 
 
-def value_meaning(valuation: dict[str, Any]) -> str:
-    return METHODS[valuation["method"]].meaning.format(metric=METRICS[valuation["metric"]])
+def value_meaning(valuation: ValuationSummary) -> str:
+    return METHODS[valuation.method].meaning.format(metric=METRICS[valuation.metric])
 
 
-def value_description(valuation: dict[str, Any]) -> str:
-    method = METHODS[valuation["method"]]
-    return method.description.format(title=method.title, metric=METRICS[valuation["metric"]])
+def value_description(valuation: ValuationSummary) -> str:
+    method = METHODS[valuation.method]
+    return method.description.format(title=method.title, metric=METRICS[valuation.metric])
 
 
 def change(triple: Iterable[float], metric: str, lead: str = INTERVAL) -> str:
     """Write a gain: in points for shares of subjects, and plainly otherwise."""
     if _METRICS[metric].winner_only:
-        return with_limits(triple, 1, 100, sign=True, unit=" points" * bool(lead), lead=lead)
+        return with_limits(triple, 1, 100, sign=True, unit=" points" if lead else "", lead=lead)
     return with_limits(triple, 3, sign=True, lead=lead)
 
 

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from cohortlens.errors import CohortError
-from cohortlens.results import Results, plain
+from cohortlens.results import Results
+from cohortlens.results.stored import results_from, stored_summary, stored_tables
+from cohortlens.results.summaries import plain
 from cohortlens.settings import SETTINGS_OF, Settings
 from cohortlens.settings.config import read_config, stored, to_toml
 from cohortlens.store.edits import Ledger, checksum
@@ -34,15 +36,16 @@ def _table_path(name: str) -> str:
 
 def files_of(results: Results, identity: dict[str, Any]) -> dict[str, bytes]:
     """Return the settings, tables and summary, and last an archive that holds them again."""
+    tables = stored_tables(results)
     files = {_CONFIG: to_toml(results.settings).encode()}
-    files |= {_table_path(name): to_csv(table) for name, table in results.tables.items()}
+    files |= {_table_path(name): to_csv(table) for name, table in tables.items()}
     manifest = {
         name: {"types": column_types(table), "sha256": checksum(files[_table_path(name)])}
-        for name, table in results.tables.items()
+        for name, table in tables.items()
     }
     about = {name: value for name, value in identity.items() if name != "settings"}
     files[SUMMARY] = to_json(
-        results.summary | about | {"budget": results.settings.budget, "tables": manifest}
+        stored_summary(results) | about | {"budget": results.settings.budget, "tables": manifest}
     )
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
         for name, content in files.items():
@@ -118,7 +121,7 @@ def read_results(folder: Path) -> Results:
             name: read_csv(_table_content(folder, name, entry), entry["types"])
             for name, entry in summary.pop("tables").items()
         }
-        return Results(summary["kind"], read_settings(folder), summary, tables)
+        return results_from(summary["kind"], read_settings(folder), summary, tables)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise CohortError(
             f"The run in {str(folder)!r} is damaged: {error}. Nothing was overwritten. Put the "

@@ -8,7 +8,8 @@ from typing import Any
 import filelock
 
 from cohortlens.errors import CohortError, Resumable
-from cohortlens.results import Results, plain
+from cohortlens.results import Results
+from cohortlens.results.summaries import plain
 from cohortlens.store.checkpoint import BlockFile
 from cohortlens.store.contents import (
     IDENTITY,

@@ -1,5 +1,7 @@
 """How well a model predicts."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -72,10 +74,10 @@ def roc(curves: dict[str, pd.DataFrame]) -> Figure:
     return figure
 
 
-def confusion(table: pd.DataFrame, classes: list[str], totals: list[int]) -> Figure:
+def confusion(table: pd.DataFrame, classes: Sequence[str], totals: Sequence[int | None]) -> Figure:
     """Draw the visits in each cell as shares of their class's total. A gap is a withheld cell."""
     counts = table["visits"].to_numpy(float).reshape(len(classes), -1)
-    shares, edges = counts / np.array(totals)[:, None], np.arange(len(classes) + 1) - 0.5
+    shares, edges = counts / np.array(totals, float)[:, None], np.arange(len(classes) + 1) - 0.5
     figure, (axes,) = canvas(
         min(PAGE, 1.3 + 0.05 * min(24, max(map(len, classes))) + 0.55 * len(classes)),
         min(PAGE, 1.5 + 0.45 * len(classes)),

@@ -1,5 +1,7 @@
 """Subjects' values, and what removing subjects does."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -22,7 +24,7 @@ from cohortlens.stats.intervals import Z_95
 def value_distribution(
     values: pd.DataFrame,
     labels: pd.Series,
-    classes: list[str],
+    classes: Sequence[str],
     title: str,
     limits: tuple[float, float],
 ) -> Figure:
@@ -66,7 +68,7 @@ def removal_curves(by_metric: dict[str, pd.DataFrame]) -> Figure:
     return figure
 
 
-def random_removals(gains: pd.Series, gain: list[float], metric: str) -> Figure:
+def random_removals(gains: pd.Series, gain: Sequence[float], metric: str) -> Figure:
     figure, (axes,) = canvas(COLUMN, 2.5)
     counts, _, _ = axes.hist(
         gains, min(15, gains.nunique()), color="#BBBBBB", label="Random removals"

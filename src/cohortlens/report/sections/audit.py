@@ -21,40 +21,40 @@ from cohortlens.report.document import (
 )
 from cohortlens.report.figures import values
 from cohortlens.report.titles import Titles, titles_of
-from cohortlens.results import Results
+from cohortlens.results import NestedResults, PaperResults, SelectResults
 
 
-def decision(results: Results) -> str:
+def decision(results: SelectResults) -> str:
     summary = results.summary
-    n_removed = summary["n_removed"]
-    n = len(results.tables["values"])
-    by = summary["decided_by"]
-    if results.settings.protocol == "paper":
+    n_removed = summary.n_removed
+    n = len(results.tables.values)
+    by = summary.decided_by
+    if isinstance(results, PaperResults):
         rule = (
             f"The lowest {words.valuation_name(by)} values decided, at the cutoff that was best "
             "on the validation set."
         )
-    elif by == "screen":
+    elif summary.decided_by_rule:
         rule = (
-            "Out-of-bag predictions decided, not the values: a subject is removed when models "
+            "The removal rule decided, not the values: a subject is removed when models "
             "fitted without them clearly favour another class, and enough such subjects exist."
         )
-        rule += " The requested values were mostly sampling noise, so they were not used." * bool(
-            results.valuation_settings.method
-        )
+        if results.settings.method:
+            rule += " The requested values were mostly sampling noise, so they were not used."
     else:
         rule = (
-            "Out-of-bag predictions set how many of each class go, and the lowest "
+            "The removal rule set how many of each class go, and the lowest "
             f"{words.method_title(by)} values chose who."
         )
-    if summary.get("noisy_folds"):
+    if isinstance(results, NestedResults) and results.summary.noisy_folds:
         rule += (
-            f" In {counted(summary['noisy_folds'], 'outer fold')} the values were mostly noise, "
-            "and out-of-bag predictions chose."
+            f" In {counted(results.summary.noisy_folds, 'outer fold')} the values were "
+            "mostly noise, and the removal rule chose."
         )
+    share = f" ({percent(n_removed / n)})" if n_removed else ""
     return (
         f"The final model leaves out {f'{n_removed:,}' if n_removed else 'none'} of {n:,} "
-        f"subjects{f' ({percent(n_removed / n)})' * bool(n_removed)}. {rule}"
+        f"subjects{share}. {rule}"
     )
 
 
@@ -65,18 +65,14 @@ def _group_names(table: pd.DataFrame, title: Titles) -> list[str]:
     ]
 
 
-def section(results: Results) -> Section:
-    summary, tables, metric = (
-        results.summary,
-        results.tables,
-        results.valuation_settings.metric_name,
-    )
-    audit, review, groups = tables["audit"], tables["review"], tables["subgroups"]
+def section(results: SelectResults) -> Section:
+    summary, tables, metric = (results.summary, results.tables, results.summary.valuation.metric)
+    audit, review, groups = tables.audit, tables.review, tables.subgroups
     parts: list[Part] = [decision(results)]
     title = titles_of(results)
-    if summary["n_removed"] and audit.empty:
+    if summary.n_removed and audit.empty:
         parts.append("Too few were removed to describe them here. See tables/audit.csv.")
-    elif summary["n_removed"]:
+    elif summary.n_removed:
         uneven = [
             f"{title(str(name))} (p = {p_value(rows['p'].iloc[0])})".replace("= <", "< ")
             for name, rows in audit.groupby("variable", sort=False)
@@ -100,14 +96,14 @@ def section(results: Results) -> Section:
                     values.removed_by_group,
                     audit,
                     _group_names(audit, title),
-                    summary["n_removed"] / len(tables["values"]),
+                    summary.n_removed / len(tables.values),
                 ),
             )
         )
-    if "removal_rate" in tables["subjects"]:
-        rate = tables["subjects"]["removal_rate"]
+    if isinstance(results, NestedResults):
+        rate = tables.subjects["removal_rate"]
         parts.append(
-            f"Over {summary['n_resamples']} bootstrap resamples of the cohort, the out-of-bag "
+            f"Over {results.summary.n_resamples} bootstrap resamples of the cohort, the removal "
             f"rule removed {people((rate >= 0.8).sum(), 'subject')} at least four times in five, "
             f"and {people(((rate > 0.2) & (rate < 0.8)).sum(), 'other')} more than one time in "
             "five."

@@ -19,16 +19,14 @@ from cohortlens.report.document import (
 )
 from cohortlens.report.figures import markers
 from cohortlens.report.tables import limits, tests_cells
-from cohortlens.report.titles import titles_of
-from cohortlens.report.words import BOXES, INTERVAL, SMALL_GROUPS, is_ordered, skipped
-from cohortlens.results import Results
+from cohortlens.report.titles import Titles, titles_of
+from cohortlens.report.words import BOXES, INTERVAL, SMALL_GROUPS, protocol_of, skipped
+from cohortlens.results import MarkersResults
 
 
-def _trackers(results: Results) -> list[str]:
-    found, title = [], titles_of(results)
-    for course, rows in (
-        results.tables["score_changes"].query("converts").groupby("course", sort=False)
-    ):
+def _trackers(changes: pd.DataFrame, title: Titles) -> list[str]:
+    found = []
+    for course, rows in changes.query("converts").groupby("course", sort=False):
         rising = rows[(rows["p_adjusted"] < 0.05) & (rows["change"] > 0)].sort_values(
             "change", ascending=False
         )
@@ -46,8 +44,7 @@ def _trackers(results: Results) -> list[str]:
     return found
 
 
-def _forecast_finding(results: Results) -> str:
-    table = results.tables["forecast"]
+def _forecast_finding(table: pd.DataFrame) -> str:
     gain = table[["gain", "low", "high"]].to_numpy()[-1]
     effect = (
         "improves" if gain[1] > 0 else "worsens" if gain[2] < 0 else "does not detectably improve"
@@ -59,16 +56,17 @@ def _forecast_finding(results: Results) -> str:
     )
 
 
-def findings(results: Results) -> list[str]:
-    found = _trackers(results) if "score_changes" in results.tables else []
-    forecast = "forecast" in results.tables and is_ordered(results)
-    return found + ([_forecast_finding(results)] if forecast else [])
+def findings(results: MarkersResults) -> list[str]:
+    changes, forecast = results.tables.score_changes, results.tables.forecast
+    found = [] if changes is None else _trackers(changes, titles_of(results))
+    if forecast is not None and results.cohort.classes_ordered:
+        found.append(_forecast_finding(forecast))
+    return found
 
 
-def _course_parts(results: Results) -> list[Part]:
-    tables = results.tables
-    courses, title = tables["courses"], titles_of(results)
-    if not is_ordered(results):  # nobody can be said to go back
+def _course_parts(results: MarkersResults, courses: pd.DataFrame) -> list[Part]:
+    tables, title, protocol = results.tables, titles_of(results), protocol_of(results)
+    if not results.cohort.classes_ordered:  # nobody can be said to go back
         courses = courses[courses["course"] != REVERTED]
     if courses.empty:
         return [SMALL_GROUPS]
@@ -89,32 +87,35 @@ def _course_parts(results: Results) -> list[Part]:
         )
     ]
     if untested:
-        why = "being small or having reverted" if is_ordered(results) else "being small"
+        why = "being small or having reverted" if results.cohort.classes_ordered else "being small"
         parts.append(f"Listed but not tested, {why}: {untested}.")
-    if "course_tests" in tables:
-        adjusted = [title(name).lower() for name in results.summary["covariates"]] + [
-            "elapsed time"
-        ] * (results.settings.protocol != "paper")
+    if tables.course_tests is not None:
+        adjusted = [title(name).lower() for name in results.summary.covariates]
+        if protocol.adjusts_for_elapsed_time:
+            adjusted.append("elapsed time")
         caption = (
             f"ANCOVA adjusted for {series(adjusted) or 'nothing'}, with Holm's correction among "
             "the pairs."
         )
         parts.append(
-            Grid(
-                "Tests between courses",
-                caption,
-                tests_cells(tables["course_tests"]),
-                "course_tests",
-            )
+            Grid("Tests between courses", caption, tests_cells(tables.course_tests), "course_tests")
         )
-    if "score_changes" in tables:
-        changes = tables["score_changes"]
-        published = results.settings.protocol == "paper"
+    if (changes := tables.score_changes) is not None:
+        toward = (
+            "the predicted class"
+            if protocol.predicted_class_only
+            else "the class in which the subjects end"
+        )
+        correction = (
+            "corrected over all scores and courses"
+            if protocol.corrects_sign_flips
+            else "uncorrected"
+        )
         caption = (
             "Mean SHAP values toward "
-            f"{'the predicted class' if published else 'the class in which the subjects end'}, on "
+            f"{toward}, on "
             "one scale; the black ring is zero. A star marks p < 0.05 in 1,000 paired sign flips, "
-            f"{'uncorrected' if published else 'corrected over all scores and courses'}."
+            f"{correction}."
         )
         parts.append(
             Plot(
@@ -127,18 +128,22 @@ def _course_parts(results: Results) -> list[Part]:
     return parts
 
 
-def section(results: Results) -> Section:
-    parts = _course_parts(results) if "courses" in results.tables else []
-    if "forecast" in results.tables and not is_ordered(results):
+def section(results: MarkersResults) -> Section:
+    courses, table, about = (
+        results.tables.courses,
+        results.tables.forecast,
+        results.summary.forecast,
+    )
+    parts = [] if courses is None else _course_parts(results, courses)
+    if about and not results.cohort.classes_ordered:
         parts.append("Conversion is not forecast, since the classes have no order. See --classes.")
-    elif "forecast" in results.tables:
-        table, about = results.tables["forecast"], results.summary["forecast"]
-        unit = "months" if results.summary["time_in_months"] else "units of time"
+    elif about and table is not None:
+        unit = "months" if results.cohort.time_in_months else "units of time"
         parts.append(
-            f"The forecast takes the {about['subjects']:,} subjects who had two visits and no "
-            f"change of class by a landmark at {about['landmark']:g} {unit}. Of these, "
-            f"{about['converted']:,} moved to a worse class within the next {about['horizon']:g} "
-            f"{unit}; weights stand in for {people(about['censored'])} more who left earlier."
+            f"The forecast takes the {about.subjects:,} subjects who had two visits and no "
+            f"change of class by a landmark at {about.landmark:g} {unit}. Of these, "
+            f"{about.converted:,} moved to a worse class within the next {about.horizon:g} "
+            f"{unit}; weights stand in for {people(about.censored)} more who left earlier."
         )
         cells = pd.DataFrame(
             {

@@ -3,28 +3,29 @@
 import pandas as pd
 
 from cohortlens.report.document import Bullets, Grid, Section
-from cohortlens.results import Results
+from cohortlens.report.words import protocol_of
+from cohortlens.results import MarkersResults, PaperResults, Results, SelectResults
 from cohortlens.vocabulary.scores import score_named
 
 
 def caveats(results: Results) -> Section:
-    summary, items = results.summary, []
+    items = []
     if any(
         (score := score_named(name)) and score.worse and name != "APOE4"
-        for name in results.tables["features"]["feature"]
+        for name in results.cohort_tables.features["feature"]
     ):
         items.append(
             "Cognitive scores may also have informed the diagnosis, which makes them look more "
             "predictive than they are."
         )
-    if summary["cohort"] == "ADNI":
+    if results.cohort.cohort == "ADNI":
         items.append(
             "In ADNI, phase, scanner and FreeSurfer version go together with follow-up and "
             "outcome. The table of characteristics shows how far they do here."
         )
-    if None in summary["class_rows"]:
+    if None in results.cohort.class_rows:
         items.append("A class has fewer than five people, so little can be learned about it.")
-    elif (fewest := min(summary["class_rows"])) < 100:
+    elif (fewest := min(count or 0 for count in results.cohort.class_rows)) < 100:
         items.append(
             f"The smallest class has {fewest} rows, so the intervals are wide and calibration is "
             "rough."
@@ -39,15 +40,18 @@ def caveats(results: Results) -> Section:
             "A removed subject is not proven wrong: they may be rare, hard or a late converter. "
             "Performance is measured against the recorded labels, errors included."
         )
-        items += [
-            "There was no external cohort, so nothing here shows how the model fares elsewhere."
-        ] * ("external" not in summary)
+        if not results.external:
+            items.append(
+                "There was no external cohort, so nothing here shows how the model fares elsewhere."
+            )
     if results.kind == "markers":
         items.append(
             "Only visits with every feature are analysed, also for judging conversion. Balanced "
             "training skews the probabilities; use the calibrated risks."
         )
-    if results.settings.protocol == "paper":
+    if isinstance(results, PaperResults) or (
+        isinstance(results, MarkersResults) and protocol_of(results).is_published
+    ):
         items.append(
             "This run follows the published protocol, known weaknesses included. Prefer the "
             "default protocol for new claims."
@@ -56,8 +60,8 @@ def caveats(results: Results) -> Section:
 
 
 def tripod(results: Results) -> Section:
-    summary, selecting = results.summary, results.kind == "select"
-    by_group = selecting and len(results.tables["subgroups"]) > 0
+    selecting = isinstance(results, SelectResults)
+    by_group = isinstance(results, SelectResults) and len(results.tables.subgroups) > 0
     rows = [
         ("1-4 Title, abstract, background, objectives", "", "All"),
         (
@@ -101,7 +105,7 @@ def tripod(results: Results) -> Section:
         ),
         (
             "16 Training against evaluation data",
-            "External check" if "external" in summary else "The same cohort, split by subject",
+            "External check" if results.external else "The same cohort, split by subject",
             "",
         ),
         (

@@ -8,30 +8,33 @@ from cohortlens.explaining.summaries import MOST_POINTS
 from cohortlens.report.document import Grid, Part, Plot, Section, number, series
 from cohortlens.report.figures import brain, explanations
 from cohortlens.report.titles import titles_of
-from cohortlens.report.words import in_file_names, is_ordered, model_name
-from cohortlens.results import Results
+from cohortlens.report.words import in_file_names, model_name
+from cohortlens.results import MarkersResults, NestedResults, PaperResults, SelectResults
+from cohortlens.results.tables import SelectTables
 
 _MOMENTS = {"before": "Keeping everyone", "after": "After removal", "": ""}
 _MOST_CHECKED = 15
 
 
-def _final_panel(results: Results) -> str:
-    return f"{results.summary['model']} after" if results.kind == "select" else "forest"
+def _final_panel(results: SelectResults | MarkersResults) -> str:
+    return f"{results.summary.model} after" if isinstance(results, SelectResults) else "forest"
 
 
-def _leading(results: Results) -> pd.DataFrame:
-    table = results.tables["plausibility"]
+def _leading(results: SelectResults | MarkersResults) -> pd.DataFrame:
+    table = results.tables.plausibility
     return table[table["panel"] == _final_panel(results)]
 
 
-def _with_known_direction(results: Results) -> pd.DataFrame:
+def _with_known_direction(results: SelectResults | MarkersResults) -> pd.DataFrame:
     """Return the leading features whose direction can be judged. That needs a worst class."""
     return (
-        _leading(results).query("expected != 0").head(_MOST_CHECKED if is_ordered(results) else 0)
+        _leading(results)
+        .query("expected != 0")
+        .head(_MOST_CHECKED if results.cohort.classes_ordered else 0)
     )
 
 
-def finding(results: Results) -> str:
+def finding(results: SelectResults | MarkersResults) -> str:
     leading, title = _leading(results), titles_of(results)
     if leading.empty:
         return "The model's output does not depend on any feature."
@@ -45,7 +48,8 @@ def finding(results: Results) -> str:
     opposite = known["feature"][known["verdict"] == "opposite"]
     against = (
         f"; {series(map(title, opposite))} {'runs' if len(opposite) == 1 else 'run'} the other way"
-        * bool(len(opposite))
+        if len(opposite)
+        else ""
     )
     return (
         f"{sentence} Of the leading {len(known)} features with a known direction, "
@@ -53,17 +57,21 @@ def finding(results: Results) -> str:
     )
 
 
-def _model_parts(results: Results, model: str, panels: dict[str, str]) -> list[Part]:
+def _model_parts(
+    results: SelectResults | MarkersResults, model: str, panels: dict[str, str]
+) -> list[Part]:
     summary, tables = results.summary, results.tables
-    units = summary.get("panel_units", {}).get(next(iter(panels)), summary["shap_units"])
-    target = summary["classes"][-1]
+    units = summary.shap_units
+    if isinstance(results, SelectResults):
+        units = results.summary.panel_units.get(next(iter(panels)), units)
+    target = results.cohort.classes[-1]
     suffix = in_file_names(model)
 
-    def by_panel(name: str) -> dict[str, pd.DataFrame]:
+    def by_panel(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
         return {
             heading: rows.assign(feature=rows["feature"].map(titles_of(results)))
             for panel, heading in panels.items()
-            if len(rows := tables[name][tables[name]["panel"] == panel])
+            if len(rows := table[table["panel"] == panel])
         }
 
     caption = (
@@ -75,10 +83,13 @@ def _model_parts(results: Results, model: str, panels: dict[str, str]) -> list[P
             f"shap_{suffix}",
             f"SHAP summary of the {model_name(model)}",
             caption,
-            partial(explanations.summaries, by_panel("shap_summaries"), f"SHAP value ({units})"),
+            partial(
+                explanations.summaries, by_panel(tables.shap_summaries), f"SHAP value ({units})"
+            ),
         )
     ]
-    if results.settings.protocol == "paper" and "force" in tables and by_panel("force"):
+    force = results.tables.force if isinstance(results, PaperResults) else None
+    if force is not None and by_panel(force):
         caption = (
             "Read upwards from the average output (dotted) to this subject's (solid). Orange "
             f"bars push toward {target} and blue ones away."
@@ -88,14 +99,14 @@ def _model_parts(results: Results, model: str, panels: dict[str, str]) -> list[P
                 f"force_{suffix}",
                 f"Forces on the lowest-valued subject in the {model_name(model)}",
                 caption,
-                partial(explanations.forces, by_panel("force"), units),
+                partial(explanations.forces, by_panel(force), units),
                 subject_level=True,
             )
         )
     return parts
 
 
-def _plausibility(results: Results) -> Grid | None:
+def _plausibility(results: SelectResults | MarkersResults) -> Grid | None:
     known, title = _with_known_direction(results), titles_of(results)
     if known.empty:
         return None
@@ -107,7 +118,7 @@ def _plausibility(results: Results) -> Grid | None:
             .to_numpy(),
         }
     )
-    for panel, rows in results.tables["plausibility"].groupby("panel", sort=False):
+    for panel, rows in results.tables.plausibility.groupby("panel", sort=False):
         model, _, moment = str(panel).partition(" ")
         found = {
             row.feature: f"{row.verdict} ({number(row.correlation, sign=True)})"
@@ -118,17 +129,16 @@ def _plausibility(results: Results) -> Grid | None:
         ]
     caption = (
         "Spearman correlation between each feature and its SHAP value, taking "
-        f"{results.summary['classes'][-1]} as the worst class. Within \u00b10.2 counts as unclear."
+        f"{results.cohort.classes[-1]} as the worst class. Within \u00b10.2 counts as unclear."
     )
     return Grid("Learned against expected directions", caption, shown, "plausibility")
 
 
-def section(results: Results) -> Section:
+def section(results: SelectResults | MarkersResults) -> Section:
     summary, tables = results.summary, results.tables
-    how = "exact interventional SHAP values" if summary["shap_exact"] else "Kernel SHAP estimates"
+    how = "exact interventional SHAP values" if summary.shap_exact else "Kernel SHAP estimates"
     parts: list[Part] = [f"These are {how}. They describe the model, not causes of disease."]
-    if "importance" in tables:
-        table = tables["importance"]
+    if isinstance(tables, SelectTables) and (table := tables.importance) is not None:
         caption = (
             f"{table['selected'].sum()} of {len(table)} volumes reach the mean importance "
             "(dashed) in the final training set, and are kept beside all other features."
@@ -146,11 +156,11 @@ def section(results: Results) -> Section:
         )
     models: dict[str, dict[str, str]] = {}
     unchanged = (
-        summary.get("verdict") == "nobody removed"
-        and not summary["n_removed"]
-        and results.settings.protocol != "paper"
+        isinstance(results, NestedResults)
+        and results.summary.verdict == "nobody removed"
+        and not results.summary.n_removed
     )
-    for panel in tables["shap_summaries"]["panel"].unique():
+    for panel in tables.shap_summaries["panel"].unique():
         model, _, moment = panel.partition(" ")
         if not (unchanged and moment == "after"):
             models.setdefault(model, {})[panel] = _MOMENTS[moment]
@@ -167,7 +177,7 @@ def section(results: Results) -> Section:
                 "brain",
                 "SHAP values by brain region",
                 caption,
-                partial(brain.regional_shap, importance, summary["shap_units"]),
+                partial(brain.regional_shap, importance, summary.shap_units),
             )
         )
     return Section("Explanations", [*parts, *filter(None, [_plausibility(results)])])

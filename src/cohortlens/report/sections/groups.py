@@ -8,21 +8,21 @@ from cohortlens.report.document import Grid, Part, Plot, Section, capital, serie
 from cohortlens.report.figures import explanations, markers
 from cohortlens.report.tables import tests_cells
 from cohortlens.report.titles import titles_of
-from cohortlens.report.words import BOXES, INTERVAL, SMALL_GROUPS, skipped
-from cohortlens.results import Results
+from cohortlens.report.words import BOXES, INTERVAL, SMALL_GROUPS, protocol_of, skipped
+from cohortlens.results import MarkersResults
 
 _MOST_FEATURES_SHOWN = 14
 
 
-def _tests(results: Results, measure: str, what: str) -> list[Part]:
-    tests = results.tables.get("group_tests", pd.DataFrame({"measure": []}))
-    if (tests := tests[tests["measure"] == measure]).empty:
+def _tests(results: MarkersResults, measure: str, what: str) -> list[Part]:
+    tests = results.tables.group_tests
+    if tests is None or (tests := tests[tests["measure"] == measure]).empty:
         return []
     caption = (
         "True classes are compared within one predicted class, with subjects as the unit and "
         "Holm's correction. Other contrasts differ by definition, and are descriptive."
     )
-    if results.settings.protocol == "paper":
+    if protocol_of(results).visits_as_independent:
         caption = (
             "The paper's ANOVA and Tukey tests. These p-values are invalid: they count "
             f"{'visits' if measure == 'probability' else 'pairs of visits'} as independent."
@@ -37,9 +37,9 @@ def _with_counts(groups: pd.DataFrame, column: str) -> list[str]:
     ]
 
 
-def section(results: Results) -> Section:
+def section(results: MarkersResults) -> Section:
     tables = results.tables
-    if (groups := tables["groups"]).empty:
+    if (groups := tables.groups).empty:
         return Section("Across groups", [SMALL_GROUPS, *_modalities(results)])
     tiny = groups[(groups["measure"] == "probability") & ~groups["tested"]]
     parts: list[Part] = [
@@ -77,7 +77,7 @@ def section(results: Results) -> Section:
             ),
             *_tests(results, measure, what),
         ]
-    means = tables["group_shap"].pivot_table("mean_shap", "feature", "group", sort=False)
+    means = tables.group_shap.pivot_table("mean_shap", "feature", "group", sort=False)
     means = 100 * means.loc[means.abs().mean(axis=1).nlargest(_MOST_FEATURES_SHOWN).index].rename(
         index=titles_of(results)
     )
@@ -102,16 +102,16 @@ def section(results: Results) -> Section:
     )
 
 
-def _modalities(results: Results) -> list[Part]:
-    if "modalities" not in results.tables:
+def _modalities(results: MarkersResults) -> list[Part]:
+    if results.tables.modalities is None:
         return []
-    table, title = results.tables["modalities"], titles_of(results)
+    table, title = results.tables.modalities, titles_of(results)
     overall = with_limits(table[["correlation", "low", "high"]].to_numpy()[0], lead=INTERVAL)
     matrix = table.pivot_table("correlation", "volume", "score", sort=False).rename(
         index=title, columns=title
     )
     caption = (
-        f"Spearman correlations of SHAP values toward {results.summary['classes'][-1]}, over each "
+        f"Spearman correlations of SHAP values toward {results.cohort.classes[-1]}, over each "
         f"subject's first visit. The two totals correlate at {overall}."
     )
     return [

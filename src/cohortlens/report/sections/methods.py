@@ -5,7 +5,14 @@ import re
 from cohortlens.report import words
 from cohortlens.report.document import Bullets, Section, series
 from cohortlens.report.sections.cohort import description
-from cohortlens.results import Results
+from cohortlens.results import (
+    MarkersResults,
+    NestedResults,
+    PaperResults,
+    Results,
+    SelectResults,
+    ValueResults,
+)
 from cohortlens.version import __version__
 
 _REFERENCES = (
@@ -23,37 +30,36 @@ _REFERENCES = (
 )
 
 
-def _valuation(results: Results) -> str:
-    valuation = results.summary["valuation"]
-    fits = f", from {valuation['evaluations']:,} model fits" if valuation["evaluations"] else ""
+def _valuation(results: ValueResults | SelectResults) -> str:
+    valuation = results.summary.valuation
+    fits = f", from {valuation.evaluations:,} model fits" if valuation.evaluations else ""
     return f"Subjects were valued by {words.value_description(valuation)}{fits}."
 
 
-def _shap(results: Results) -> str:
+def _shap(results: SelectResults) -> str:
     summary = results.summary
     how = (
         "exact interventional SHAP values, against up to 1,000 training rows"
-        if summary["shap_exact"]
+        if summary.shap_exact
         else "Kernel SHAP, with 3,000 samples against 20 training rows"
     )
-    return (
-        f"Predictions were explained in {summary['shap_units']} by {how} (Lundberg and Lee, 2017)."
-    )
+    return f"Predictions were explained in {summary.shap_units} by {how} (Lundberg and Lee, 2017)."
 
 
-def _selection(results: Results) -> list[str]:
+def _selection(results: SelectResults) -> list[str]:
     summary = results.summary
     filtered = (
         " Brain volumes, divided by eTIV, were kept if their forest importance reached the mean."
-        * ("importance" in results.tables)
+        if results.tables.importance is not None
+        else ""
     )
     prepared = (
         "Missing values were set to the training median and categories coded as "
         f"indicators.{filtered}"
     )
-    if summary["model"] == "Pipeline":
+    if summary.model == "Pipeline":
         prepared = f"The pipeline did its own preprocessing.{filtered}"
-    if results.settings.protocol == "paper":
+    if isinstance(results, PaperResults):
         return [
             "Following Bloch and Friedrich, 2021, subjects were split 65/15/20 within each class "
             "into training, validation and test sets.",
@@ -61,24 +67,25 @@ def _selection(results: Results) -> list[str]:
             "Training subjects were valued at random, by leave-one-out, and by the mean of four "
             "runs of truncated Monte Carlo Shapley (Ghorbani and Zou, 2019), with logistic and "
             "forest base models and validation accuracy as the utility.",
-            f"Forests and XGBoost were refitted with {summary['n_seeds']} seeds after every "
-            f"{summary['curve_step']} removals. The final model, "
-            f"{words.model_description(summary['model'])}, "
+            f"Forests and XGBoost were refitted with {summary.n_seeds} seeds after every "
+            f"{results.summary.curve_step} removals. The final model, "
+            f"{words.model_description(summary.model)}, "
             "used the cutoff with the best validation accuracy and was calibrated on the "
             "validation set.",
         ]
     chosen = (
         ""
-        if summary["decided_by"] == "screen"
+        if summary.decided_by_rule
         else " That fixed the number removed per class, and the lowest "
-        f"{words.method_title(summary['decided_by'])} values chose who."
+        f"{words.method_title(summary.decided_by)} values chose who."
     )
     return [
         "Adapting Bloch and Friedrich, 2021, we fitted "
-        f"{words.model_description(summary['model'])} in five outer folds, stratified and "
+        f"{words.model_description(summary.model)} in five outer folds, stratified and "
         "split by subject; every fitted step was repeated inside each.",
         prepared,
-        "A subject was removed if a blend of out-of-bag predictions from two forests and a "
+        "By the removal rule, a subject was removed if a blend of out-of-bag predictions from two "
+        "forests and a "
         "logistic model favoured another class by more than 0.15, both before and after "
         "correcting for class sizes. No one was removed unless 5% of subjects met that rule, or "
         f"1.5% by a margin of 0.7, and no class lost more than half.{chosen}",
@@ -88,50 +95,51 @@ def _selection(results: Results) -> list[str]:
     ]
 
 
-def _markers(results: Results) -> list[str]:
-    summary, published = results.summary, results.settings.protocol == "paper"
+def _markers(results: MarkersResults) -> list[str]:
+    summary, protocol = results.summary, words.protocol_of(results)
     held_out = (
         "each subject was left out in turn"
-        if published
+        if protocol.leaves_one_out
         else "subjects were dealt afresh into ten folds"
     )
+    vector = "its predicted class" if protocol.predicted_class_only else "all classes"
     sentences = [
-        f"{'Following' if published else 'Adapting'} Lombardi et al., 2022, {held_out} in each of "
-        f"{summary['n_repeats']} repeats, giving {summary['n_forests']:,} random forests "
+        f"{'Following' if protocol.is_published else 'Adapting'} Lombardi et al., 2022, "
+        f"{held_out} in each of "
+        f"{summary.n_repeats} repeats, giving {summary.n_forests:,} random forests "
         "(Breiman, 2001).",
-        f"Each was grown on about {summary['rows_per_class']} visits per class, with 25, 50 or "
+        f"Each was grown on about {summary.rows_per_class} visits per class, with 25, 50 or "
         "100 trees and an mtry of "
-        f"{series(map(str, summary['mtry_grid'])).replace(' and ', ' or ')} chosen by accuracy "
+        f"{series(map(str, summary.mtry_grid)).replace(' and ', ' or ')} chosen by accuracy "
         "over three inner folds of subjects.",
         "Probabilities and exact interventional SHAP values (Lundberg and Lee, 2017), against up "
-        f"to {summary['background_per_class']} training visits per class, were averaged over the "
+        f"to {summary.background_per_class} training visits per class, were averaged over the "
         "forests that never saw the subject.",
-        "A visit's vector held "
-        f"{'the values of its predicted class' if published else 'the values of all classes'}.",
+        f"A visit's vector held the values of {vector}.",
         "Groups were compared by ANOVA and Tukey tests."
-        if published
+        if protocol.visits_as_independent
         else "True classes were compared within each predicted class by Wald tests with a "
         "leave-one-subject-out jackknife covariance, doubled because subjects also train the "
         "forests.",
     ]
-    if "subgroups" in results.tables:
+    if results.tables.subgroups is not None:
         sentences.append(
             "Subgroups were sought by k-medoids on cosine distance for k up to 20, with "
             "bootstrap Jaccard stability (Hennig, 2007)"
             + (
                 "."
-                if published
+                if not protocol.tests_against_twins
                 else ", and tested against 19 Gaussian-copula references that kept each subject's "
                 "severity."
             )
         )
-    if "courses" in results.tables:
+    if results.tables.courses is not None:
         sentences.append(
             "First-to-last distances were compared by "
-            f"ANCOVA{'' if published else ' with HC3 errors'}, and changes per score by 1,000 "
-            "paired sign flips."
+            f"ANCOVA{' with HC3 errors' if protocol.robust_errors else ''}, and changes per "
+            "score by 1,000 paired sign flips."
         )
-    if "forecast" in results.tables and words.is_ordered(results):
+    if results.tables.forecast is not None and results.cohort.classes_ordered:
         sentences.append(
             "Later conversion was forecast from a landmark by ridge logistic regression in five "
             "outer folds, weighted for censoring."
@@ -140,34 +148,32 @@ def _markers(results: Results) -> list[str]:
 
 
 def methods(results: Results) -> Section:
-    summary = results.summary
+    simulated = "simulated data on " if results.cohort.simulated else ""
+    version = results.provenance.versions.get("cohortlens", __version__)
     sentences = [
-        f"We analysed {'simulated data on ' * summary['simulated']}{description(summary)} with "
-        f"cohortlens {summary.get('versions', {}).get('cohortlens', __version__)} (seed "
+        f"We analysed {simulated}{description(results.cohort)} with cohortlens {version} (seed "
         f"{results.settings.seed})."
     ]
-    if results.kind == "value":
-        sentences += [
-            f"The model was {words.model_description(summary['model'])}.",
-            _valuation(results),
-        ]
-    else:
-        sentences += (
-            [*_selection(results), _shap(results)]
-            if results.kind == "select"
-            else _markers(results)
-        )
-    sentences += [
-        "Subjects who left before the horizon were accounted for by inverse probability of "
-        "censoring weights."
-    ] * ("horizon" in summary)
-    if summary.get("n_families"):
+    match results:
+        case ValueResults():
+            model = words.model_description(results.summary.model)
+            sentences += [f"The model was {model}.", _valuation(results)]
+        case SelectResults():
+            sentences += [*_selection(results), _shap(results)]
+        case MarkersResults():
+            sentences += _markers(results)
+    if results.cohort.horizon:
         sentences.append(
-            f"The subjects come from {summary['n_families']:,} families, and every split kept each "
-            "family together."
+            "Subjects who left before the horizon were accounted for by inverse probability of "
+            "censoring weights."
+        )
+    if results.cohort.n_families:
+        sentences.append(
+            f"The subjects come from {results.cohort.n_families:,} families, and every split "
+            "kept each family together."
         )
     sentences.append("Intervals come from 1,000 Bayesian bootstrap resamples of subjects.")
-    if "folds" in results.tables:
+    if isinstance(results, NestedResults):
         sentences.append(
             "That of the gain was widened to the corrected spread between folds where that was "
             "larger."

@@ -7,7 +7,7 @@ import pandas as pd
 from cohortlens.report.document import Grid, Part, Plot, Section, number, percent, with_limits
 from cohortlens.report.figures.values import published_curves
 from cohortlens.report.words import model_name, valuation_name
-from cohortlens.results import Results
+from cohortlens.results import PaperResults
 
 _COHORTS = {"test": "test set", "external": "external cohort"}
 
@@ -57,9 +57,9 @@ def _at_cutoffs(cutoffs: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def section(results: Results) -> Section:
+def section(results: PaperResults) -> Section:
     summary, tables = results.summary, results.tables
-    sizes, runs = summary["split"], tables["valuations"]
+    sizes, runs = summary.split, tables.valuations
     sampling = pd.DataFrame(
         {
             "Values": list(map(valuation_name, runs["values"])),
@@ -69,8 +69,8 @@ def section(results: Results) -> Section:
         }
     )
     parts: list[Part] = [
-        f"The split has {sizes['training']:,} training, {sizes['validation']:,} validation and "
-        f"{sizes['test']:,} test subjects. The same validation subjects set both the values and "
+        f"The split has {sizes.training:,} training, {sizes.validation:,} validation and "
+        f"{sizes.test:,} test subjects. The same validation subjects set both the values and "
         "the cutoff, as in the paper.",
         Grid(
             "The five valuations",
@@ -79,20 +79,18 @@ def section(results: Results) -> Section:
             "valuations",
         ),
     ]
-    for (model, cohort), curves in tables["removal_curves"].groupby(
-        ["model", "cohort"], sort=False
-    ):
+    for (model, cohort), curves in tables.removal_curves.groupby(["model", "cohort"], sort=False):
         if cohort not in _COHORTS:
             continue
         where = f"{model_name(str(model))} on the {_COHORTS[str(cohort)]}"
-        cutoffs = tables["cutoffs"]
+        cutoffs = tables.cutoffs
         names = {name: valuation_name(name) for name in curves["values"].unique()}
         rate = f"The no-information rate is {percent(curves['no_information_rate'].iloc[0], 1)}."
         parts += [
             Plot(
                 f"curves_{model}_{cohort}",
                 f"Removal curves: {where}",
-                f"Means over {summary['n_seeds']} seeds as the lowest-valued subjects are "
+                f"Means over {summary.n_seeds} seeds as the lowest-valued subjects are "
                 "removed. A useful valuation stays above the random one.",
                 partial(published_curves, curves, names),
             ),
@@ -100,7 +98,7 @@ def section(results: Results) -> Section:
                 f"Accuracy of the {where}",
                 "Per cent, mean \u00b1 SD over seeds; that spread leaves out the luck of the "
                 f"test subjects. {rate}",
-                _at_fixed_counts(curves, summary["table_step"]),
+                _at_fixed_counts(curves, summary.table_step),
                 "removal_curves",
             ),
             Grid(
@@ -112,7 +110,7 @@ def section(results: Results) -> Section:
                 "cutoffs",
             ),
         ]
-    if "test" not in tables["removal_curves"]["cohort"].to_numpy():
+    if "test" not in tables.removal_curves["cohort"].to_numpy():
         parts.append(
             "A class has fewer than five people in the test set, so its curves and cutoffs are "
             "only in tables/removal_curves.csv and tables/cutoffs.csv."

@@ -10,8 +10,8 @@ from cohortlens.report import words
 from cohortlens.report.document import Grid, Part, Plot, Section, capital, series, with_limits
 from cohortlens.report.figures import performance, values
 from cohortlens.report.sections.cohort import cohort_parts, description
-from cohortlens.report.titles import titles_of
-from cohortlens.results import Results
+from cohortlens.report.titles import Titles, titles_of
+from cohortlens.results import External, MarkersResults, NestedResults, SelectResults
 
 MODELS = {
     "selected": "After removal",
@@ -25,37 +25,35 @@ _PROBLEMS = {
 }
 
 
-def verdict(results: Results) -> str:
-    summary, metric = results.summary, results.valuation_settings.metric_name
+def verdict(results: SelectResults) -> str:
+    summary, metric = results.summary, results.summary.valuation.metric
     name = words.METRICS[metric]
-    smallest = words.size(summary["smallest_detectable_gain"], metric)
-    if summary["verdict"] == "nobody removed":
+    smallest = words.size(summary.smallest_detectable_gain, metric)
+    if summary.verdict == "nobody removed":
         who = (
             "No fold removed anyone"
-            if "removed_per_fold" in summary
+            if isinstance(results, NestedResults)
             else "The cutoff removed no one"
         )
         return (
             f"{who}, so removal made no detectable difference to held-out {name}; this cohort "
             f"could have shown a gain of about {smallest} or more."
         )
-    gain = words.change([summary["gain"], *summary["gain_interval"]], metric)
+    gain = words.change(summary.gain_with_limits, metric)
     control = ""
-    if "random_removals" in results.tables:
-        chance = results.tables["random_removals"]["gain"]
+    if isinstance(results, NestedResults) and results.tables.random_removals is not None:
+        chance = results.tables.random_removals["gain"]
         control = (
-            f", which beats {int((chance < summary['gain'] - 1e-12).sum())} of {len(chance)} "
+            f", which beats {int((chance < summary.gain - 1e-12).sum())} of {len(chance)} "
             "random removals of the same size"
         )
-    if summary["verdict"].startswith("no") and summary["gain_interval"][0] > 0:
+    if summary.verdict.startswith("no") and summary.gain_interval[0] > 0:
         control += (
             ", but the model is no better than chance, so that comes only from favouring the "
             "commoner class"
         )
     effect = (
-        "made no detectable difference"
-        if summary["verdict"].startswith("no")
-        else summary["verdict"]
+        "made no detectable difference" if summary.verdict.startswith("no") else summary.verdict
     )
     return (
         f"Removing subjects {effect}: the gain in held-out {name} was {gain}{control}; the "
@@ -69,16 +67,16 @@ def _row(table: pd.DataFrame, **keys: str) -> Any:
     ].to_numpy()[0]
 
 
-def how_good(results: Results, cohort: str, where: str) -> str:
-    scores, comparisons = results.tables["performance"], results.tables["comparisons"]
+def how_good(results: SelectResults, cohort: str, where: str) -> str:
+    scores, comparisons = results.tables.performance, results.tables.comparisons
     if not (scores["cohort"] == cohort).any():
         return (
             f"{where}, performance is withheld, since it would describe fewer than five people. "
             "It is in tables/performance.csv."
         )
-    doubts = words.assumption(results.summary)
-    if cohort == "external":
-        features = results.tables["external_features"].query("problem == 'units'")["feature"]
+    doubts = words.assumption(results.cohort)
+    if cohort == "external" and results.external:
+        features = results.external.cohort_tables.features.query("problem == 'units'")["feature"]
         if len(features):
             doubts = (
                 f", although {series(map(titles_of(results), features))} "
@@ -87,23 +85,23 @@ def how_good(results: Results, cohort: str, where: str) -> str:
     auc, accuracy = (
         _row(scores, cohort=cohort, model="selected", metric=name) for name in ("auc", "accuracy")
     )
-    only_volumes = (results.tables["features"]["kind"] == "volume").all()
+    only_volumes = (results.cohort_tables.features["kind"] == "volume").all()
     basis = "all volumes" if only_volumes else "the clinical features alone"
     against = words.change(
         _row(comparisons, cohort=cohort, against="clinical", metric="auc"), "auc"
     )
     return (
-        f"{where}, the {words.model_name(results.summary['model'])} has an AUC of "
+        f"{where}, the {words.model_name(results.summary.model)} has an AUC of "
         f"{with_limits(auc, lead=words.INTERVAL)} and an accuracy of "
         f"{with_limits(accuracy, 0, 100, unit='%')}{doubts}. Its AUC differs from that of a "
         f"logistic model on {basis} by {against}."
     )
 
 
-def _performance(results: Results, cohort: str, heading: str) -> list[Part]:
+def _performance(results: SelectResults, cohort: str, heading: str) -> list[Part]:
     scores, comparisons = (
         table[table["cohort"] == cohort]
-        for table in (results.tables["performance"], results.tables["comparisons"])
+        for table in (results.tables.performance, results.tables.comparisons)
     )
     if scores.empty:
         return []
@@ -116,9 +114,9 @@ def _performance(results: Results, cohort: str, heading: str) -> list[Part]:
             for row in rows[["metric", "estimate", "low", "high"]].to_numpy()
         ]
     averaged = ""
-    if cohort == "held_out" and results.summary["n_seeds"] > 1:
+    if cohort == "held_out" and results.summary.n_seeds > 1:
         averaged = (
-            f" The first gain is the mean over {results.summary['n_seeds']} seeds, so it differs "
+            f" The first gain is the mean over {results.summary.n_seeds} seeds, so it differs "
             "from the single models above."
         )
     caption = (
@@ -137,44 +135,42 @@ def _performance(results: Results, cohort: str, heading: str) -> list[Part]:
     ]
 
 
-def calibration_plot(results: Results) -> list[Part]:
+def calibration_plot(results: SelectResults | MarkersResults) -> list[Part]:
     caption = (
         "Held-out rows are grouped by prediction. Points on the diagonal mean that predicted and "
         "observed shares agree; bars are 95% intervals."
     )
-    curves = results.tables["calibration"]
+    curves = results.tables.calibration
     draw = partial(performance.calibration, curves)
     return [Plot("calibration", "Calibration", caption, draw)] if len(curves) else []
 
 
-def effect_section(results: Results) -> Section:
-    summary = results.summary
-    tables = results.tables
-    metric = words.METRICS[results.valuation_settings.metric_name]
+def _against_chance(results: NestedResults) -> list[Part]:
+    summary, tables = results.summary, results.tables
+    metric = words.METRICS[results.summary.valuation.metric]
     parts: list[Part] = []
-    if "removal_curve" in tables:
-        parts.append(
-            "The whole procedure ran inside each of five outer folds, which removed "
-            f"{series(map(str, summary['removed_per_fold']))} subjects. The gain describes the "
-            "procedure, not one fitted model."
+    parts.append(
+        "The whole procedure ran inside each of five outer folds, which removed "
+        f"{series(map(str, summary.removed_per_fold))} subjects. The gain describes the "
+        "procedure, not one fitted model."
+    )
+    caption = (
+        "Subjects go in the order that decides removal, or as many of each class at random. "
+        "Above zero is better than keeping everyone; bands are paired 95% intervals."
+    )
+    by_metric = {
+        words.METRICS[str(name)]: curve
+        for name, curve in tables.removal_curve.groupby("metric", sort=False)
+    }
+    parts.append(
+        Plot(
+            "removal_curve",
+            "Removal against random removal",
+            caption,
+            partial(values.removal_curves, by_metric),
         )
-        caption = (
-            "Subjects go in the order that decides removal, or as many of each class at random. "
-            "Above zero is better than keeping everyone; bands are paired 95% intervals."
-        )
-        by_metric = {
-            words.METRICS[str(name)]: curve
-            for name, curve in tables["removal_curve"].groupby("metric", sort=False)
-        }
-        parts.append(
-            Plot(
-                "removal_curve",
-                "Removal against random removal",
-                caption,
-                partial(values.removal_curves, by_metric),
-            )
-        )
-    if "random_removals" in tables:
+    )
+    if tables.random_removals is not None:
         caption = (
             "Grey: the gain after removing as many subjects of each class at random. Blue: the "
             "procedure's gain and its 95% interval."
@@ -186,19 +182,26 @@ def effect_section(results: Results) -> Section:
                 caption,
                 partial(
                     values.random_removals,
-                    tables["random_removals"]["gain"],
-                    [summary["gain"], *summary["gain_interval"]],
+                    tables.random_removals["gain"],
+                    summary.gain_with_limits,
                     metric,
                 ),
             )
         )
-    roc, two = tables["roc"], len(summary["classes"]) == 2
-    curves = {
-        MODELS[str(name)] if two else str(name): curve
-        for name, curve in (roc if two else roc[roc["model"] == "selected"]).groupby(
-            "model" if two else "class", sort=False
-        )
-    }
+    return parts
+
+
+def effect_section(results: SelectResults) -> Section:
+    tables = results.tables
+    parts = _against_chance(results) if isinstance(results, NestedResults) else []
+    roc, two, curves = tables.roc, len(results.cohort.classes) == 2, {}
+    if roc is not None:
+        curves = {
+            MODELS[str(name)] if two else str(name): curve
+            for name, curve in (roc if two else roc[roc["model"] == "selected"]).groupby(
+                "model" if two else "class", sort=False
+            )
+        }
     parts += _performance(results, "held_out", "Held-out performance")
     if curves:
         caption = (
@@ -207,7 +210,7 @@ def effect_section(results: Results) -> Section:
         )
         parts.append(Plot("roc", "ROC curves", caption, partial(performance.roc, curves)))
     parts += calibration_plot(results)
-    if (tables["performance"]["cohort"] == "new_sites").any():
+    if (tables.performance["cohort"] == "new_sites").any():
         parts += [
             "Here whole sites were left out, in up to five folds, and the procedure ran on the "
             "others.",
@@ -216,24 +219,24 @@ def effect_section(results: Results) -> Section:
     return Section("Did removal help?", parts)
 
 
-def external_section(results: Results) -> Section:
-    summary = results.summary["external"]
+def external_section(results: SelectResults, external: External) -> Section:
+    summary, title = external.cohort, titles_of(results)
+    problems = feature_problems(external.cohort_tables.features, "external_features", title)
     opening = (
         f"The final models were applied unchanged to {description(summary)} from "
-        f"{summary['cohort'] or 'a second table'}. No fitted step saw them."
+        f"{summary.cohort or 'a second table'}. No fitted step saw them."
     )
     return Section(
         "External check",
         [
-            f"{opening} {feature_problems(results, 'external_features')}",
-            *cohort_parts(results, "external_"),
+            f"{opening} {problems}",
+            *cohort_parts(external, title),
             *_performance(results, "external", "External performance"),
         ],
     )
 
 
-def feature_problems(results: Results, name: str) -> str:
-    table, title = results.tables[name], titles_of(results)
+def feature_problems(table: pd.DataFrame, name: str, title: Titles) -> str:
     if table.empty:
         return f"The check of their features is in tables/{name}.csv."
     found = [

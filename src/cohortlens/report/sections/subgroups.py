@@ -16,17 +16,17 @@ from cohortlens.report.document import (
 )
 from cohortlens.report.figures import markers
 from cohortlens.report.titles import titles_of
-from cohortlens.report.words import SMALL_GROUPS, skipped
-from cohortlens.results import Results
+from cohortlens.report.words import SMALL_GROUPS, protocol_of, skipped
+from cohortlens.results import MarkersResults
 
 _MOST_FEATURES_SHOWN = 14
 
 
-def section(results: Results) -> Section:
+def section(results: MarkersResults) -> Section:
     tables = results.tables
-    if "subgroups" not in tables:
+    if tables.subgroups is None or tables.silhouettes is None or tables.subgroup_scores is None:
         return Section("Subgroups", skipped(results, "Subgroups"))
-    if (table := tables["subgroups"]).empty:
+    if (table := tables.subgroups).empty:
         return Section("Subgroups", [SMALL_GROUPS])
     shown = pd.DataFrame(
         {
@@ -40,7 +40,7 @@ def section(results: Results) -> Section:
         "k-medoids always finds clusters. A split counts if its least stable cluster has a "
         "bootstrap Jaccard index of 0.75 or more"
     )
-    if "p" in table:
+    if protocol_of(results).tests_against_twins:
         shown["Separation (reference)"] = [
             f"{number(own)} ({number(other)})"
             for own, other in table[["separation", "reference_separation"]].to_numpy()
@@ -62,10 +62,10 @@ def section(results: Results) -> Section:
             "Silhouette by number of clusters",
             "The peak gives each group's best split. A flat, low curve suggests a continuum, "
             "that is, one cluster.",
-            partial(markers.silhouettes, tables["silhouettes"]),
+            partial(markers.silhouettes, tables.silhouettes),
         ),
     ]
-    for group, scores in tables["subgroup_scores"].query("claimed").groupby("group", sort=False):
+    for group, scores in tables.subgroup_scores.query("claimed").groupby("group", sort=False):
         scores = scores.assign(
             text=[mean_and_sd(mean, sd) for mean, sd in scores[["mean", "sd"]].to_numpy()],
             heading=[f"{row.subgroup} (n = {row.rows})" for row in scores.itertuples()],

@@ -1,28 +1,29 @@
 """Subjects' values, and how precise they are."""
 
 from functools import partial
-from typing import Any
 
 from cohortlens.report.document import Part, Plot, Section, capital, percent
 from cohortlens.report.figures import explanations, values
 from cohortlens.report.titles import titles_of
 from cohortlens.report.words import in_file_names, method_title, model_name, value_meaning
-from cohortlens.results import Results
+from cohortlens.results import SelectResults, ValueResults
+from cohortlens.results.summaries import ValueSummary
+from cohortlens.results.tables import SelectTables
 from cohortlens.stats.privacy import shared_range
 
 _MOST_CLASSES_SHOWN = 6
 
 
-def precision(summary: dict[str, Any]) -> str:
+def precision(summary: ValueSummary) -> str:
     """Say what ended the computation, and how much noise is left."""
-    valuation = summary["valuation"]
-    name = capital(method_title(valuation["method"]))
-    fits = f"{valuation['evaluations']:,} model fits"
-    if valuation["stopped_by"] == "exact":
-        if valuation["noise_share"]:
+    valuation = summary.valuation
+    name = capital(method_title(valuation.method))
+    fits = f"{valuation.evaluations:,} model fits"
+    if valuation.stopped_by == "exact":
+        if valuation.noise_share > 0:
             return (
                 f"{name} values take one fit per subject, and the model's own randomness is "
-                f"{percent(valuation['noise_share'])} of their variance."
+                f"{percent(valuation.noise_share)} of their variance."
             )
         return (
             "Random values carry no information."
@@ -34,26 +35,29 @@ def precision(summary: dict[str, Any]) -> str:
         "cap": "stopped at the cap, short of the target precision, after",
         "budget": "used their budget of",
     }
-    return (
-        f"{name} values {ending[valuation['stopped_by']]} {fits}; sampling noise is "
-        f"{percent(valuation['noise_share'])} of their variance."
-        + " Too noisy to rank single subjects: give a larger budget."
-        * (valuation["noise_share"] > 0.5)
-        + " The table is too large for precise Shapley values, so out-of-bag values stand in."
-        * bool(summary.get("too_large_for_shapley"))
-    )
+    sentences = [
+        f"{name} values {ending[valuation.stopped_by]} {fits}; sampling noise is "
+        f"{percent(valuation.noise_share)} of their variance."
+    ]
+    if valuation.noise_share > 0.5:
+        sentences.append("Too noisy to rank single subjects: give a larger budget.")
+    if summary.too_large_for_shapley:
+        sentences.append(
+            "The table is too large for precise Shapley values, so out-of-bag values stand in."
+        )
+    return " ".join(sentences)
 
 
-def section(results: Results) -> Section:
+def section(results: ValueResults | SelectResults) -> Section:
     summary, tables = results.summary, results.tables
-    parts: list[Part] = [f"A value is {value_meaning(summary['valuation'])}. {precision(summary)}"]
-    if limits := shared_range(tables["values"]["value"], tables["values"]["subject"]):
+    parts: list[Part] = [f"A value is {value_meaning(summary.valuation)}. {precision(summary)}"]
+    if limits := shared_range(tables.values["value"], tables.values["subject"]):
         draw = partial(
             values.value_distribution,
-            tables["values"],
-            tables["subjects"]["label"],
-            summary["classes"],
-            f"{capital(method_title(summary['valuation']['method']))} value",
+            tables.values,
+            tables.subjects["label"],
+            results.cohort.classes,
+            f"{capital(method_title(summary.valuation.method))} value",
             limits,
         )
         caption = (
@@ -63,7 +67,9 @@ def section(results: Results) -> Section:
         )
         parts.append(Plot("values", "Subjects' values", caption, draw))
     for base, points in (
-        tables["value_drivers"].groupby("panel", sort=False) if "value_drivers" in tables else ()
+        tables.value_drivers.groupby("panel", sort=False)
+        if isinstance(tables, SelectTables)
+        else ()
     ):
         points = points.assign(feature=points["feature"].map(titles_of(results)))
         by_class = dict(list(points.groupby("class", sort=False))[:_MOST_CLASSES_SHOWN])

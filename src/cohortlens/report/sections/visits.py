@@ -20,54 +20,52 @@ from cohortlens.report.figures import performance
 from cohortlens.report.sections.removal import calibration_plot
 from cohortlens.report.tables import limits
 from cohortlens.report.titles import titles_of
-from cohortlens.report.words import INTERVAL, assumption
-from cohortlens.results import Results
+from cohortlens.report.words import INTERVAL, assumption, protocol_of
+from cohortlens.results import MarkersResults
 from cohortlens.vocabulary.scores import score_named
 
 
-def _subgroups_finding(names: str, published: bool) -> str:
-    if published and names:
+def _subgroups_finding(names: str, against_twins: bool) -> str:
+    if not against_twins and names:
         return (
             f"Subgroups appear in {names}, stable under resampling, which a plain continuum of "
             "severity can also be."
         )
-    if published:
+    if not against_twins:
         return "No group of visits splits into subgroups that pass the test."
     opening = f"Subgroups appear in {names}," if names else "No group of visits shows subgroups"
     return f"{opening} beyond what a continuum of severity would give."
 
 
-def findings(results: Results) -> list[str]:
+def findings(results: MarkersResults) -> list[str]:
     summary, tables = results.summary, results.tables
-    accuracy = (
-        tables["performance"]
-        .query("metric == 'accuracy'")[["estimate", "low", "high"]]
-        .to_numpy()[0]
-    )
-    visits = tables["visits"]
+    accuracy = tables.performance.query("metric == 'accuracy'")[
+        ["estimate", "low", "high"]
+    ].to_numpy()[0]
+    visits = tables.visits
     found = [
         "Forests that never saw the subject classify visits with an AUC of "
-        f"{with_limits([summary['auc'], *summary['auc_interval']], lead=INTERVAL)} and an "
-        f"accuracy of {with_limits(accuracy, 0, 100, unit='%')}{assumption(summary)}.",
+        f"{with_limits(summary.headline.with_limits, lead=INTERVAL)} and an "
+        f"accuracy of {with_limits(accuracy, 0, 100, unit='%')}{assumption(results.cohort)}.",
         "Two single forests give a visit SHAP vectors that lie "
         f"{significant(visits['refit_distance'].mean(), 2)} apart in cosine distance; averaging "
-        f"{summary['n_repeats']} leaves a noise floor of "
-        f"{significant(summary['noise_floor'], 3)}. "
+        f"{summary.n_repeats} leaves a noise floor of "
+        f"{significant(summary.noise_floor, 3)}. "
         f"{percent(visits['systematically_misclassified'].mean())} of visits are misclassified by "
         "at least nine refits in ten.",
     ]
-    if "subgroups" in tables:
-        claimed = tables["subgroups"].query("k > 1")
+    if tables.subgroups is not None:
+        claimed = tables.subgroups.query("k > 1")
         names = series(f"{row.group} ({row.k})" for row in claimed.itertuples())
-        found.append(_subgroups_finding(names, results.settings.protocol == "paper"))
+        found.append(_subgroups_finding(names, protocol_of(results).tests_against_twins))
     return found
 
 
-def score_meanings(results: Results) -> list[Part]:
+def score_meanings(results: MarkersResults) -> list[Part]:
     title = titles_of(results)
     known = [
         (title(name), score)
-        for name in results.tables["features"]["feature"]
+        for name in results.cohort_tables.features["feature"]
         if (score := score_named(name)) and score.worse
     ]
     rows = [
@@ -92,11 +90,11 @@ def score_meanings(results: Results) -> list[Part]:
     )
 
 
-def section(results: Results) -> Section:
-    summary, tables = results.summary, results.tables
-    scores, steadiness = tables["per_class"], tables["reliability"]
+def section(results: MarkersResults) -> Section:
+    tables = results.tables
+    scores, steadiness = tables.per_class, tables.reliability
     by_class = pd.DataFrame(
-        {"Class": summary["classes"]}
+        {"Class": results.cohort.classes}
         | {
             "AUC" if name == "auc" else capital(str(name)): limits(rows)
             for name, rows in scores.groupby("metric", sort=False)
@@ -131,9 +129,9 @@ def section(results: Results) -> Section:
                 "than five people are withheld, each with another in its row.",
                 partial(
                     performance.confusion,
-                    tables["confusion"],
-                    summary["classes"],
-                    summary["class_rows"],
+                    tables.confusion,
+                    results.cohort.classes,
+                    results.cohort.class_rows,
                 ),
             ),
             Plot(
@@ -141,7 +139,7 @@ def section(results: Results) -> Section:
                 "ROC curves",
                 "Each class against the rest. Closer to the top left is better; the diagonal is "
                 "chance.",
-                partial(performance.roc, dict(list(tables["roc"].groupby("class", sort=False)))),
+                partial(performance.roc, dict(list(tables.roc.groupby("class", sort=False)))),
             ),
             *calibration_plot(results),
             Grid(

@@ -3,18 +3,24 @@
 This happens when the report is drawn, so the stored tables stay whole and older runs gain it too.
 """
 
+from dataclasses import replace
+
 from cohortlens.report.shareable import cohort, markers, selection
-from cohortlens.results import Results
+from cohortlens.results import MarkersResults, PredictResults, Results, SelectResults
+from cohortlens.stats.privacy import too_few
 
 
 def shareable(results: Results) -> Results:
-    summary, tables = cohort.shareable(results, "")
-    if "external" in summary:
-        summary["external"], external_tables = cohort.shareable(results, "external_")
-        tables |= external_tables
-    if results.kind == "select":
-        tables |= selection.tables(results)
-    if results.kind == "markers":
-        tables |= markers.tables(results)
-        summary["skipped"] = markers.reasons(summary["skipped"])
-    return Results(results.kind, results.settings, summary, results.tables | tables)
+    shown = results
+    match results:
+        case SelectResults():
+            shown = replace(results, tables=selection.tables(results))
+        case MarkersResults():
+            skipped = markers.reasons(results.summary.skipped)
+            summary = results.summary.model_copy(update={"skipped": skipped})
+            shown = replace(results, summary=summary, tables=markers.tables(results))
+        case PredictResults() if too_few(results.cohort.n_subjects):
+            unchecked = results.tables.feature_check[:0]
+            shown = replace(results, tables=replace(results.tables, feature_check=unchecked))
+    external = cohort.shareable(results.external) if results.external else None
+    return replace(cohort.shareable(shown), external=external)

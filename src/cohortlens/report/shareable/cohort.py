@@ -1,25 +1,27 @@
 """What may be said about a cohort: its classes, its characteristics and its notes."""
 
 import re
-from typing import Any
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
-from cohortlens.report.shareable.people import all_rows, class_people, summary_of
-from cohortlens.results import Results
+from cohortlens.report.shareable.people import all_rows, class_people
+from cohortlens.results import Described, External, PredictResults, ValueResults
 from cohortlens.stats.privacy import fewest_people, too_few, withheld
 
+AnyDescribed = TypeVar("AnyDescribed", bound=Described)
 # One subject alone may have been measured with a version.
 _VERSIONS = re.compile(r"(?<=FreeSurfer versions) \(.*\)")
 
 
-def _least_people(results: Results, prefix: str, table: pd.DataFrame) -> list[int]:
+def _least_people(described: Described, table: pd.DataFrame) -> list[int]:
     """Older runs counted only rows, so take the fewest people who could hold them."""
-    summary, rows = summary_of(results, prefix), all_rows(results, prefix)
+    summary, rows = described.cohort, all_rows(described)
     held = table["n"].where(table["level"].isna(), table["n"] * table["mean"]).fillna(0).round()
     if rows is None:
-        extra = summary["n_rows"] - summary["n_subjects"]
+        extra = summary.n_rows - summary.n_subjects
         return [int(max(count - extra, min(count, 1))) for count in held]
     visits = {name: part["subject"].value_counts() for name, part in rows.groupby("label")}
     everyone = rows["subject"].value_counts()
@@ -48,36 +50,40 @@ def _variable(rows: pd.DataFrame, n_classes: int) -> pd.DataFrame:
     return shown[np.repeat(~too_few(overall), n_classes + 1)]
 
 
-def _characteristics(results: Results, prefix: str) -> pd.DataFrame:
-    table = results.tables[f"{prefix}characteristics"]
+def _characteristics(described: Described, table: pd.DataFrame) -> pd.DataFrame:
     if "people" not in table:
-        table = table.assign(people=_least_people(results, prefix, table))
-    n_classes = len(results.summary["classes"])
+        table = table.assign(people=_least_people(described, table))
+    n_classes = len(described.cohort.classes)
     parts = [_variable(rows, n_classes) for _, rows in table.groupby("variable", sort=False)]
     return pd.concat(parts) if parts else table
 
 
-def shareable(results: Results, prefix: str) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
-    """Return the summary of the main or the external cohort, and the tables that change."""
-    summary, tables = summary_of(results, prefix), {}
-    summary["notes"] = [_VERSIONS.sub("", note) for note in summary["notes"]]
-    if f"{prefix}characteristics" in results.tables and results.kind != "predict":
-        people = class_people(results, prefix)
-        summary["class_rows"] = [
-            None if hidden else count
-            for count, hidden in zip(summary["class_rows"], withheld(people), strict=True)
-        ]
-        tables[f"{prefix}characteristics"] = _characteristics(results, prefix)
-        if results.kind == "value":  # the other studies refuse a small class
-            for number, place in enumerate(np.flatnonzero(too_few(people)), 1):
-                summary["classes"] = [*summary["classes"]]
-                summary["classes"][place] = f"(small class {number})"
-    if too_few(summary["n_subjects"]):
-        pointer = ["There are cautions about these subjects. Read them in subjects.html."]
-        summary |= {"notes": [], "cautions": pointer if summary.get("cautions") else []}
-        tables |= {
-            name: results.tables[name][:0]
-            for name in (f"{prefix}changes", "external_features" if prefix else "feature_check")
-            if name in results.tables
-        }
-    return summary, tables
+def _classes(described: Described) -> dict[str, object]:
+    summary, people = described.cohort, class_people(described)
+    counts = zip(summary.class_rows, withheld(people), strict=True)
+    names = list(summary.classes)
+    if isinstance(described, ValueResults):  # the other studies refuse a small class
+        for number, place in enumerate(np.flatnonzero(too_few(people)), 1):
+            names[place] = f"(small class {number})"
+    return {
+        "classes": tuple(names),
+        "class_rows": tuple(None if hidden else count for count, hidden in counts),
+    }
+
+
+def shareable(described: AnyDescribed) -> AnyDescribed:
+    """Return the main or the external cohort, with its own summary and tables made safe."""
+    summary, tables = described.cohort, described.cohort_tables
+    changed: dict[str, object] = {"notes": tuple(_VERSIONS.sub("", note) for note in summary.notes)}
+    if tables.characteristics is not None and not isinstance(described, PredictResults):
+        changed |= _classes(described)
+        tables = replace(
+            tables, characteristics=_characteristics(described, tables.characteristics)
+        )
+    if too_few(summary.n_subjects):
+        pointer = ("There are cautions about these subjects. Read them in subjects.html.",)
+        changed |= {"notes": (), "cautions": pointer if summary.cautions else ()}
+        tables = replace(tables, changes=None)
+        if isinstance(described, External):
+            tables = replace(tables, features=tables.features[:0])
+    return replace(described, cohort=summary.model_copy(update=changed), cohort_tables=tables)

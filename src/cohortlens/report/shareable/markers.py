@@ -1,19 +1,22 @@
 """What may be said about groups of visits, subgroups and courses."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from cohortlens.report.shareable.people import calibration, people_by
-from cohortlens.results import Results
+from cohortlens.results import MarkersResults
+from cohortlens.results.tables import MarkersTables
 from cohortlens.stats.privacy import LEAST_PEOPLE, too_few, withheld
 
 _TAILS = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.25, "q95": 0.05}
 _FEW_OUTCOMES = re.compile(r"\b\d+(?= subjects convert| do not)")
 
 
-def reasons(skipped: dict[str, str]) -> dict[str, str]:
+def reasons(skipped: Mapping[str, str]) -> dict[str, str]:
     def count(found: re.Match[str]) -> str:
         return f"fewer than {LEAST_PEOPLE}" if too_few(int(found[0])) else found[0]
 
@@ -37,13 +40,19 @@ def _groups(table: pd.DataFrame, rows: pd.DataFrame, hidden: pd.Series) -> pd.Da
     return table.assign(**sizes)[~too_few(table["subjects"])]
 
 
+def _without(table: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
+    return table[~table["group"].isin(groups)]
+
+
 def _subgroups(
-    stored: dict[str, pd.DataFrame], rows: pd.DataFrame, hidden: pd.Series
-) -> dict[str, pd.DataFrame]:
+    stored: MarkersTables, rows: pd.DataFrame, hidden: pd.Series, small: pd.Series
+) -> MarkersTables:
     """Count only the clusters of enough people, and describe none that gives a small one back."""
-    members = rows.assign(subgroup=stored["visits"]["subgroup"].to_numpy())
+    table, scores, silhouettes = stored.subgroups, stored.subgroup_scores, stored.silhouettes
+    if table is None or scores is None or silhouettes is None:
+        return stored
+    members = rows.assign(subgroup=stored.visits["subgroup"].to_numpy())
     people = members.groupby(["group", "subgroup"])["subject"].nunique()
-    table, scores = stored["subgroups"], stored["subgroup_scores"]
     large = (people >= LEAST_PEOPLE).groupby("group").sum()
     table = table.assign(
         k=table["group"].map(large).fillna(1).clip(lower=1).astype(int),
@@ -52,32 +61,35 @@ def _subgroups(
     shown = people.index[~people.groupby("group").transform(withheld).astype(bool)]
     described = pd.MultiIndex.from_frame(scores[["group", "subgroup"]]).isin(shown)
     claimed = scores["group"].isin(table["group"][table["k"] > 1])
-    return {"subgroups": table, "subgroup_scores": scores[described & claimed]}
+    return replace(
+        stored,
+        subgroups=_without(table, small),
+        subgroup_scores=_without(scores[described & claimed], small),
+        silhouettes=_without(silhouettes, small),
+    )
 
 
-def tables(results: Results) -> dict[str, pd.DataFrame]:
-    stored, classes = results.tables, results.summary["classes"]
-    rows = stored["predictions"]
+def tables(results: MarkersResults) -> MarkersTables:
+    stored, classes = results.tables, results.cohort.classes
+    rows = stored.predictions
     rows = rows.assign(group=rows["label"] + " as " + rows["predicted"])
-    confusion, scores = stored["confusion"], stored["per_class"].copy()
+    confusion, scores = stored.confusion, stored.per_class.copy()
     names = confusion["label"] + " as " + confusion["predicted"]
     people = people_by(rows, "group", list(names))
     hidden = np.concatenate([withheld(row) for row in people.reshape(len(classes), -1)])
     seldom_predicted = np.array(classes)[too_few(people_by(rows, "predicted", classes))]
     imprecise = scores["class"].isin(seldom_predicted) & (scores["metric"] == "precision")
     scores.loc[imprecise, ["estimate", "low", "high"]] = np.nan
-    found = {
-        "confusion": confusion.assign(visits=confusion["visits"].mask(hidden)),
-        "per_class": scores,
-        "calibration": calibration(results),
-        "groups": _groups(stored["groups"], rows, names[hidden]),
-    }
-    if "subgroups" in stored:
-        found |= _subgroups(stored, rows, names[hidden])
-    for name in ("group_shap", "subgroups", "subgroup_scores", "silhouettes"):
-        if (table := (stored | found).get(name)) is not None:
-            found[name] = table[~table["group"].isin(names[too_few(people)])]
-    if "courses" in stored:
-        courses = stored["courses"][~too_few(stored["courses"]["subjects"])]
-        found["courses"] = _reached_quantiles(courses, (LEAST_PEOPLE - 1) / courses["subjects"])
-    return found
+    if (courses := stored.courses) is not None:
+        courses = courses[~too_few(courses["subjects"])]
+        courses = _reached_quantiles(courses, (LEAST_PEOPLE - 1) / courses["subjects"])
+    small = names[too_few(people)]
+    return replace(
+        _subgroups(stored, rows, names[hidden], small),
+        confusion=confusion.assign(visits=confusion["visits"].mask(hidden)),
+        per_class=scores,
+        calibration=calibration(results),
+        groups=_groups(stored.groups, rows, names[hidden]),
+        group_shap=_without(stored.group_shap, small),
+        courses=courses,
+    )

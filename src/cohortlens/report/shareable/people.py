@@ -1,45 +1,52 @@
 """Count the people behind a run's rows."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from cohortlens.arrays import Ints
-from cohortlens.results import Results
+from cohortlens.results import Described, External, MarkersResults, SelectResults, ValueResults
 from cohortlens.stats.privacy import too_few
 
 
-def summary_of(results: Results, prefix: str) -> dict[str, Any]:
-    return dict(results.summary["external"] if prefix else results.summary)
-
-
-def people_by(rows: pd.DataFrame, column: str, classes: list[str]) -> Ints:
+def people_by(rows: pd.DataFrame, column: str, classes: Sequence[str]) -> Ints:
     return rows.groupby(column)["subject"].nunique().reindex(classes, fill_value=0).to_numpy()
 
 
-def all_rows(results: Results, prefix: str) -> pd.DataFrame | None:
+def _labelled_rows(described: Described) -> list[pd.DataFrame]:
+    """Return the tables with a `subject` and a `label`: one row per visit, then per subject."""
+    match described:
+        case SelectResults():
+            return [described.tables.predictions, described.tables.subjects]
+        case ValueResults():
+            return [described.tables.subjects]
+        case MarkersResults():
+            return [described.tables.predictions]
+        case External():
+            return [described.predictions]
+    return []
+
+
+def all_rows(described: Described) -> pd.DataFrame | None:
     """Return each row's `subject` and `label`, if the run stored them for the whole cohort."""
-    for name in ("predictions", "subjects"):
-        rows = results.tables.get(prefix + name)
-        if rows is not None and len(rows) == summary_of(results, prefix)["n_rows"]:
-            return rows
-    return None
+    whole = (rows for rows in _labelled_rows(described) if len(rows) == described.cohort.n_rows)
+    return next(whole, None)
 
 
-def class_people(results: Results, prefix: str) -> Ints:
+def class_people(described: Described) -> Ints:
     """Return the people in each class, or else a number that they reach."""
-    summary, rows = summary_of(results, prefix), all_rows(results, prefix)
-    counts = np.array(summary["class_rows"])
-    if summary["n_rows"] == summary["n_subjects"]:
+    summary, rows = described.cohort, all_rows(described)
+    counts = np.array(summary.class_rows, int)
+    if summary.n_rows == summary.n_subjects:
         return counts
-    rows = results.tables["subjects"] if rows is None else rows
-    return np.maximum(people_by(rows, "label", summary["classes"]), counts > 0)
+    rows = _labelled_rows(described)[-1] if rows is None else rows
+    return np.maximum(people_by(rows, "label", summary.classes), counts > 0)
 
 
-def calibration(results: Results) -> pd.DataFrame:
+def calibration(results: SelectResults | MarkersResults) -> pd.DataFrame:
     """Return the calibration curves without the points that too few people make up."""
-    curves, rows = results.tables["calibration"], results.tables["predictions"]
+    curves, rows = results.tables.calibration, results.tables.predictions
     people = pd.Series(0, curves.index)
     for (name, output), curve in curves.groupby(["class", "output"]):
         score = f"risk_{name}" if output == "risk" else f"p_{name}"

@@ -1,10 +1,13 @@
 """What may be said about a selection: its audit, its subgroups and its performance."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from cohortlens.report.shareable.people import calibration, people_by
-from cohortlens.results import Results
+from cohortlens.results import SelectResults
+from cohortlens.results.tables import PaperTables, SelectTables
 from cohortlens.stats.privacy import LEAST_PEOPLE, too_few, withheld
 
 _OLD_RANGE = r"-?\d\S*(% of eTIV)? to -?\d\S*(% of eTIV)?|\(\S+, \S+\]"
@@ -13,17 +16,12 @@ _IN_ORDER = {
     2: ["lower values", "higher values"],
     3: ["lowest third", "middle third", "highest third"],
 }
-_SCORED = {
-    "held_out": "predictions",
-    "new_sites": "predictions",
-    "test": "predictions",
-    "external": "external_predictions",
-}
 
 
-def _groups(results: Results, name: str) -> pd.DataFrame:
+def _groups(results: SelectResults, table: pd.DataFrame) -> pd.DataFrame:
     """Drop the small groups of each variable, and those that would give them back."""
-    table, described = results.tables[name], results.tables["characteristics"]
+    if (described := results.cohort_tables.characteristics) is None:
+        return table[:0]
     categories = {"class", "site", *described["variable"][described["level"].notna()]}
     parts = []
     for variable, rows in table.groupby("variable", sort=False):
@@ -32,41 +30,44 @@ def _groups(results: Results, name: str) -> pd.DataFrame:
         if is_range and "people" not in described and len(rows) in _IN_ORDER:
             rows = rows.assign(group=_IN_ORDER[len(rows)])
         # The table of subgroups lacks the small groups, which the audit lists.
-        audited = results.tables["audit"].query("variable == @variable")["subjects"]
+        audited = results.tables.audit.query("variable == @variable")["subjects"]
         sizes = [*rows["subjects"], *audited[too_few(audited)]]
         parts.append(rows[~withheld(sizes)[: len(rows)]])
     return pd.concat(parts) if parts else table
 
 
-def _subgroups(results: Results) -> pd.DataFrame:
-    table = _groups(results, "subgroups")
+def _subgroups(results: SelectResults) -> pd.DataFrame:
+    table = _groups(results, results.tables.subgroups)
     # An AUC compares two classes, so it rests on the smaller. Older runs did not count that.
     enough = table.get("second_class", pd.Series(0, table.index)) >= LEAST_PEOPLE
     return table.assign(**{name: table[name].where(enough) for name in ("auc_before", "auc_after")})
 
 
-def tables(results: Results) -> dict[str, pd.DataFrame]:
-    stored, classes = results.tables, results.summary["classes"]
-    people = {
-        cohort: people_by(stored[name], "label", classes)
-        for cohort, name in _SCORED.items()
-        if name in stored
-    }
+def tables(results: SelectResults) -> SelectTables:
+    stored, classes = results.tables, results.cohort.classes
+    scored = dict.fromkeys(("held_out", "new_sites", "test"), stored.predictions)
+    if results.external:
+        scored["external"] = results.external.predictions
+    people = {cohort: people_by(rows, "label", classes) for cohort, rows in scored.items()}
     unscored = [name for name, counts in people.items() if np.sum(counts >= LEAST_PEOPLE) < 2]
     uneven = [name for name, counts in people.items() if too_few(counts).any()]
-    scores = stored["performance"]
+    scores = stored.performance
     by_small_class = scores["cohort"].isin(uneven) & scores["class"].notna()
     small = np.array(classes)[too_few(people["held_out"])]
-    audit = _groups(results, "audit")
-    found = {
-        "performance": scores[~(scores["cohort"].isin(unscored) | by_small_class)],
-        "roc": stored["roc"][~stored["roc"]["class"].isin(small) & ("held_out" not in unscored)],
-        "calibration": calibration(results)[: 0 if len(small) else None],
+    audit = _groups(results, stored.audit)
+    if (roc := stored.roc) is not None:
+        roc = roc[~roc["class"].isin(small) & ("held_out" not in unscored)]
+    if isinstance(stored, PaperTables):
+        curves = stored.removal_curves
+        stored = replace(
+            stored, removal_curves=curves[~curves["cohort"].isin([*uneven, *unscored])]
+        )
+    return replace(
+        stored,
+        performance=scores[~(scores["cohort"].isin(unscored) | by_small_class)],
+        roc=roc,
+        calibration=calibration(results)[: 0 if len(small) else None],
         # The groups that a few removed subjects fall in would describe them.
-        "audit": audit[:0] if too_few(results.summary["n_removed"]) else audit,
-        "subgroups": _subgroups(results),
-    }
-    if "removal_curves" in stored:
-        curves = stored["removal_curves"]
-        found["removal_curves"] = curves[~curves["cohort"].isin([*uneven, *unscored])]
-    return found
+        audit=audit[:0] if too_few(results.summary.n_removed) else audit,
+        subgroups=_subgroups(results),
+    )

@@ -45,7 +45,7 @@ function sortBy(column) {
 function aboutSelection(subject) {
   const get = (column) => subjects[column]?.[subject] ?? null, lines = [];
   if (get("value") !== null) lines.push(`Value: ${get("value").toPrecision(3)}, which is ${data.valueMeaning}. The computation's own standard error is ${get("stderr").toPrecision(2)}.`);
-  if (get("removal_rate") !== null) lines.push(`The out-of-bag rule removes this subject in ${percent(get("removal_rate"))} of resamples of the cohort.${data.decidedByValues ? " In this run the values chose instead." : " That is the decision's real uncertainty."}`);
+  if (get("removal_rate") !== null) lines.push(`The removal rule removes this subject in ${percent(get("removal_rate"))} of resamples of the cohort.${data.decidedByValues ? " In this run the values chose instead." : " That is the decision's real uncertainty."}`);
   if (get("agreement") !== null) {
     const removed = get("status") === "removed";
     const why = data.decidedByValues ? `the value is ${removed ? "" : "not "}among the lowest`

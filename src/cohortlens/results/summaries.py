@@ -1,0 +1,189 @@
+"""The figures of `summary.json`, typed. A default is what a run without that key meant."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pydantic
+from pydantic import BeforeValidator, SerializerFunctionWrapHandler
+
+# The scores that can lead a report. Each is stored as `<name>` and `<name>_interval`.
+HEADLINES = ("auc", "r2")
+
+Real = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
+Limits = tuple[Real, Real]
+
+
+def plain(value: Any) -> Any:
+    """Return JSON's own types. It has no NaN, so that becomes null."""
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+class Record(pydantic.BaseModel, frozen=True):
+    """Some keys of `summary.json`. Those of other records, or of later versions, are ignored."""
+
+    def stored(self) -> dict[str, object]:
+        """Return the fields that were given, in JSON's types."""
+        return dict(plain(self.model_dump(exclude_unset=True)))
+
+
+class Provenance(Record, frozen=True):
+    """What a run folder adds to a study's own figures."""
+
+    format_version: int | None = None
+    kind: str | None = None
+    data_fingerprint: str | None = None
+    versions: Mapping[str, str] = {}
+    budget: int | None = None
+
+
+class CohortFacts(Record, frozen=True):
+    """What reading a cohort found out, beyond its rows."""
+
+    simulated: bool
+    time_in_months: bool
+    outcome: str = "class"  # its kind
+    outcome_name: str | None = None  # such as "MMSE change per year"
+    slope_from_baseline: bool = True  # False if each slope leaves out the baseline visit
+    classes_ordered: bool = True  # whether later classes are known to be worse
+    conversion: tuple[str, str] | None = None  # from one diagnosis to another
+    deaths: int = 0  # of those who had not converted
+    atlas: str | None = None
+    tool: str | None = None
+    rows_as_subjects: bool = False  # no column named the subject
+    n_families: int | None = None
+    titles: Mapping[str, str] = {}
+
+
+class CohortSummary(CohortFacts, frozen=True):
+    cohort: str | None  # the one that was recognised, or None for a plain table
+    n_subjects: int
+    n_rows: int
+    n_features: int
+    classes: tuple[str, ...]
+    class_rows: tuple[int | None, ...]  # None only where the report withholds a count
+    notes: tuple[str, ...]
+    cautions: tuple[str, ...] = ()
+    follow_up_range: Limits | None = None
+    follow_up_limits: Limits | None = None  # the range that may be passed on
+    horizon: float | None = None
+    kaplan_meier_risk: tuple[Real, Real, Real] | None = None
+
+
+class Headline(Record, frozen=True):
+    """The held-out score that leads a report, with its 95% interval."""
+
+    name: str
+    estimate: Real
+    interval: Limits
+
+    @property
+    def with_limits(self) -> tuple[float, float, float]:
+        return (self.estimate, *self.interval)
+
+
+class Scored(Record, frozen=True):
+    headline: Headline
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _gather_headline(cls, keys: Mapping[str, object]) -> Mapping[str, object]:
+        for name in HEADLINES:
+            if name in keys:
+                score = {"name": name, "estimate": keys[name], "interval": keys[f"{name}_interval"]}
+                return {**keys, "headline": score}
+        return keys
+
+    @pydantic.model_serializer(mode="wrap")
+    def _spread_headline(self, dump: SerializerFunctionWrapHandler) -> dict[str, object]:
+        score, keys = self.headline, dump(self)
+        del keys["headline"]
+        return {score.name: score.estimate, f"{score.name}_interval": score.interval, **keys}
+
+
+class ValuationSummary(Record, frozen=True):
+    """How the values were computed."""
+
+    method: str
+    metric: str
+    evaluations: int
+    stopped_by: Literal["exact", "precision", "budget", "cap"]
+    noise_share: Real
+    converged: bool
+
+
+class ValueSummary(Scored, frozen=True):
+    model: str
+    valuation: ValuationSummary
+    too_large_for_shapley: bool = False
+
+
+class ShapSummary(Record, frozen=True):
+    shap_units: str
+    shap_exact: bool
+
+
+class SelectSummary(ValueSummary, ShapSummary, frozen=True):
+    """What both protocols of `select` find."""
+
+    gain: Real
+    gain_interval: Limits
+    smallest_detectable_gain: Real
+    verdict: Literal["helped", "harmed", "no detectable difference", "nobody removed"]
+    n_seeds: int
+    n_removed: int
+    features_used: tuple[str, ...]
+    decided_by: str  # a valuation, or "screen" for the removal rule
+    panel_units: Mapping[str, str] = {}
+
+    @property
+    def gain_with_limits(self) -> tuple[float, float, float]:
+        return (self.gain, *self.gain_interval)
+
+    @property
+    def decided_by_rule(self) -> bool:
+        return self.decided_by == "screen"
+
+
+class NestedSummary(SelectSummary, frozen=True):
+    removed_per_fold: tuple[int, ...]
+    noisy_folds: int = 0  # where the values were mostly noise, so that the removal rule chose
+    n_resamples: int
+
+
+class SplitSizes(Record, frozen=True):
+    training: int
+    validation: int
+    test: int
+
+
+class PaperSummary(SelectSummary, frozen=True):
+    curve_step: int
+    table_step: int
+    split: SplitSizes
+
+
+class ForecastSummary(Record, frozen=True):
+    landmark: float
+    horizon: float
+    subjects: int
+    converted: int
+    censored: int
+
+
+class MarkersSummary(Scored, ShapSummary, frozen=True):
+    skipped: Mapping[str, str]  # each step that could not run, and why
+    noise_floor: Real
+    n_repeats: int
+    n_forests: int
+    mtry_grid: tuple[int, ...]
+    background_per_class: int
+    rows_per_class: int
+    covariates: tuple[str, ...] = ()
+    forecast: ForecastSummary | None = None

@@ -1,0 +1,107 @@
+"""Each study's tables, under their files' names. One that a run may lack can be None."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Self
+
+from pandas import DataFrame
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Tables:
+    @classmethod
+    def among(cls, tables: Mapping[str, DataFrame], prefix: str = "") -> Self:
+        """Pick this class's tables from all of a run's."""
+        names = (field.name for field in fields(cls))
+        return cls(**{name: tables[prefix + name] for name in names if prefix + name in tables})
+
+    def stored(self, prefix: str = "") -> dict[str, DataFrame]:
+        return {prefix + name: table for name, table in vars(self).items() if table is not None}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CohortTables(Tables):
+    flow: DataFrame
+    exclusions: DataFrame
+    features: DataFrame  # of an external cohort: where they differ from the main cohort's
+    characteristics: DataFrame | None = None  # needs labels
+    changes: DataFrame | None = None
+    losses: DataFrame | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ValueTables(Tables):
+    values: DataFrame
+    subjects: DataFrame
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PredictionTables(Tables):
+    predictions: DataFrame
+    shap: DataFrame
+    measurements: DataFrame
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PredictTables(PredictionTables):
+    feature_check: DataFrame
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HeldOutTables(PredictionTables):
+    performance: DataFrame
+    calibration: DataFrame
+    shap_summaries: DataFrame
+    plausibility: DataFrame
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SelectTables(ValueTables, HeldOutTables):
+    comparisons: DataFrame
+    subgroups: DataFrame
+    review: DataFrame
+    audit: DataFrame
+    value_drivers: DataFrame
+    roc: DataFrame | None = None  # for classes
+    importance: DataFrame | None = None  # if brain volumes were filtered
+    force: DataFrame | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NestedTables(SelectTables):
+    folds: DataFrame
+    removal_curve: DataFrame
+    random_removals: DataFrame | None = None  # if any fold removed anyone
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PaperTables(SelectTables):
+    split: DataFrame
+    all_values: DataFrame
+    valuations: DataFrame
+    removal_curves: DataFrame
+    cutoffs: DataFrame
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MarkersTables(HeldOutTables):
+    """The summary's `skipped` says why a table is None."""
+
+    roc: DataFrame
+    visits: DataFrame
+    reliability: DataFrame
+    per_class: DataFrame
+    confusion: DataFrame
+    tuning: DataFrame
+    groups: DataFrame
+    group_shap: DataFrame
+    group_tests: DataFrame | None = None
+    subgroups: DataFrame | None = None
+    silhouettes: DataFrame | None = None
+    subgroup_scores: DataFrame | None = None
+    modalities: DataFrame | None = None
+    subjects: DataFrame | None = None
+    courses: DataFrame | None = None
+    course_tests: DataFrame | None = None
+    score_changes: DataFrame | None = None
+    forecast: DataFrame | None = None
