@@ -20,10 +20,11 @@ from cohortlens.execution import Executor
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.forest import Forest
 from cohortlens.learners.registry import learner_for
+from cohortlens.outcomes import Classes
 from cohortlens.seeds import Seed
 from cohortlens.selection import cutoffs, paper, removal
 from cohortlens.selection.removal_rule import RemovalRule
-from cohortlens.stats.metrics import METRICS
+from cohortlens.stats.metrics import CLASS_METRICS
 from cohortlens.valuation.game import Problem
 from cohortlens.valuation.methods import METHODS
 
@@ -91,7 +92,7 @@ def dataset(features, labels, n_classes):
         labels,
         np.arange(len(labels)),
         np.ones(len(labels)),
-        tuple(map(str, range(n_classes))),
+        Classes(tuple(map(str, range(n_classes)))),
     )
 
 
@@ -124,7 +125,9 @@ def papers_rules(train, seed, executor):
     valid = paper.split(train, seed)["test"]
     part, scored = train.of_subjects(~valid), {"validation": train.of_subjects(valid)}
     values = METHODS["shapley"](
-        Problem(part, scored["validation"], Forest(), METRICS["accuracy"], seed), 8000, executor
+        Problem(part, scored["validation"], Forest(), CLASS_METRICS["accuracy"], seed),
+        8000,
+        executor,
     ).values
     curve = cutoffs.removal_curve(
         part, values, scored, Forest(), (max(1, part.n_subjects // 47), 3), seed, executor
@@ -174,7 +177,7 @@ def trial(name, features, labels, condition, number, with_values):
             rules += papers_rules(train, seed, executor)
             for method, model, metric, budget in RANKINGS:
                 values = METHODS[method](
-                    Problem(train, None, learner_for(model), METRICS[metric], seed),
+                    Problem(train, None, learner_for(model), CLASS_METRICS[metric], seed),
                     budget,
                     executor,
                 ).values

@@ -17,7 +17,7 @@ from cohortlens.api.inputs import training_data
 from cohortlens.execution import Block, Executor
 from cohortlens.learners.forest import Forest
 from cohortlens.seeds import Seed
-from cohortlens.stats.metrics import METRICS
+from cohortlens.stats.metrics import CLASS_METRICS
 from cohortlens.store.checkpoint import BlockFile
 from cohortlens.valuation.game import Problem
 from cohortlens.valuation.methods import METHODS
@@ -37,7 +37,7 @@ def valuation_seconds(budget=BUDGET, **where):
         training_data(*simulated_table(575, 39), None)[0],
         None,
         Forest(),
-        METRICS["accuracy"],
+        CLASS_METRICS["accuracy"],
         Seed(0),
     )
     with Executor(**where) as executor:

@@ -25,7 +25,7 @@ from cohortlens.learners.logistic import Logistic
 from cohortlens.seeds import Seed
 from cohortlens.selection.removal import refit_without
 from cohortlens.stats import cosine, intervals
-from cohortlens.stats.metrics import METRICS
+from cohortlens.stats.metrics import CLASS_METRICS
 from cohortlens.valuation.methods import METHODS
 
 N_SETS, MOST_PAIRED, BUDGET = 20, 4000, 100
@@ -75,14 +75,14 @@ def pairs(shape, executor):
     )
 
     sets = generator.dirichlet(np.ones(sample.n_outputs), (N_SETS, len(y)))
-    for name, metric in METRICS.items():
+    for name, metric in CLASS_METRICS.items():
         yield (
             name,
             partial(metric, sets, y, weights[None]),
             partial(peer_metric, name, y, sets[0]),
             N_SETS,
         )
-    auc = partial(METRICS["auc"], sets[:1], y)
+    auc = partial(CLASS_METRICS["auc"], sets[:1], y)
     yield (
         "AUC interval",
         partial(intervals.resample_subjects, lambda w: auc(w)[0], data.subjects, weights, Seed(0)),

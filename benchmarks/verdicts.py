@@ -12,10 +12,10 @@ from quality import dataset
 
 from cohortlens.execution import Executor
 from cohortlens.learners.forest import Forest
+from cohortlens.learners.steps import Steps
 from cohortlens.seeds import Seed
 from cohortlens.selection import nested
 from cohortlens.selection.evaluation import procedure_gain, verdict_of
-from cohortlens.selection.features import VolumeFilter
 from cohortlens.selection.procedure import Procedure
 from cohortlens.stats import metrics
 from cohortlens.stats.performance import performance
@@ -49,17 +49,17 @@ def trial(scenario, number):
     data, fresh = (
         dataset(features.take(part), labels[part], 2) for part in (rows[:n], rows[n : n + N_FRESH])
     )
-    procedure = Procedure(Forest(), metrics.METRICS["accuracy"], VolumeFilter(()))
+    procedure = Procedure(Forest(), metrics.CLASS_METRICS["accuracy"], Steps(()))
     with Executor(1) as executor:
         folds = nested.cross_validate(data, data.folds(5, seed), procedure, seed, executor)
         refits = nested.seeded_refits(folds, procedure, seed / "seeds", executor)
     held_out = nested.held_out_predictions(folds)
     gain = procedure_gain(
-        refits, data.outcomes, procedure.metric, [fold.rows for fold in folds], seed
+        refits, data.scored, procedure.metric, [fold.rows for fold in folds], seed
     )
     removed = any(not fold.selected.kept.all() for fold in folds)
     verdict = verdict_of(
-        gain, performance(held_out["selected"], data.outcomes, seed)["low"][0], removed
+        gain, performance(held_out["selected"], data.scored, seed)["low"][0], removed
     )
 
     def on_fresh(model):

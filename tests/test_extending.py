@@ -15,8 +15,8 @@ from scipy.special import softmax
 import cohortlens as cl
 from cohortlens.learners.foreign import CheckedModel, ForeignLearner
 from cohortlens.learners.registry import MODELS, BuiltIn
+from cohortlens.outcomes import OUTCOMES
 from cohortlens.settings import SelectSettings
-from cohortlens.stats.metrics import METRICS
 from cohortlens.valuation.estimate import Estimate
 from cohortlens.valuation.methods import METHODS, Method
 
@@ -55,7 +55,9 @@ def first_feature(problem, budget, executor):
 
 def test_a_new_method_and_model_reach_the_report_and_predict(monkeypatch, tmp_path, command):
     monkeypatch.setitem(METHODS, "first", Method("first", "first-feature", first_feature))
-    monkeypatch.setitem(MODELS, "centre", BuiltIn("centre:Learner", "nearest centre", "centroids"))
+    monkeypatch.setitem(
+        MODELS["class"], "centre", BuiltIn("centre:Learner", "nearest centre", "centroids")
+    )
     module = SimpleNamespace(Learner=NearestCentre)
     monkeypatch.setitem(sys.modules, "cohortlens.learners.centre", module)
     X, y = simulated_table(40, 2, separation=4)
@@ -74,7 +76,13 @@ def test_a_new_method_and_model_reach_the_report_and_predict(monkeypatch, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("option", "names"), [("model", MODELS), ("method", METHODS), ("metric", METRICS)]
+    ("option", "names"),
+    [
+        ("model", {name for models in MODELS.values() for name in models}),
+        ("method", METHODS),
+        ("metric", {name for kind in OUTCOMES.values() for name in kind.metrics}),
+        ("outcome", OUTCOMES),
+    ],
 )
 def test_the_help_lists_every_choice(option, names):
     """The help cannot read these tables without loading Numba, which would slow it fivefold."""

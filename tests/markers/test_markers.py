@@ -23,6 +23,7 @@ from cohortlens.markers.classification import with_risks
 from cohortlens.markers.ensemble import Averages, noise_floor
 from cohortlens.markers.reference import single_peaked
 from cohortlens.markers.study import MarkerStudy
+from cohortlens.outcomes import Classes
 from cohortlens.seeds import Seed
 from cohortlens.settings import MarkerSettings
 from cohortlens.stats import contrasts, cosine
@@ -147,7 +148,7 @@ def test_the_forecast_weights_by_training_follow_up_and_doubles_its_variance(mon
     rng, everyone, fits = RNG(0), np.arange(100), []
     months, events = rng.uniform(1, 20, 100), everyone < 50
     censoring = Censoring(20, np.where(events, months, 20), events, rng.uniform(1, 20, 60))
-    data = Dataset(pd.DataFrame(), 0 * everyone, everyone, np.ones(100), ("a", "b"))
+    data = Dataset(pd.DataFrame(), 0 * everyone, everyone, np.ones(100), Classes(("a", "b")))
     noise = rng.normal(size=(100, 1))
     measures = {"scores": 1.0 * events[:, None], "shap": noise, "change": noise}
 
@@ -341,7 +342,7 @@ def test_a_subjects_risks_never_depend_on_their_own_label():
     first, second = (
         with_risks(
             probabilities,
-            Dataset(pd.DataFrame(), each, subjects, np.ones(200), ("a", "b")),
+            Dataset(pd.DataFrame(), each, subjects, np.ones(200), Classes(("a", "b"))),
             Seed(0),
         ).risks
         for each in (labels, swapped)

@@ -1,6 +1,7 @@
 """The rule, the nesting, and the guards against leaks."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -15,22 +16,22 @@ import cohortlens as cl
 from cohortlens.execution import Executor
 from cohortlens.learners.forest import Forest
 from cohortlens.learners.logistic import Logistic
+from cohortlens.learners.steps import Steps
 from cohortlens.seeds import Seed
 from cohortlens.selection import nested, paper, procedure
 from cohortlens.selection.evaluation import procedure_gain, verdict_of
-from cohortlens.selection.features import VolumeFilter
-from cohortlens.selection.procedure import Procedure, select
+from cohortlens.selection.procedure import Procedure
 from cohortlens.selection.record import dataset_of
 from cohortlens.selection.removal import without_lowest
 from cohortlens.selection.removal_rule import RemovalRule
 from cohortlens.settings import SelectSettings
-from cohortlens.stats.calibration import calibration_slope
+from cohortlens.stats.calibration import PlattScaling, calibration_slope
 from cohortlens.stats.intervals import Interval
-from cohortlens.stats.metrics import METRICS
+from cohortlens.stats.metrics import CLASS_METRICS
 from cohortlens.valuation.methods import METHODS
 
-ACCURACY = METRICS["accuracy"]
-PLAIN = Procedure(Forest(), ACCURACY, VolumeFilter(()))
+ACCURACY = CLASS_METRICS["accuracy"]
+PLAIN = Procedure(Forest(), ACCURACY, Steps(()))
 
 
 def table(n=200, n_features=6, n_classes=2, separation=4, flipped=0.0, seed=0):
@@ -59,6 +60,10 @@ def test_the_rule_finds_flipped_labels(n_classes, executor):
     opinion = RemovalRule(data_of(frame))(Seed(0), executor)
     assert roc_auc_score(wrong, -opinion.agreement) > 0.95
     assert (~opinion.kept[wrong]).mean() > 0.75 and (~opinion.kept[~wrong]).mean() < 0.08
+
+
+def select(data, chosen, seed, executor):
+    return chosen.fit(data, seed, executor)
 
 
 def test_nobody_is_removed_from_clean_data_or_from_a_rare_class(executor):
@@ -95,7 +100,7 @@ def test_an_outer_fold_takes_no_part_in_what_it_scores(executor):
         features=data.features.mask(np.tile(held[:, None], 12), 99.0),
     )
     valuing = Procedure(
-        Logistic(), ACCURACY, VolumeFilter(tuple(data.features)), METHODS["shapley"], 20_000
+        Logistic(), ACCURACY, Steps(tuple(data.features)), METHODS["shapley"], 20_000
     )
     (first,), (second,) = (
         nested.cross_validate(each, [held], valuing, Seed(0), executor) for each in (data, junk)
@@ -114,9 +119,9 @@ def test_cross_fitted_values_choose_features_without_their_validation_fold():
 
     def choose(part, seed):
         seen.append(set(part.features.index))
-        return ["x0"]
+        return part.with_columns(["x0"])
 
-    splits = replace(PLAIN.problem(data, Seed(0)), choose_features=choose).splits
+    splits = replace(PLAIN.problem(data, Seed(0)), steps=SimpleNamespace(fitted_on=choose)).splits
     assert [
         rows & set(split.valid.features.index) for rows, split in zip(seen, splits, strict=True)
     ] == [set()] * 5
@@ -126,7 +131,7 @@ def test_noisy_values_never_decide(executor):
     data = data_of(table(flipped=0.15)[0])
     result = select(data, replace(PLAIN, method=METHODS["shapley"], budget=100), Seed(0), executor)
     assert result.values.noise_share > 0.5 and result.decided_by == "screen"
-    assert_array_equal(result.kept, result.opinion.kept)
+    assert_array_equal(result.kept, result.judgement.kept)
 
 
 def test_risks_stay_calibrated_after_removal(executor):
@@ -166,7 +171,7 @@ def test_calibration_uses_held_out_rows_and_only_as_many_as_it_needs(executor, m
 
     def choose(part, seed):
         filtered.append(set(part.features.index))
-        return ["x0"]
+        return part.with_columns(["x0"])
 
     def refit(train, test, *rest):
         assert set(train.features.index) == filtered[-1]
@@ -175,8 +180,10 @@ def test_calibration_uses_held_out_rows_and_only_as_many_as_it_needs(executor, m
 
     monkeypatch.setattr(procedure, "_ENOUGH_TO_CALIBRATE", 40)
     monkeypatch.setattr(procedure, "refit_without", refit)
-    monkeypatch.setattr(procedure.Calibrator, "fit", lambda *given: fitted.append(given))
-    procedure._calibrators(data, replace(PLAIN, volume_filter=choose), None, Seed(0), executor)
+    monkeypatch.setattr(PlattScaling, "fit", lambda *given: fitted.append(given))
+    replace(PLAIN, steps=SimpleNamespace(fitted_on=choose))._calibrators(
+        data, None, Seed(0), executor
+    )
     assert [seen & held for seen, held in zip(filtered, scored, strict=True)] == [set()] * 2
     ((probabilities, labels, _),) = fitted
     assert np.bincount(labels).tolist() == [40, 40]
@@ -194,7 +201,7 @@ def test_a_thinned_fold_still_knows_its_rows():
 def test_importances_match_scikit_learn():
     data = data_of(table(300, 12, separation=2)[0])
     ours = (
-        VolumeFilter(tuple(data.features))
+        Steps(tuple(data.features))
         .importances(data, Seed(0))
         .set_index("feature")
         .loc[list(data.features)]
@@ -234,7 +241,7 @@ def test_the_verdict_follows_the_interval():
 
 
 def test_the_gain_is_paired_and_widens_when_folds_disagree():
-    outcomes = data_of(table(200)[0]).outcomes
+    outcomes = data_of(table(200)[0]).scored
     right, rows = np.eye(2)[outcomes.labels], np.arange(200)
     refits = np.stack([right, np.where(rows[:, None] < 20, 1 - right, right)])[:, None]
     even, uneven = (
@@ -250,9 +257,9 @@ def test_the_gain_is_paired_and_widens_when_folds_disagree():
 def test_training_weights_ignore_the_held_out_subjects_follow_up(simulated, executor):
     data = dataset_of(cl.load_cohort(simulated / "adni", horizon=36))[0]
     held = data.folds(5, Seed(0))[0]
-    months = np.where(held, 1.0, data.censoring.months)
+    months = np.where(held, 1.0, data.weighting.months)
     other = replace(
-        data, censoring=replace(data.censoring, months=months), weights=np.ones(len(months))
+        data, weighting=replace(data.weighting, months=months), weights=np.ones(len(months))
     )
     logistic = replace(PLAIN, learner=Logistic())
     weights = [

@@ -6,9 +6,9 @@ from scipy.stats import binomtest
 from sklearn import metrics as sk
 
 from cohortlens.seeds import Seed
-from cohortlens.stats.calibration import Calibrator, calibration_slope
+from cohortlens.stats.calibration import PlattScaling, calibration_slope
 from cohortlens.stats.intervals import wilson_interval
-from cohortlens.stats.metrics import METRICS
+from cohortlens.stats.metrics import CLASS_METRICS
 from cohortlens.stats.performance import Predictions, ScoredRows, performance
 
 
@@ -27,7 +27,7 @@ def test_metrics_match_scikit_learn(seed):
         "log_loss": -sk.log_loss(y, p, **weights),
     }
     assert {
-        name: metric(p[None], y, w[None])[0, 0] for name, metric in METRICS.items()
+        name: metric(p[None], y, w[None])[0, 0] for name, metric in CLASS_METRICS.items()
     } == pytest.approx(expected)
 
 
@@ -38,7 +38,7 @@ def test_calibration_slope_matches_statsmodels_and_the_calibrator_repairs_it():
     expected = sm.Logit(y, sm.add_constant(logit(risk))).fit(disp=0).params[1]
     assert calibration_slope(risk, y, ones)[0] == pytest.approx(expected, abs=1e-4)
     both = np.column_stack([1 - risk, risk])
-    repaired = Calibrator.fit(both, y.astype(int), ones[0])(both)[:, 1]
+    repaired = PlattScaling.fit(both, y.astype(int), ones[0])(both)[:, 1]
     assert calibration_slope(repaired, y, ones)[0] == pytest.approx(1, abs=0.01)
     assert repaired.mean() == pytest.approx(y.mean(), abs=1e-3)
 

@@ -42,16 +42,18 @@ def describe(cohort: Cohort) -> Described:
     subjects, names = pd.factorize(cohort.subjects)
     # Visits of one person are not independent, so the tests take each subject's first.
     first_rows = cohort.first_rows(subjects)
+    known = ~pd.isna(cohort.outcome.decoded(cohort.labels))
+    classes = cohort.labels if cohort.classes else np.zeros(len(subjects), int)
     tables = {
         "flow": cohort.flow.to_frame(),
         "exclusions": cohort.flow.exclusions(),
         "characteristics": characteristics(
-            _variables(cohort), cohort.labels, cohort.classes, first_rows, subjects
+            _variables(cohort), classes, cohort.classes, first_rows, subjects
         ),
         "features": _feature_table(cohort),
         "changes": cohort.changes,
     }
-    if cohort.labels.min() < 0:
+    if not known.all():
         del tables["characteristics"]
     if cohort.losses is not None:
         tables["losses"] = cohort.losses
@@ -64,9 +66,7 @@ def describe(cohort: Cohort) -> Described:
             "n_rows": len(subjects),
             "n_features": cohort.features.shape[1],
             "classes": list(cohort.classes),
-            "class_rows": np.bincount(
-                cohort.labels[cohort.labels >= 0], minlength=len(cohort.classes)
-            ).tolist(),
+            "class_rows": [int(np.sum(classes == label)) for label in range(len(cohort.classes))],
             "notes": list(cohort.flow.notes),
             "cautions": list(cohort.flow.cautions),
         }

@@ -11,7 +11,8 @@ from cohortlens.arrays import Array
 from cohortlens.cohort.readings import Readings
 from cohortlens.errors import CohortError, listing
 from cohortlens.learners.dataset import Dataset
-from cohortlens.limits import check_classes, check_finite, check_numbers, check_shape
+from cohortlens.limits import check_finite, check_numbers, check_shape
+from cohortlens.outcomes import outcome_kind
 from cohortlens.tables.frames import as_pandas, from_frame, is_frame
 from cohortlens.tables.reading import GUESS, Reading
 
@@ -130,32 +131,23 @@ def _as_column(values: Any, n_rows: int, name: str) -> Array:
     return column.ravel()
 
 
-def training_data(X: Any, y: Any, groups: Any) -> tuple[Dataset, Array, Array]:
-    """Return the dataset, its subjects' identifiers and its sorted classes."""
+def training_data(X: Any, y: Any, groups: Any, kind: str = "class") -> tuple[Dataset, Array]:
+    """Return the dataset and its subjects' identifiers."""
     table = _as_features(X)
-    labels, classes = pd.factorize(_as_column(y, len(table), "y"), sort=True)
-    check_classes([str(name) for name in classes], "y")
+    outcome, labels = outcome_kind(kind).of(_as_column(y, len(table), "y"), "y")
     names = np.arange(len(table)) if groups is None else _as_column(groups, len(table), "groups")
     subjects, identifiers = pd.factorize(names)
     if identifiers.size < 2:
         raise CohortError("All rows belong to one subject; at least two are needed.")
-    data = Dataset(table, labels, subjects, np.ones(len(table)), tuple(map(str, classes)))
-    return data, np.asarray(identifiers), np.asarray(classes)
+    return Dataset(table, labels, subjects, np.ones(len(table)), outcome), np.asarray(identifiers)
 
 
-def validation_data(
-    valid: Any, train: Dataset, identifiers: Array | None, classes: Array
-) -> Dataset:
+def validation_data(valid: Any, train: Dataset, identifiers: Array | None) -> Dataset:
     """Check `(X, y)` or `(X, y, groups)` against the training data."""
     if not isinstance(valid, tuple | list) or len(valid) not in (2, 3):
         raise CohortError("valid must be (X_valid, y_valid) or (X_valid, y_valid, groups_valid).")
     table = _as_features(valid[0], "X_valid", train.features)
-    given = _as_column(valid[1], len(table), "y_valid")
-    labels = pd.Index(classes).get_indexer(pd.Index(given))
-    if (labels < 0).any():
-        raise CohortError(
-            f"y_valid holds {listing(pd.unique(given[labels < 0]))}, which y does not."
-        )
+    labels = train.outcome.encoded(_as_column(valid[1], len(table), "y_valid"), "y_valid")
     if len(valid) == 3:
         if identifiers is None:
             raise CohortError(
@@ -165,4 +157,4 @@ def validation_data(
         refuse_shared_subjects(list(map(str, identifiers)), list(names), "validation")
     else:
         refuse_copied_rows(train.features, table, "validation")
-    return Dataset(table, labels, np.arange(len(table)), np.ones(len(table)), train.classes)
+    return Dataset(table, labels, np.arange(len(table)), np.ones(len(table)), train.outcome)

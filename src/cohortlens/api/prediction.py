@@ -17,7 +17,6 @@ from cohortlens.explaining.attribution import explain_predictor, shap_table
 from cohortlens.progress import Progress
 from cohortlens.seeds import Seed
 from cohortlens.settings import Definition, PredictSettings
-from cohortlens.stats.performance import predictions_table
 from cohortlens.store.contents import read_settings
 from cohortlens.store.models import read_model
 from cohortlens.tables.files import read_table
@@ -36,6 +35,8 @@ def _with_the_runs_keys(
         for name in ("id", "time", "label")
         if (column := getattr(trained, name)) and column in table and not getattr(settings, name)
     }
+    if trained.outcome != "class":  # the label may then be a feature, and is no diagnosis
+        keys.pop("label", None)
     subject = settings.id or keys.get("id")
     if not subject or (
         trained.from_ and table.text(subject).is_unique
@@ -81,7 +82,7 @@ def predict(
     cohort = new_subjects(
         table,
         settings := _with_the_runs_keys(table, settings, trained),
-        about["classes"],
+        stored.outcome,
         about["profile"],
         about,
     )
@@ -99,12 +100,12 @@ def predict(
             "imputed": marked(features.isna()),
         }
         tables = {
-            "predictions": predictions_table(
-                keys, predictor(features), cohort.classes, cohort.labels
+            "predictions": cohort.outcome.predictions_table(
+                keys, predictor(features), cohort.labels
             )
             .assign(**flags)
             .astype(dict.fromkeys(flags, "str")),
-            "shap": shap_table(attribution, keys, cohort.classes, list(features)),
+            "shap": shap_table(attribution, keys, cohort.outcome.names, list(features)),
             "measurements": pd.concat([keys, features], axis=1),
             "feature_check": comparison.differences(features, about["profile"]),
         }

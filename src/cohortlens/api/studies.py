@@ -19,6 +19,7 @@ from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.learners.base import Learner
 from cohortlens.learners.registry import learner_for
+from cohortlens.outcomes import outcome_kind
 from cohortlens.progress import Progress
 from cohortlens.results import External
 from cohortlens.seeds import Seed
@@ -29,7 +30,6 @@ from cohortlens.settings import (
     ValuationSettings,
     ValueSettings,
 )
-from cohortlens.stats.metrics import metric_named
 from cohortlens.store.folder import require_available
 from cohortlens.tables.frames import as_pandas, is_frame
 
@@ -48,11 +48,12 @@ def _begin(
     kind: type[Valuing], data: Data | Cohort | None, out: str | Path | None, options: dict[str, Any]
 ) -> tuple[Cohort, Valuing, Learner]:
     model = options.get("model")
-    learner = None if model is None or isinstance(model, str) else learner_for(model)
-    settings = settings_for(kind, data, options | ({"model": learner.signature} if learner else {}))
-    settings = settings.model_copy(update={"metric": settings.metric or "accuracy"})
-    learner = learner or learner_for(settings.model)
-    metric_named(settings.metric_name)
+    is_named = model is None or isinstance(model, str)
+    settings = settings_for(kind, data, options | ({} if is_named else {"model": None}))
+    outcome = data.outcome if isinstance(data, Cohort) else outcome_kind(settings.outcome)
+    learner = learner_for(settings.model if is_named else model, outcome.task)
+    metric = outcome.metric_named(settings.metric)
+    settings = settings.model_copy(update={"metric": metric.name, "model": learner.signature})
     cohort = _cohort_for(data, settings, "select", out)
     unordered = len(cohort.classes) == 2 and not cohort.facts.get("classes_ordered", True)
     if settings.metric == "f1" and unordered:
@@ -102,20 +103,20 @@ def run_valuation(
                 rows,
                 None,
                 learner,
-                metric_named(settings.metric_name),
+                cohort.outcome.metric_named(settings.metric),
                 Seed(settings.seed) / "values",
             ),
             settings,
         )
         executor.announce(valuation.seconds)
         values = valuation.run(names, executor)
-        auc = valuation.held_out_auc(executor)
+        score, name = valuation.held_out_score(executor), cohort.outcome.headline.name
         summary = {
             "valuation": values.summary(),
             "too_large_for_shapley": valuation.fell_back,
             "model": learner.name,
-            "auc": auc.estimate,
-            "auc_interval": list(auc[1:]),
+            name: score.estimate,
+            f"{name}_interval": list(score[1:]),
         }
         return summary, values_tables(values, rows), None
 

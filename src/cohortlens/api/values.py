@@ -9,7 +9,6 @@ from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.learners.registry import learner_for
 from cohortlens.seeds import Seed
-from cohortlens.stats.metrics import metric_named
 from cohortlens.valuation.game import Problem
 from cohortlens.valuation.methods import method_named
 from cohortlens.valuation.result import SubjectValues
@@ -56,11 +55,15 @@ def value_subjects(
         if not isinstance(number, Integral):
             raise CohortError(f"{name} must be a whole number, not {number!r}.")
     estimator = method_named(method)
-    train, subjects, classes = training_data(X, y, groups)
+    train, subjects = training_data(X, y, groups)
     if valid is not None:
-        valid = validation_data(valid, train, None if groups is None else subjects, classes)
+        valid = validation_data(valid, train, None if groups is None else subjects)
     problem = Problem(
-        train, valid, learner_for(model), metric_named(metric), Seed(int(seed)) / "values"
+        train,
+        valid,
+        learner_for(model, train.outcome.task),
+        train.outcome.metric_named(metric),
+        Seed(int(seed)) / "values",
     )
     with connected(scheduler) as cluster, Executor(n_jobs, cluster=cluster) as executor:
         estimate = estimator(problem, budget, executor)

@@ -3,16 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from cohortlens.cohort import kinship
 from cohortlens.cohort.codebook import read_codebook
 from cohortlens.cohort.columns import ALL_VOLUMES, choose_features, safe_name
 from cohortlens.cohort.conditions import Condition
-from cohortlens.cohort.eligibility import Eligible, eligible, volumes_of
+from cohortlens.cohort.eligibility import eligible, volumes_of
 from cohortlens.cohort.imaging import attach_volumes
 from cohortlens.cohort.joining import join_table
+from cohortlens.cohort.labelling import Labelled
 from cohortlens.cohort.labels import label_column
 from cohortlens.cohort.model import FOLLOW_UP, Cohort, Flow, Purpose
 from cohortlens.cohort.readings import Readings
@@ -22,6 +22,7 @@ from cohortlens.cohort.roles import DEMOGRAPHICS, FAMILY, context_columns, has_u
 from cohortlens.cohort.source import Source
 from cohortlens.errors import listing
 from cohortlens.limits import check_classes, check_finite
+from cohortlens.outcomes import outcome_kind
 from cohortlens.settings import Definition
 from cohortlens.tables.cells import numbers_as_text
 from cohortlens.tables.reading import Reading
@@ -41,7 +42,10 @@ def gather(
     kept = [name for name, reading in codebook.items() if reading.role == "feature"]
     asked = [*settings.features, *settings.keep, *settings.covariates, *roles, *conditions]
     asked += [] if settings.features else kept
-    source = read_source(data, settings, Readings(asked, settings.label, codebook, trained or {}))
+    label = settings.label
+    if label and outcome_kind(settings.outcome).labelled_by != "class":
+        asked, label = [*asked, label], None  # it is read as any measurement is
+    source = read_source(data, settings, Readings(asked, label, codebook, trained or {}))
     for path in settings.join:
         join_table(source, path, settings)
     return source, attach_volumes(source, source.scans) if source.scans and with_scans else None
@@ -62,25 +66,25 @@ def assemble(
         papers_own = (*SELECTION_FEATURES, ALL_VOLUMES) if purpose == "select" else MARKER_FEATURES
         source.require_tables(papers_own)
     found = eligible(source, scans, settings, purpose)
-    rows, classes, volumes = found.rows, found.classes, volumes_of(source, scans)
+    rows, outcome, volumes = found.rows, found.outcome, volumes_of(source, scans)
     if purpose == "select" and settings.time and has_usual_name(settings.time, "age"):
         source.candidates.insert(0, source.find(settings.time))
-    outcome = label_column(source, settings), _codes(rows, classes)
-    names = choose_features(source, rows.index, outcome, volumes, settings, purpose)
+    label = label_column(source, settings)
+    if "slope_from_baseline" in found.facts:  # the score at baseline is not the outcome
+        source.candidates.append(label)
+        label = ""
+    strata = outcome.strata(outcome.encoded(rows["label"], label))
+    names = choose_features(source, rows.index, (label, strata), volumes, settings, purpose)
     losses = None
     if purpose == "markers":
         features = source.columns.loc[rows.index, names]
-        rows, losses = _complete_cases(rows, features, classes, source.flow)
-    left = [name for name in classes if rows["label"].eq(name).any()]
-    check_classes(left, "After the exclusions, the label")
-    if empty := [name for name in classes if name not in left]:
-        source.flow.notes.append(f"No row of class {listing(empty)} is left.")
-    if not found.facts.get("classes_ordered", True):
-        source.flow.note(_order_unknown(left), grave=True)
+        rows, losses = _complete_cases(rows, features, list(outcome.classes), source.flow)
+    if outcome.classes:
+        found = _with_classes_left(found._replace(rows=rows), source.flow)
     if not (source.name or settings.id):
         found.facts["rows_as_subjects"] = True
         kinship.caution_about_rows(source.columns.loc[rows.index, names], source.flow)
-    cohort = build(source, found._replace(rows=rows, classes=left), settings, names, volumes)
+    cohort = build(source, found, settings, names, volumes)
     family = None
     if column := context_columns(source, settings).get(FAMILY):
         family = numbers_as_text(source.columns.loc[rows.index, column])
@@ -89,6 +93,16 @@ def assemble(
     if families is not None:
         cohort.facts["n_families"] = int(families.max()) + 1
     return replace(cohort, losses=losses, families=families)
+
+
+def _with_classes_left(found: Labelled, flow: Flow) -> Labelled:
+    left = [name for name in found.outcome.classes if found.rows["label"].eq(name).any()]
+    check_classes(left, "After the exclusions, the label")
+    if empty := [name for name in found.outcome.classes if name not in left]:
+        flow.notes.append(f"No row of class {listing(empty)} is left.")
+    if not found.facts.get("classes_ordered", True):
+        flow.note(_order_unknown(left), grave=True)
+    return found._replace(outcome=replace(found.outcome, names=tuple(left)))
 
 
 def _order_unknown(classes: list[str]) -> str:
@@ -104,10 +118,10 @@ def _order_unknown(classes: list[str]) -> str:
 
 
 def build(
-    source: Source, found: Eligible, settings: Definition, names: list[str], volumes: list[str]
+    source: Source, found: Labelled, settings: Definition, names: list[str], volumes: list[str]
 ) -> Cohort:
     """Collect the chosen rows and features."""
-    rows, classes, censoring, facts = found
+    rows, outcome, weighting, facts = found
     features = (
         source.columns.loc[rows.index, names].rename(columns=safe_name).reset_index(drop=True)
     )
@@ -117,6 +131,8 @@ def build(
     roles.pop(FAMILY, None)
     source.readings.require(map(source.find, settings.covariates))
     caution_about_changes(source, names)
+    if not outcome.classes:
+        facts = facts | {"outcome": outcome.kind, "outcome_name": outcome.names[0]}
     if titles := titles_of(source, names):
         facts = facts | {"titles": {safe_name(name): title for name, title in titles.items()}}
     context = pd.DataFrame(
@@ -137,15 +153,15 @@ def build(
     return Cohort(
         name=source.name,
         subjects=rows["subject"].to_numpy(object),
-        labels=_codes(rows, classes),
-        classes=tuple(classes),
+        labels=outcome.encoded(rows["label"], "The label"),
+        outcome=outcome,
         features=features,
         volumes=tuple(name for name in names if name in volumes),
         context=context,
         covariates=tuple(covariates),
         time=rows["time"].to_numpy() if "time" in rows else None,
         months=rows["months"].to_numpy(float) if "months" in rows else None,
-        censoring=censoring,
+        weighting=weighting,
         flow=source.flow,
         losses=None,
         facts=facts,
@@ -155,10 +171,6 @@ def build(
         changes=changes_table(source),
         definition=settings.definition,
     )
-
-
-def _codes(rows: pd.DataFrame, classes: list[str]) -> np.ndarray:
-    return np.asarray(pd.Index(classes).get_indexer(pd.Index(rows["label"])))
 
 
 def _complete_cases(

@@ -7,6 +7,7 @@ from cohortlens.cohort import labels
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.visit_codes import BASELINE
 from cohortlens.errors import CohortError
+from cohortlens.stats.survival import Censoring
 from cohortlens.tables.cells import each_distinct
 
 
@@ -79,3 +80,28 @@ def conversions(
     rows = flow.keep(rows, rows["stage"] == first, f"Not {start} at baseline", always=True)
     rows = flow.keep(rows, rows["follow_up"].notna(), "No follow-up diagnosis", always=True)
     return flow.keep(rows, ~rows["reverted"], "Diagnosis reverted", always=True)
+
+
+def at_horizon(
+    rows: pd.DataFrame, horizon: float | None, flow: Flow
+) -> tuple[pd.DataFrame, Censoring | None]:
+    if horizon is None:
+        return rows, None
+    months = rows["event_months"].round(6)
+    known = rows["converted"] | rows["died"] | (months >= horizon)
+    if not (months >= horizon).any():
+        raise CohortError(
+            f"No one was followed for {horizon:g} months without converting; the longest is "
+            f"{months.max():.0f}. Shorten --horizon."
+        )
+    rows = flow.keep(
+        rows,
+        known,
+        f"Left before {horizon:g} months (the others are weighted to stand in)",
+        always=True,
+    )
+    in_time = months[known] <= horizon
+    rows = rows.assign(converted=rows["converted"] & in_time, died=rows["died"] & in_time)
+    return rows, Censoring(
+        horizon, months[known].to_numpy(), rows["converted"].to_numpy(), months[~known].to_numpy()
+    )

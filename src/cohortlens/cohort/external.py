@@ -12,12 +12,15 @@ from cohortlens.cohort.assemble import build, gather
 from cohortlens.cohort.comparison import Profile, caution_about, conformed, reading_for_new_rows
 from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.conversion import baseline_rows
-from cohortlens.cohort.eligibility import Eligible, eligible, require_scans, restrict
+from cohortlens.cohort.eligibility import eligible, require_scans
+from cohortlens.cohort.labelling import Labelled
 from cohortlens.cohort.labels import find_class, read_labels
 from cohortlens.cohort.model import Cohort
 from cohortlens.cohort.recognition import is_download
+from cohortlens.cohort.restriction import restrict
 from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, listing
+from cohortlens.outcomes import Outcome
 from cohortlens.settings import Definition
 from cohortlens.tables.cells import numbers_as_text
 from cohortlens.tables.reading import Reading
@@ -103,20 +106,20 @@ def external_cohort(
     """
     own = settings.model_copy(update=_NO_ROLES | {"join": (), "features": tuple(known)})
     if is_download(data) and not main.name:
-        own = own.model_copy(update=_NO_COLUMNS)
+        own = own.model_copy(update=_NO_COLUMNS | {"label": None if main.classes else own.label})
     elif main.name and not is_download(data):  # then it is laid out as `inspect --export` writes it
         own = own.model_copy(
             update=_NO_COLUMNS
             | {"id": "subject", "label": "label", "horizon": None, "from_": None, "to": None}
+            | {"outcome": main.outcome.task}
         )
     readings = trained_readings(main, settings)
     if settings.family:
         readings.setdefault(settings.family, Reading("option", "category"))
     source, scans, absent = _gather(data, own, known, list(main.volumes), main.facts, readings)
     if 2 * len(absent) > len(known):
-        hint = " Add its FreeSurfer output with --external-volumes." * any(
-            map(region_title, absent)
-        )
+        lacks_volumes = any(map(region_title, absent))
+        hint = " Add its FreeSurfer output with --external-volumes." if lacks_volumes else ""
         raise CohortError(
             f"The external cohort lacks {len(absent)} of the {len(known)} features: "
             f"{listing(absent, 5)}.{hint}"
@@ -131,21 +134,24 @@ def external_cohort(
             "A condition of --where could not be applied, since this cohort lacks its column.",
             grave=True,
         )
+    features = ("volumes", *(name for name in known if name not in main.volumes))
     own = own.model_copy(
-        update={"where": usable, "features": ("volumes",) * bool(main.volumes) or own.features}
+        update={"where": usable, "features": features if main.volumes else own.features}
     )
-    if own.label and not own.from_ and _has(source, own.label):  # it may lack a class
+    if main.classes and own.label and not own.from_ and _has(source, own.label):  # it may lack one
         pairs = [(name, name) for name in main.classes]
         present = spelled_as(read_labels(source, own, all_occur=False).found, pairs)
         shared = tuple(name for name in main.classes if name in present.values())
         own = own.model_copy(
             update={"classes": shared if settings.classes else (), "positive": None}
         )
-    rows, classes, censoring, facts = eligible(source, scans, own, "select")
+    found = eligible(source, scans, own, "select")
+    rows = found.rows
     renamed = {
-        name: find_class(name, list(main.classes), "the training cohort") for name in classes
+        name: find_class(name, list(main.classes), "the training cohort")
+        for name in found.outcome.classes
     }
-    rows["label"] = rows["label"].map(renamed)
+    rows["label"] = rows["label"].map(renamed) if renamed else rows["label"]
     if rows["label"].nunique() < 2:
         raise CohortError(
             f"Every eligible subject of the external cohort is {rows['label'].iloc[0]!r}, so "
@@ -158,7 +164,7 @@ def external_cohort(
                 f"{len(shared_families)} of its families are in the training data too (first: "
                 f"{min(shared_families)!r}). Different families need different names."
             )
-    found = Eligible(rows, list(main.classes), censoring, facts)
+    found = found._replace(outcome=main.outcome)
     cohort = build(source, found, own, list(known), list(main.volumes))
     cohort.flow.cautions += caution_about(cohort.features, known)
     return cohort
@@ -174,28 +180,27 @@ def trained_readings(cohort: Cohort, settings: Definition) -> dict[str, Reading]
 def new_subjects(
     data: Path | pd.DataFrame,
     settings: Definition,
-    classes: list[str],
+    outcome: Outcome,
     known: Profile,
     facts: dict[str, Any],
 ) -> Cohort:
-    """Return the rows to predict: baselines for a model of conversion, and otherwise every row."""
+    """Return the rows to predict: baselines for a model of conversion or slope, else every row."""
     volumes = [name for name in known if name in facts["volumes"]]
     readings = TypeAdapter(dict[str, Reading]).validate_python(facts.get("readings", {}))
     source, scans, absent = _gather(data, settings, known, volumes, facts, readings)
     if absent:
-        hint = " Add the FreeSurfer output with --volumes." * any(
-            name in volumes for name in absent
-        )
+        hint = " Add the FreeSurfer output with --volumes." if set(absent) & set(volumes) else ""
         raise CohortError(f"The model needs {listing(absent)}, which the data lacks.{hint}")
     flow, rows = source.flow, restrict(source.visits, source, settings)
-    if "conversion" in facts:
+    if "conversion" in facts or "slope_from_baseline" in facts:
         rows = flow.keep(rows, baseline_rows(rows), "Not a baseline visit")
+        rows = rows.drop(columns=["time", "months"], errors="ignore")
+    if "conversion" in facts:
         column, start = "diagnosis" if source.name else settings.label, facts["conversion"][0]
         if column and _has(source, column):
             diagnosis = read_labels(source, settings, all_occur=False).values[rows.index].dropna()
             other = diagnosis.index[diagnosis.map(spelling_key) != spelling_key(start)]
             rows = flow.keep(rows, ~rows.index.isin(other), f"Not {start} at baseline")
-        rows = rows.drop(columns=["time", "months"], errors="ignore")
     if scans is not None:
         rows = require_scans(rows, scans, flow, "scan")
     if source.name or len(rows) > 1:
@@ -204,13 +209,13 @@ def new_subjects(
             source.columns.loc[rows.index, list(known)].notna().any(axis=1),
             "Every feature is missing",
         )
-    titles = facts.get("titles", {})
+    kept = {name: facts[name] for name in ("titles", "slope_from_baseline") if name in facts}
     facts = {
         "simulated": source.simulated or facts["simulated"],
         "time_in_months": source.time_in_months,
     }
-    found = Eligible(rows.assign(label=None), classes, None, facts)
+    found = Labelled(rows.assign(label=None), outcome, None, facts)
     cohort = build(source, found, settings, list(known), volumes)
     cohort.flow.cautions += caution_about(cohort.features, known)
-    facts = cohort.facts | ({"titles": titles} if titles else {})
+    facts = cohort.facts | kept
     return replace(cohort, context=cohort.context[[]], facts=facts)

@@ -67,7 +67,9 @@ def _measurements(table: Table, prefix: str, source: Source, settings: Definitio
         if fold(column) in skipped or (source.name and column.lower().endswith("_label")):
             continue
         name = f"{prefix}.{column}" if fold(column) in taken else column
-        as_category = fold(name) == fold(settings.label or "") or names_groups(name, settings)
+        as_category = fold(name) == fold(source.readings.label or "") or names_groups(
+            name, settings
+        )
         values = source.readings.read(table, column, name, as_category)
         if values.dtype.kind != "M":
             added[name] = values

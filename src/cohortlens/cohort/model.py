@@ -8,8 +8,11 @@ import pandas as pd
 
 from cohortlens.arrays import Array, Floats, Ints
 from cohortlens.errors import CohortError
+from cohortlens.outcomes import Outcome
 from cohortlens.settings import Definition
 from cohortlens.stats.survival import Censoring
+from cohortlens.stats.weighting import Weighting
+from cohortlens.tables.cells import numbers_as_text
 from cohortlens.tables.reading import Reading
 
 Purpose = Literal["select", "markers"]
@@ -79,15 +82,15 @@ class Cohort:
     Attributes:
         name: The cohort that was recognised, or None for a plain table.
         subjects: Identifiers, as text.
-        labels: Positions in `classes`; -1 for rows that are yet to be predicted.
-        classes: Mildest first. Of two, the second is positive.
+        labels: Positions in `classes`, or numbers; -1 or NaN for rows that are yet to be predicted.
+        outcome: What the labels are.
         features: Numbers or text, with gaps left as they are.
         volumes: The features that are brain volumes, as shares of eTIV.
         context: Variables for audits and adjustment: `site`, `follow_up`, age and the like.
         covariates: The columns of `context` to adjust for.
         time: Each visit's time as the data gives it, if there is one.
         months: The same, as months since the subject's first visit.
-        censoring: With a horizon, the follow-up from which weights are computed.
+        weighting: With a horizon or a slope, the follow-up from which weights are computed.
         flow: Who was excluded and why, and notes on what was done to the data.
         losses: For complete cases, the rows lost per class and feature.
         facts: What else the report should know, such as the atlas.
@@ -101,15 +104,15 @@ class Cohort:
 
     name: str | None
     subjects: Array
-    labels: Ints
-    classes: tuple[str, ...]
+    labels: Array
+    outcome: Outcome
     features: pd.DataFrame
     volumes: tuple[str, ...]
     context: pd.DataFrame
     covariates: tuple[str, ...]
     time: Array | None
     months: Floats | None
-    censoring: Censoring | None
+    weighting: Weighting | None
     flow: Flow
     losses: pd.DataFrame | None
     facts: dict[str, Any]
@@ -120,9 +123,18 @@ class Cohort:
     definition: Definition
 
     @property
+    def classes(self) -> tuple[str, ...]:
+        """Mildest first. Of two, the second is positive. Empty for a number."""
+        return self.outcome.classes
+
+    @property
+    def censoring(self) -> Censoring | None:
+        return self.weighting if isinstance(self.weighting, Censoring) else None
+
+    @property
     def weights(self) -> Floats:
-        """Each row's weight, which differs from one only with a horizon."""
-        return self.censoring.weights() if self.censoring else np.ones(len(self.labels))
+        """Each row's weight, which differs from one only with a horizon or a slope."""
+        return self.weighting.weights() if self.weighting else np.ones(len(self.labels))
 
     def keys(self) -> pd.DataFrame:
         """Return the columns that name each row: `subject`, and `time` if any."""
@@ -139,7 +151,7 @@ class Cohort:
     def to_frame(self) -> pd.DataFrame:
         """Return `subject`, `label`, `time` if any, then the features."""
         keys = self.keys()
-        keys.insert(1, "label", np.array(self.classes)[self.labels])
+        keys.insert(1, "label", self.outcome.decoded(self.labels))
         return pd.concat([keys, self.features], axis=1)
 
     def fate_of(self, subject: str) -> str:
@@ -149,16 +161,17 @@ class Cohort:
             if name in self.flow.reasons:
                 return f"{name} is excluded: {self.flow.reasons[name]}."
             if (rows := self.subjects == name).any():
-                labels = pd.unique(np.array(self.classes)[self.labels[rows]])
+                labels = numbers_as_text(
+                    pd.Series(self.outcome.decoded(self.labels[rows]))
+                ).unique()
                 return f"{name} is included, as {', '.join(labels)}."
         raise CohortError(f"There is no subject {subject!r} in the data.")
 
     def __repr__(self) -> str:
-        counts = np.bincount(self.labels[self.labels >= 0], minlength=len(self.classes))
-        rows = ", ".join(
-            f"{count} {name}" for name, count in zip(self.classes, counts, strict=True)
-        )
-        return (
-            f"Cohort({np.unique(self.subjects).size} subjects, {self.features.shape[1]} features; "
-            f"rows: {rows})"
-        )
+        about = f"outcome: {self.outcome.names[0]}"
+        if self.classes:
+            counts = np.bincount(self.labels[self.labels >= 0], minlength=len(self.classes))
+            pairs = zip(self.classes, counts, strict=True)
+            about = "rows: " + ", ".join(f"{count} {name}" for name, count in pairs)
+        n_subjects, n_features = np.unique(self.subjects).size, self.features.shape[1]
+        return f"Cohort({n_subjects} subjects, {n_features} features; {about})"

@@ -77,7 +77,7 @@ def _own_output(model: Any) -> tuple[Callable[[Any], Floats], str]:
 
         return partial(booster_output, model, np.nan, False), PREDICTION
     if isinstance(model, CheckedModel):
-        return model.predict, PROBABILITY
+        return model.predict, PROBABILITY if model.n_classes > 1 else PREDICTION
     for method, units in (
         ("predict_proba", PROBABILITY),
         ("decision_function", SCORE),
@@ -190,20 +190,21 @@ def explain_predictor(
         samples,
     )
     # The log-odds of one of two classes are minus those of the other.
-    sides = np.array([-1, 1] if result.values.shape[2] == 1 else [1])
+    sides = np.array([-1, 1] if result.values.shape[2] < predictor.n_outputs else [1])
     values = np.zeros((*features.shape, max(sides.size, result.values.shape[2])))
     values[:, features.columns.get_indexer(pd.Index(predictor.columns))] = result.values * sides
-    return Attribution(values, result.base_values * sides, result.units, result.exact)
+    explained = predictor.calibrator.explained(values, result.base_values * sides)
+    return Attribution(*explained, result.units, result.exact)
 
 
 def shap_table(
-    attribution: Attribution, keys: pd.DataFrame, classes: tuple[str, ...], features: list[str]
+    attribution: Attribution, keys: pd.DataFrame, outputs: tuple[str, ...], features: list[str]
 ) -> pd.DataFrame:
     """Return the rows of `shap.csv`. The base values may differ by row."""
-    n_rows, n_features, n_classes = attribution.values.shape
-    table = keys.loc[keys.index.repeat(n_classes)].reset_index(drop=True)
-    table["class"] = pd.array(np.tile(classes, n_rows), "str")
-    table["base_value"] = np.broadcast_to(attribution.base_values, (n_rows, n_classes)).ravel()
+    n_rows, n_features, n_outputs = attribution.values.shape
+    table = keys.loc[keys.index.repeat(n_outputs)].reset_index(drop=True)
+    table["class"] = pd.array(np.tile(outputs, n_rows), "str")
+    table["base_value"] = np.broadcast_to(attribution.base_values, (n_rows, n_outputs)).ravel()
     values = attribution.values.transpose(0, 2, 1).reshape(-1, n_features)
     values = values + 0.0  # no negative zeros
     return pd.concat([table, pd.DataFrame(values, columns=features)], axis=1)

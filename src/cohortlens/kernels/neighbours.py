@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from cohortlens.arrays import Bools, Floats, Ints
+from cohortlens.arrays import Array, Floats, Ints
 from cohortlens.kernels.jit import kernel
 
 
 @kernel
-def neighbour_values(order: Ints, agrees: Bools, weights: Floats, subjects: Ints, k: int) -> Floats:
+def neighbour_values(order: Ints, agrees: Array, weights: Floats, subjects: Ints, k: int) -> Floats:
     """Return each subject's Shapley value, summed over the validation rows with `weights`.
 
     `order` (n_valid, n_rows) lists the training rows from the nearest; `agrees`, indexed by
-    validation and training row, marks equal labels. A subject votes once, with their nearest row.
-    A coalition is worth the votes for the right label among its nearest `k` subjects, over `k`.
+    validation and training row, says how alike their labels are. A subject votes once, with their
+    nearest row. A coalition is worth the likeness of its nearest `k` subjects, summed, over `k`.
     """
     n_subjects = 0
     for subject in subjects:

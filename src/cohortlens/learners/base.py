@@ -73,7 +73,7 @@ class Learner(ABC):
     takes_raw_table = False  # it does its own encoding and imputing
     is_random = False  # two fits on the same rows may differ
     holds_gil = False  # threads would not run its fits side by side
-    gives_probabilities = True
+    gives_only_winners = False  # a classifier without probabilities
 
     @abstractmethod
     def fit(self, sample: Sample, state: int) -> Model:

@@ -8,27 +8,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cohortlens.arrays import Bools, Floats, Ints
+from cohortlens.arrays import Array, Bools, Floats, Ints
 from cohortlens.errors import CohortError
 from cohortlens.learners.base import Learner, Sample, Subsets
 from cohortlens.learners.encoding import Encoder
+from cohortlens.outcomes import Outcome
 from cohortlens.seeds import Seed
 from cohortlens.stats.performance import ScoredRows
-from cohortlens.stats.survival import Censoring
+from cohortlens.stats.weighting import Weighting
 
 Transform = Callable[[pd.DataFrame], Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Rows before any fitted step. Labels and subjects are numbered from 0 without gaps."""
+    """Rows before any fitted step. Subjects are numbered from 0 without gaps."""
 
     features: pd.DataFrame
-    labels: Ints
+    labels: Array
     subjects: Ints
     weights: Floats
-    classes: tuple[str, ...]
-    censoring: Censoring | None = None  # the follow-up behind the weights
+    outcome: Outcome
+    weighting: Weighting | None = None
     families: Ints | None = None  # per subject; members stay on one side of every split
 
     @cached_property
@@ -36,7 +37,15 @@ class Dataset:
         return int(self.subjects.max()) + 1
 
     @property
-    def outcomes(self) -> ScoredRows:
+    def classes(self) -> tuple[str, ...]:
+        return self.outcome.classes
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.outcome.names)
+
+    @property
+    def scored(self) -> ScoredRows:
         return ScoredRows(self.labels, self.subjects, self.weights, self.classes, self.clusters)
 
     @property
@@ -62,19 +71,22 @@ class Dataset:
         return Subsets(np.argsort(self.subjects, kind="stable").astype(np.uint32), offsets)
 
     @cached_property
-    def class_bits(self) -> Ints:
-        """For each subject, a bit per class among their rows."""
+    def row_strata(self) -> Ints:
+        return self.outcome.strata(self.labels)
+
+    @cached_property
+    def stratum_bits(self) -> Ints:
+        """For each subject, a bit per stratum among their rows."""
         bits = np.zeros(self.n_subjects, np.int64)
-        np.bitwise_or.at(bits, self.subjects, 1 << self.labels.astype(np.int64))
+        np.bitwise_or.at(bits, self.subjects, 1 << self.row_strata.astype(np.int64))
         return bits
 
     @cached_property
     def strata(self) -> Ints:
-        """Each subject's class: the rarest one, if their rows differ."""
-        rarest_first = np.argsort(
-            np.bincount(self.labels, minlength=len(self.classes)), kind="stable"
-        )
-        held = (self.class_bits[:, None] >> rarest_first) & 1
+        """Each subject's stratum: the rarest one, if their rows differ."""
+        sizes = np.bincount(self.row_strata, minlength=len(self.outcome.strata_names))
+        rarest_first = np.argsort(sizes, kind="stable")
+        held = (self.stratum_bits[:, None] >> rarest_first) & 1
         return np.asarray(rarest_first[held.argmax(axis=1)])
 
     @cached_property
@@ -92,26 +104,26 @@ class Dataset:
         """Return the subjects marked in `chosen`, renumbered in the same order."""
         rows = self.rows_of(chosen)
         subjects = (np.cumsum(chosen) - 1)[self.subjects[rows]]
-        censoring = self.censoring.take(rows) if self.censoring else None
+        weighting = self.weighting.take(rows) if self.weighting else None
         return Dataset(
             self.features.take(rows),
             self.labels[rows],
             subjects,
             self.weights[rows],
-            self.classes,
-            censoring,
+            self.outcome,
+            weighting,
             None if self.families is None else pd.factorize(self.families[chosen])[0],
         )
 
     def reweighted(self) -> "Dataset":
         """Weight these subjects on their own, so that no held-out outcome enters a fit."""
-        return replace(self, weights=self.censoring.weights()) if self.censoring else self
+        return replace(self, weights=self.weighting.weights()) if self.weighting else self
 
     def with_columns(self, names: list[str]) -> "Dataset":
         return replace(self, features=self.features[names])
 
     def folds(self, n_folds: int, seed: Seed) -> list[Bools]:
-        """Deal the subjects into folds, class by class, and return each fold's mask."""
+        """Deal the subjects into folds, stratum by stratum, and return each fold's mask."""
         if self.families is not None:
             return self._folds_of_families(n_folds, seed)
         shuffled = seed.generator().permutation(self.n_subjects)
@@ -122,8 +134,8 @@ class Dataset:
         return [fold_of == fold for fold in range(min(n_folds, self.n_subjects))]
 
     def _folds_of_families(self, n_folds: int, seed: Seed) -> list[Bools]:
-        """Give each family, the largest first, to the fold that is shortest of its classes."""
-        members = np.zeros((self.family_of.max() + 1, len(self.classes)))
+        """Give each family, the largest first, to the fold that is shortest of its strata."""
+        members = np.zeros((self.family_of.max() + 1, len(self.outcome.strata_names)))
         np.add.at(members, (self.family_of, self.strata), 1)
         shuffled = seed.generator().permutation(len(members))
         shares = members / members.sum(axis=0).clip(1)
@@ -134,16 +146,17 @@ class Dataset:
             filled[fold_of[family]] += shares[family]
         return [fold_of[self.family_of] == fold for fold in range(len(filled))]
 
-    def require_per_class(self, least: int, purpose: str) -> None:
+    def require_subjects(self, least: int, purpose: str) -> None:
+        """Refuse data that is too small to split. `least` is what one class of two would need."""
         units = ("subject", "subjects") if self.families is None else ("family", "families")
-        bits = self.by_family.class_bits
-        for label, name in enumerate(self.classes):
-            if (count := int(np.sum(bits >> label & 1))) < least:
-                raise CohortError(
-                    f"Class {name!r} has {count} {units[count != 1]}, too few to split: {purpose} "
-                    f"needs at least {least} per class. Join it to another with --merge "
-                    f'"NAME={name},OTHER", or leave it out with --classes.'
-                )
+        bits = self.by_family.stratum_bits
+        counts = np.sum(bits[:, None] >> np.arange(len(self.outcome.strata_names)) & 1, axis=0)
+        if short := self.outcome.shortage(counts, len(bits), least):
+            who, count, needed = short
+            raise CohortError(
+                f"{who} has {count} {units[count != 1]}, too few to split: {purpose} needs at "
+                f"least {needed}."
+            )
 
     def prepare(self, learner: Learner) -> tuple[Sample, Transform]:
         """Fit the learner's preprocessing here. Return these rows, and the step for others."""
@@ -151,7 +164,7 @@ class Dataset:
         if not learner.takes_raw_table:
             transform = Encoder.fit(self.features, learner.needs_scaling)
         return Sample(
-            transform(self.features), self.labels, self.weights, len(self.classes)
+            transform(self.features), self.labels, self.weights, self.n_outputs
         ), transform
 
 

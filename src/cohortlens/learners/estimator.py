@@ -1,4 +1,4 @@
-"""Any scikit-learn classifier or pipeline as a learner."""
+"""Any scikit-learn classifier, regressor or pipeline as a learner."""
 
 import copy
 import pickle
@@ -9,15 +9,14 @@ import cloudpickle
 import joblib
 import numpy as np
 from sklearn import config_context
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from cohortlens.arrays import Floats
-from cohortlens.errors import CohortError, listing
+from cohortlens.errors import CohortError
 from cohortlens.learners.base import Sample
 from cohortlens.learners.foreign import ForeignLearner
-from cohortlens.learners.registry import MODELS
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,9 @@ class EstimatorModel:
     def predict(self, features: Any) -> Floats:
         if hasattr(self.native, "predict_proba"):
             return np.asarray(self.native.predict_proba(features), float)
-        return self.predict_winner(features)
+        if hasattr(self.native, "classes_"):
+            return self.predict_winner(features)
+        return np.asarray(self.native.predict(features), float).reshape(-1, 1)
 
     def predict_winner(self, features: Any) -> Floats:
         with config_context(assume_finite=isinstance(features, np.ndarray)):  # arrays are imputed
@@ -51,19 +52,14 @@ class Estimator(ForeignLearner):
     holds_gil = True
 
     def __init__(self, estimator: Any) -> None:
-        if (
-            isinstance(estimator, type)
-            or not hasattr(estimator, "__sklearn_tags__")
-            or not is_classifier(estimator)
-        ):
-            raise CohortError(
-                f"The model must be one of {listing(MODELS)} or a scikit-learn classifier, "
-                f"not {estimator!r}."
-            )
+        self.predicts_classes = is_classifier(estimator)
+        self.task = (
+            "class" if self.predicts_classes else "number" if is_regressor(estimator) else None
+        )
         self.estimator = clone(estimator)
         self.name = type(estimator).__name__
         self.takes_raw_table = isinstance(estimator, Pipeline)
-        self.gives_probabilities = hasattr(estimator, "predict_proba")
+        self.gives_only_winners = self.predicts_classes and not hasattr(estimator, "predict_proba")
         parameters = self.estimator.get_params()
         self._unseeded = unseeded(self.estimator)
         self._checked = False

@@ -29,12 +29,14 @@ class CheckedModel:
         except Exception as error:
             raise FitError(f"{self.name} failed to predict: {error}") from error
         if not np.isfinite(probabilities).all():
-            raise FitError(f"{self.name} predicted probabilities that are missing or infinite.")
+            raise FitError(f"{self.name} gave predictions that are missing or infinite.")
         return probabilities
 
 
 class ForeignLearner(Learner):
     """Subclasses supply one fit, on labels numbered without gaps."""
+
+    predicts_classes = True
 
     @abstractmethod
     def fit_dense(self, sample: Sample, state: int) -> Model:
@@ -44,7 +46,9 @@ class ForeignLearner(Learner):
         """
 
     def fit(self, sample: Sample, state: int) -> CheckedModel:
-        held, labels = np.unique(sample.targets, return_inverse=True)
+        held, labels = np.arange(sample.n_outputs), sample.targets
+        if self.predicts_classes:
+            held, labels = np.unique(sample.targets, return_inverse=True)
         try:
             model = self.fit_dense(replace(sample, targets=labels, n_outputs=held.size), int(state))
         except CohortError:

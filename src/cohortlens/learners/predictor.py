@@ -23,6 +23,10 @@ class Predictor:
     calibrator: Calibrator
     background: Any  # transformed training rows in random order, which stand in for absent features
 
+    @property
+    def n_outputs(self) -> int:
+        return self.calibrator.offsets.size
+
     def __call__(self, features: pd.DataFrame) -> Predictions:
         probabilities = self.model.predict(self.transform(features[self.columns]))
         return Predictions(probabilities, self.calibrator(probabilities))

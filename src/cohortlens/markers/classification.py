@@ -8,7 +8,7 @@ from cohortlens.learners.dataset import Dataset
 from cohortlens.markers.ensemble import Averages
 from cohortlens.seeds import Seed
 from cohortlens.stats import metrics
-from cohortlens.stats.calibration import Calibrator
+from cohortlens.stats.calibration import PlattScaling
 from cohortlens.stats.intervals import percentile_interval, resample_subjects, share_interval
 from cohortlens.stats.performance import Predictions, ScoredRows
 
@@ -21,7 +21,7 @@ def with_risks(probabilities: Floats, data: Dataset, seed: Seed) -> Predictions:
     risks = np.empty_like(probabilities)
     for held in data.folds(10, seed):
         rows, others = data.rows_of(held), data.rows_of(~held)
-        risks[rows] = Calibrator.fit(
+        risks[rows] = PlattScaling.fit(
             probabilities[others], data.labels[others], data.weights[others]
         )(probabilities[rows])
     return Predictions(probabilities, risks)

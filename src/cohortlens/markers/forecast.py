@@ -17,6 +17,7 @@ from cohortlens.learners.logistic import Logistic
 from cohortlens.markers.change import in_time_order
 from cohortlens.markers.ensemble import Averages
 from cohortlens.markers.forests import Visits, explain_block
+from cohortlens.outcomes import Classes
 from cohortlens.seeds import Seed
 from cohortlens.stats.intervals import CV_VARIANCE_FACTOR, percentile_interval, resample_subjects
 from cohortlens.stats.metrics import auc
@@ -149,7 +150,7 @@ def forecast(
     events, n = people.censoring.events.astype(np.int64), len(people.subjects)
     families = None if data.families is None else pd.factorize(data.families[people.subjects])[0]
     rows = (pd.DataFrame(), events, np.arange(n), people.censoring.weights())
-    outcome = Dataset(*rows, ("stable", "converted"), None, families)
+    outcome = Dataset(*rows, Classes(("stable", "converted")), None, families)
     stage = np.eye(len(data.classes))[data.labels[people.first]]
     predictions = np.empty((len(MODELS), n, 2))
     for fold, held in executor.steps(outcome.folds(N_OUTER_FOLDS, seed / "folds")):

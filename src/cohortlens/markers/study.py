@@ -31,7 +31,7 @@ from cohortlens.markers.protocols import PROTOCOLS
 from cohortlens.markers.reference import References
 from cohortlens.seeds import Seed
 from cohortlens.settings import MarkerSettings
-from cohortlens.stats.calibration import Calibrator
+from cohortlens.stats.calibration import PlattScaling
 from cohortlens.stats.cosine import cosine_distance
 from cohortlens.stats.performance import (
     calibration_curves,
@@ -58,11 +58,11 @@ class MarkerStudy:
             cohort.labels,
             subjects,
             cohort.weights,
-            cohort.classes,
+            cohort.outcome,
             None,
             cohort.families,
         )
-        self.data.require_per_class(LEAST_PER_CLASS, "markers")
+        self.data.require_subjects(LEAST_PER_CLASS, "markers")
         # Complete cases need no imputing and trees no scaling, so nothing is learned here.
         self.encoder = Encoder.fit(cohort.features, scale=False)
         sample = Sample(
@@ -151,7 +151,7 @@ class MarkerStudy:
         keys = self.cohort.keys()
         seed = self.seed / "intervals"
         predictions = classification.with_risks(explained.probabilities, data, self.seed / "risks")
-        per_visit, per_class = classification.reliability(averages, explained.noise, data.outcomes)
+        per_visit, per_class = classification.reliability(averages, explained.noise, data.scored)
         attribution = Attribution(explained.shap, averages.base_values, PROBABILITY, exact=True)
         self.tables |= {
             "predictions": predictions_table(keys, predictions, data.classes, data.labels),
@@ -159,11 +159,11 @@ class MarkerStudy:
             "measurements": pd.concat([keys, data.features], axis=1),
             "visits": pd.concat([keys, per_visit], axis=1),
             "reliability": per_class,
-            "performance": performance(predictions, data.outcomes, seed).assign(model="forest"),
-            "per_class": classification.per_class(explained.probabilities, data.outcomes, seed),
-            "confusion": classification.confusion(explained.probabilities, data.outcomes),
-            "roc": roc_curves(predictions, data.outcomes).assign(model="forest"),
-            "calibration": calibration_curves(predictions, data.outcomes),
+            "performance": performance(predictions, data.scored, seed).assign(model="forest"),
+            "per_class": classification.per_class(explained.probabilities, data.scored, seed),
+            "confusion": classification.confusion(explained.probabilities, data.scored),
+            "roc": roc_curves(predictions, data.scored).assign(model="forest"),
+            "calibration": calibration_curves(predictions, data.scored),
             "shap_summaries": summary_points("forest", explained.shap[..., -1], data.features),
             "plausibility": directions("forest", explained.shap[..., -1], data.features),
         }
@@ -245,7 +245,7 @@ class MarkerStudy:
             model, background = ensemble.final_model(
                 self.visits, self.seed / "final", self.executor
             )
-        calibrator = Calibrator.fit(explained.probabilities, self.data.labels, self.data.weights)
+        calibrator = PlattScaling.fit(explained.probabilities, self.data.labels, self.data.weights)
         return Predictor(list(self.data.features), self.encoder, model, calibrator, background)
 
 

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 
 from cohortlens.learners.registry import MODELS
 from cohortlens.markers.protocols import PROTOCOLS, Protocol
+from cohortlens.outcomes import OUTCOMES
 from cohortlens.report.document import capital, number, with_limits
 from cohortlens.results import MarkersResults
 from cohortlens.results.summaries import CohortSummary, ValuationSummary
-from cohortlens.stats.metrics import METRICS as _METRICS
 from cohortlens.valuation.methods import METHODS
 
+_METRICS = {name: metric for kind in OUTCOMES.values() for name, metric in kind.metrics.items()}
 METRICS = {name: metric.title for name, metric in _METRICS.items()}
 INTERVAL = "95% interval "
 BOXES = "Boxes span the middle half and lines the middle 90%, if five people reach each end."
@@ -36,16 +37,16 @@ def protocol_of(results: MarkersResults) -> Protocol:
 
 
 def model_name(name: str) -> str:
-    return MODELS[name].title if name in MODELS else name
+    return next((models[name].title for models in MODELS.values() if name in models), name)
 
 
-def model_description(name: str) -> str:
-    return MODELS[name].description if name in MODELS else name
+def model_description(name: str, task: str = "class") -> str:
+    return MODELS[task][name].description if name in MODELS[task] else name
 
 
 def in_file_names(model: str) -> str:
     """A user's own class may be called anything, so its name stays out of paths."""
-    return model if model in MODELS else "model"
+    return model if any(model in models for models in MODELS.values()) else "model"
 
 
 def method_title(name: str) -> str:
@@ -59,12 +60,18 @@ def valuation_name(name: str) -> str:
 
 
 def value_meaning(valuation: ValuationSummary) -> str:
-    return METHODS[valuation.method].meaning.format(metric=METRICS[valuation.metric])
+    return METHODS[valuation.method].meaning.format(
+        metric=METRICS[valuation.metric], agreement=OUTCOMES["class"].agreement_meaning
+    )
 
 
 def value_description(valuation: ValuationSummary) -> str:
     method = METHODS[valuation.method]
-    return method.description.format(title=method.title, metric=METRICS[valuation.metric])
+    return method.description.format(
+        title=method.title,
+        metric=METRICS[valuation.metric],
+        agreement=OUTCOMES["class"].agreement_meaning,
+    )
 
 
 def change(triple: Iterable[float], metric: str, lead: str = INTERVAL) -> str:

@@ -8,10 +8,10 @@ import pandas as pd
 from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.learners.dataset import Dataset
 from cohortlens.seeds import Seed
-from cohortlens.stats import metrics
 from cohortlens.stats.characteristics import compare_groups, is_categorical
 from cohortlens.stats.intervals import wilson_interval
-from cohortlens.stats.performance import Predictions, ScoredRows, paired_difference
+from cohortlens.stats.metrics import Metric
+from cohortlens.stats.performance import Predictions, paired_difference
 from cohortlens.stats.privacy import shared_range
 from cohortlens.tables.cells import numbers_as_text
 from cohortlens.vocabulary import value_text
@@ -79,38 +79,34 @@ def removed_by_group(groups: dict[str, pd.Series], kept: Bools, values: Floats) 
 def subgroup_performance(
     groups: dict[str, pd.Series],
     predictions: dict[str, Predictions],
-    outcomes: ScoredRows,
-    metric: metrics.Metric,
+    data: Dataset,
+    metric: Metric,
     seed: Seed,
 ) -> pd.DataFrame:
     """Score each group's held-out rows before and after removal."""
-    rows = []
+    outcome, rows = data.outcome, []
     for variable, column in groups.items():
         for group in column.cat.categories:
             members = np.flatnonzero(column == group)
-            part = outcomes.take(members)
-            if part.n_subjects() < LEAST_GROUP or np.ptp(part.labels) == 0:
+            part = data.scored.take(members)
+            if part.n_subjects() < LEAST_GROUP or np.unique(part.labels).size == 1:
                 continue
             before = predictions["everyone"].take(members)
             after = predictions["selected"].take(members)
             row = [variable, str(group), part.n_subjects()]
-            for name in ("auc", "brier"):
-                both = np.stack([each.scored_by(metrics.METRICS[name]) for each in (before, after)])
-                row += (
-                    metrics.METRICS[name]
-                    .statistic(both, part.labels, part.weights[None])[:, 0]
-                    .tolist()
-                )
-            last = part.labels == len(part.classes) - 1
+            for measure in (outcome.headline, outcome.error):
+                both = np.stack([each.scored_by(measure) for each in (before, after)])
+                row += measure.statistic(both, part.labels, part.weights[None])[:, 0].tolist()
+            observed = outcome.targets(part.labels)[:, -1]
             row += [
-                np.average(each.risks[:, -1] - last, weights=part.weights)
+                np.average(each.risks[:, -1] - observed, weights=part.weights)
                 for each in (before, after)
             ]
-            second_class = sorted(map(part.n_subjects, range(len(part.classes))))[-2]
-            rows.append((*row, *paired_difference(metric, after, before, part, seed), second_class))
+            gain = paired_difference(metric, after, before, part, seed)
+            rows.append((*row, *gain, outcome.fewest_in_a_group(part)))
     measures = [
         f"{name}_{when}"
-        for name in ("auc", "brier", "mean_risk_error")
+        for name in (outcome.headline.name, outcome.error.name, outcome.bias_name)
         for when in ("before", "after")
     ]
     return pd.DataFrame(
@@ -122,8 +118,8 @@ def subgroup_performance(
 def audit_removal(
     data: Dataset, context: pd.DataFrame, kept: Bools, values: Floats
 ) -> pd.DataFrame:
-    """Audit by class and by each subject's first row of `context`."""
-    classes = pd.Series(pd.Categorical.from_codes(data.strata, list(data.classes)))
+    """Audit by stratum and by each subject's first row of `context`."""
+    classes = pd.Series(pd.Categorical.from_codes(data.strata, list(data.outcome.strata_names)))
     return removed_by_group(
         {"class": classes} | groupings(context.take(data.first_rows), np.arange(data.n_subjects)),
         kept,

@@ -13,17 +13,16 @@ from cohortlens.explaining.attribution import Attribution
 from cohortlens.learners.base import Learner
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor
+from cohortlens.learners.steps import Steps
 from cohortlens.seeds import Seed
 from cohortlens.selection import nested
 from cohortlens.selection.evaluation import procedure_gain, score_models
 from cohortlens.selection.explanations import Explanations
-from cohortlens.selection.features import VolumeFilter
-from cohortlens.selection.procedure import SCREEN, Procedure, Selected, select
+from cohortlens.selection.procedure import BY_RULE, Procedure, Selected
 from cohortlens.selection.record import SelectionRecord, dataset_of
 from cohortlens.selection.removal_rule import removal_rates
 from cohortlens.selection.valuing import Valuation
 from cohortlens.settings import SelectSettings
-from cohortlens.stats.metrics import metric_named
 from cohortlens.valuation.result import SubjectValues
 
 LEAST_PER_CLASS = 10
@@ -37,10 +36,10 @@ class NestedStudy:
         self, cohort: Cohort, learner: Learner, settings: SelectSettings, executor: Executor
     ) -> None:
         self.data, self.names = dataset_of(cohort)
-        self.data.require_per_class(LEAST_PER_CLASS, "select")
+        self.data.require_subjects(LEAST_PER_CLASS, "select")
         self.settings, self.executor, self.seed = settings, executor, Seed(settings.seed)
         procedure = Procedure(
-            learner, metric_named(settings.metric_name), VolumeFilter(cohort.volumes)
+            learner, cohort.outcome.metric_named(settings.metric_name), Steps(cohort.volumes)
         )
         self.valuation = Valuation.plan(procedure.problem(self.data, self.seed), settings)
         if settings.method:
@@ -66,7 +65,7 @@ class NestedStudy:
             )
         refits = nested.seeded_refits(folds, procedure, self.seed / "seeds", self.executor)
         test_rows = [fold.rows for fold in folds]
-        gain = procedure_gain(refits, data.outcomes, procedure.metric, test_rows, outputs.seed)
+        gain = procedure_gain(refits, data.scored, procedure.metric, test_rows, outputs.seed)
         removed = [int(np.sum(~fold.selected.kept)) for fold in folds]
         decided_by = [fold.selected.decided_by for fold in folds]
         outputs.add_held_out(
@@ -83,7 +82,7 @@ class NestedStudy:
         outputs.summary |= {
             "n_seeds": refits.shape[1],
             "removed_per_fold": removed,
-            "noisy_folds": decided_by.count(SCREEN) if procedure.method else 0,
+            "noisy_folds": decided_by.count(BY_RULE) if procedure.method else 0,
         }
         with self.executor.stage("Comparing with random removal"):
             baseline = procedure.metric(refits[1], data.labels, data.weights[None]).mean()
@@ -115,14 +114,12 @@ class NestedStudy:
                 data, masks, procedure, self.seed / "sites", self.executor
             )
         predictions = nested.held_out_predictions(folds)
-        outputs.extend(
-            score_models(predictions, data.outcomes, procedure.metric, "new_sites", outputs.seed)
-        )
+        outputs.extend(score_models(predictions, data, procedure.metric, "new_sites", outputs.seed))
 
     def select_among_all(self) -> tuple[Selected, SubjectValues]:
         outputs, executor, valuation = self.outputs, self.executor, self.valuation
         with executor.stage("Selecting among all subjects"):
-            final = select(self.data, self.procedure, self.seed, executor)
+            final = self.procedure.fit(self.data, self.seed, executor)
         if final.values:
             values = valuation.labelled(final.values, self.names)
         else:
@@ -137,8 +134,8 @@ class NestedStudy:
             "too_large_for_shapley": valuation.fell_back,
             "n_resamples": n_resamples,
         }
-        if volume_filter := self.procedure.volume_filter:
-            outputs.tables["importance"] = volume_filter.importances(
+        if self.procedure.steps.filters:
+            outputs.tables["importance"] = self.procedure.steps.importances(
                 self.data, self.seed / "features"
             )
         return final, values
@@ -197,7 +194,7 @@ def _site_masks(data: Dataset, cohort: Cohort) -> list[Bools]:
     sites = (
         pd.factorize(cohort.context["site"], use_na_sentinel=False)[0]
         if "site" in cohort.context
-        else np.zeros_like(data.labels)
+        else np.zeros_like(data.subjects)
     )
     # A family that spans sites goes with its first member's.
     first_sites = pd.factorize(sites[data.by_family.first_rows][data.family_of])[0]
@@ -207,7 +204,7 @@ def _site_masks(data: Dataset, cohort: Cohort) -> list[Bools]:
         )
     masks = nested.site_folds(first_sites)
     for held in masks:
-        data.of_subjects(~held).require_per_class(5, "training with some sites left out")
+        data.of_subjects(~held).require_subjects(5, "training with some sites left out")
     return masks
 
 

@@ -6,22 +6,21 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.arrays import Floats, Ints
+from cohortlens.learners.dataset import Dataset
+from cohortlens.outcomes import Outcome
 from cohortlens.seeds import Seed
 from cohortlens.stats.intervals import Z_95, Interval, percentile_interval, resample_subjects
-from cohortlens.stats.metrics import METRICS, Metric
-from cohortlens.stats.performance import Predictions, ScoredRows, paired_difference, performance
+from cohortlens.stats.metrics import Metric
+from cohortlens.stats.performance import Predictions, ScoredRows, paired_difference
 
 
 def score_models(
-    predictions: dict[str, Predictions],
-    outcomes: ScoredRows,
-    metric: Metric,
-    cohort: str,
-    seed: Seed,
+    predictions: dict[str, Predictions], data: Dataset, metric: Metric, cohort: str, seed: Seed
 ) -> dict[str, pd.DataFrame]:
     """Return `performance` per model, and the selected model's paired `comparisons`."""
+    outcome, outcomes = data.outcome, data.scored
     tables = [
-        performance(each, outcomes, seed).assign(cohort=cohort, model=name)
+        outcome.performance(each, outcomes, seed).assign(cohort=cohort, model=name)
         for name, each in predictions.items()
     ]
     rows = [
@@ -33,7 +32,7 @@ def score_models(
         )
         for name, other in predictions.items()
         if name != "selected"
-        for measure in dict.fromkeys((metric, METRICS["auc"], METRICS["brier"]))
+        for measure in dict.fromkeys((metric, outcome.headline, outcome.error))
     ]
     return {
         "performance": pd.concat(tables, ignore_index=True)[
@@ -66,6 +65,7 @@ def procedure_gain(
     by_fold = [gains(outcomes.weights[None], rows)[0] for rows in test_rows]
     # Seeing no prediction change among n subjects does not show that none ever would.
     half = 2 / outcomes.n_subjects() * (1 if metric.winner_only else 0.25)
+    half *= float(outcomes.labels.std()) if metric.has_units else 1
     if len(by_fold) > 1 and not np.isnan(by_fold).any():
         # Nadeau and Bengio's correction, since the folds' training sets overlap.
         spread = np.std(by_fold, ddof=1) * np.sqrt(1 / len(by_fold) + 1 / (len(by_fold) - 1))
@@ -75,9 +75,9 @@ def procedure_gain(
     )
 
 
-def verdict_of(gain: Interval, lowest_auc: float, anyone_removed: bool) -> str:
+def verdict_of(gain: Interval, beats_chance: bool, anyone_removed: bool) -> str:
     # A model that knows nothing can still gain accuracy, by naming the commoner class more often.
-    if gain.low > 0 and lowest_auc > 0.5:
+    if gain.low > 0 and beats_chance:
         return "helped"
     if gain.high < 0:
         return "harmed"
@@ -85,7 +85,7 @@ def verdict_of(gain: Interval, lowest_auc: float, anyone_removed: bool) -> str:
 
 
 def headline(
-    tables: dict[str, pd.DataFrame], gain: Interval, anyone_removed: bool
+    tables: dict[str, pd.DataFrame], outcome: Outcome, gain: Interval, anyone_removed: bool
 ) -> dict[str, Any]:
     """Return the summary's figures, and the verdict that the gain's interval supports."""
     scores = (
@@ -93,12 +93,13 @@ def headline(
         .query("cohort == 'held_out' and model == 'selected'")
         .set_index("metric")
     )
-    auc = scores.loc[["auc"], ["estimate", "low", "high"]].to_numpy()[0].tolist()
+    name = outcome.headline.name
+    score = scores.loc[[name], ["estimate", "low", "high"]].to_numpy()[0].tolist()
     return {
-        "auc": auc[0],
-        "auc_interval": auc[1:],
+        name: score[0],
+        f"{name}_interval": score[1:],
         "gain": gain.estimate + 0.0,
         "gain_interval": [gain.low + 0.0, gain.high + 0.0],
         "smallest_detectable_gain": gain.estimate - gain.low,
-        "verdict": verdict_of(gain, auc[1], anyone_removed),
+        "verdict": verdict_of(gain, score[1] > outcome.chance, anyone_removed),
     }

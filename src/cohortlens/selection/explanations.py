@@ -47,12 +47,14 @@ class Explanations:
         )
 
     def add_value_drivers(self, base_model: str, data: Dataset, values: Floats) -> None:
-        """Per class, explain a forest that predicts subjects' values from their features."""
+        """Per stratum, explain a forest that predicts subjects' values from their features."""
         from sklearn.ensemble import RandomForestRegressor
 
-        for label, name in self._executor.steps(data.classes):
+        for label, name in self._executor.steps(data.outcome.strata_names):
+            if label not in data.row_strata:
+                continue
             seed = self._seed / "drivers" / base_model / label
-            rows = seed.generator().permutation(np.flatnonzero(data.labels == label))[
+            rows = seed.generator().permutation(np.flatnonzero(data.row_strata == label))[
                 :_MOST_SUBJECTS_REGRESSED
             ]
             features = data.features.take(rows)

@@ -7,14 +7,14 @@ from math import ceil
 import numpy as np
 import pandas as pd
 
-from cohortlens.arrays import Bools, Floats, Ints
+from cohortlens.arrays import Array, Bools, Floats, Ints
 from cohortlens.execution import Executor
 from cohortlens.learners.dataset import Dataset
 from cohortlens.seeds import Seed
-from cohortlens.selection.procedure import Procedure, Selected, select
+from cohortlens.selection.procedure import Procedure, Selected
 from cohortlens.selection.removal import random_like, refit_without, without_share
 from cohortlens.stats.intervals import percentile_interval, resample_subjects
-from cohortlens.stats.metrics import METRICS, Metric
+from cohortlens.stats.metrics import Metric
 from cohortlens.stats.performance import Predictions
 
 N_OUTER_FOLDS, N_SEEDS = 5, 10
@@ -44,7 +44,7 @@ def cross_validate(
 ) -> list[Fold]:
     return [
         Fold(
-            select(data.of_subjects(~held), procedure, seed / fold, executor),
+            procedure.fit(data.of_subjects(~held), seed / fold, executor),
             data.of_subjects(held),
             data.rows_of(held),
         )
@@ -99,7 +99,7 @@ def _refitted(
     ]
 
 
-def _by_weighting(metric: Metric, probabilities: Floats, labels: Ints, weights: Floats) -> Floats:
+def _by_weighting(metric: Metric, probabilities: Floats, labels: Array, weights: Floats) -> Floats:
     return metric(probabilities, labels, weights).T
 
 
@@ -124,7 +124,7 @@ def removal_curve(
 
     rows = []
     # Accuracy also moves when removal only shifts the class balance, and the AUC does not.
-    for metric in dict.fromkeys((procedure.metric, METRICS["auc"])):
+    for metric in dict.fromkeys((procedure.metric, data.outcome.headline)):
         draws = resample_subjects(
             partial(_by_weighting, metric, probabilities, data.labels),
             data.clusters,
@@ -165,7 +165,7 @@ def seeded_refits(
             selected.train, fold.test, procedure.learner, masks, seed / number, executor, states
         )
         after, before = np.split(both, 2)
-        if procedure.metric.is_loss:
+        if procedure.metric.calibrated:
             after = selected.predictors["selected"].calibrator(after)
             before = selected.predictors["everyone"].calibrator(before)
         parts.append(np.stack([after, before]))
@@ -187,7 +187,7 @@ def random_removals(
         for number, fold in enumerate(folds)
     ]
     parts = _refitted(folds, masks, procedure, seed, executor)
-    if procedure.metric.is_loss:  # random removal leaves a model about as confident as before
+    if procedure.metric.calibrated:  # random removal leaves a model about as confident as before
         parts = [
             fold.selected.predictors["everyone"].calibrator(part)
             for fold, part in zip(folds, parts, strict=True)

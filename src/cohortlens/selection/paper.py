@@ -13,18 +13,18 @@ from cohortlens.learners.base import Learner
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor
 from cohortlens.learners.registry import learner_for
+from cohortlens.learners.steps import Steps
 from cohortlens.seeds import Seed
 from cohortlens.selection import cutoffs
 from cohortlens.selection.evaluation import procedure_gain
 from cohortlens.selection.explanations import Explanations
-from cohortlens.selection.features import VolumeFilter
 from cohortlens.selection.procedure import clinical_predictor, fit_predictor
 from cohortlens.selection.record import SelectionRecord, dataset_of
 from cohortlens.selection.removal_rule import RemovalRule
 from cohortlens.selection.valuing import Valuation
 from cohortlens.settings import SelectSettings
-from cohortlens.stats.calibration import Calibrator
-from cohortlens.stats.metrics import METRICS
+from cohortlens.stats.calibration import PlattScaling
+from cohortlens.stats.metrics import CLASS_METRICS
 from cohortlens.valuation.estimate import mean_of_runs
 from cohortlens.valuation.game import Problem
 from cohortlens.valuation.result import SubjectValues
@@ -71,10 +71,10 @@ class PaperStudy:
             executor,
         )
         self.seed = Seed(settings.seed)
-        self.outputs = SelectionRecord(cohort, METRICS["accuracy"], self.seed / "intervals")
+        self.outputs = SelectionRecord(cohort, CLASS_METRICS["accuracy"], self.seed / "intervals")
         self.whole = self.data.of_subjects(parts["training"]).reweighted()
-        self.volume_filter = VolumeFilter(cohort.volumes)
-        self.train = self.whole.with_columns(self.volume_filter(self.whole, self.seed / "features"))
+        self.steps = Steps(cohort.volumes)
+        self.train = self.steps.fitted_on(self.whole, self.seed / "features")
         self.valid = self.data.of_subjects(parts["validation"]).reweighted()
         self.scored = {"validation": self.valid, "test": self.data.of_subjects(parts["test"])}
         if external:
@@ -85,7 +85,7 @@ class PaperStudy:
     def run(self, final: str) -> Predictor:
         """Return the `final` model at the cutoff that is best on the validation set."""
         values = self._value()
-        clinical = clinical_predictor(self.whole, self.volume_filter, self.seed / "clinical")
+        clinical = clinical_predictor(self.whole, self.steps, self.seed / "clinical")
         curves = self._trace_curves(values, clinical)
         models = {
             model: self._final_models(model, curves[model, by])
@@ -94,8 +94,8 @@ class PaperStudy:
         self._explain(models, final, values)
         by = FINAL_MODELS[final]
         self._test(models[final] | {"clinical": clinical}, curves[final, by], values[by])
-        if self.volume_filter:
-            self.outputs.tables["importance"] = self.volume_filter.importances(
+        if self.steps.filters:
+            self.outputs.tables["importance"] = self.steps.importances(
                 self.whole, self.seed / "features"
             )
         sets = np.select(list(self.parts.values()), list(self.parts), "")
@@ -117,7 +117,7 @@ class PaperStudy:
             learner_for(base or "forest"),
         )
         problem = Problem(
-            self.train, valid, learner, METRICS["accuracy"], self.seed / "values" / name / run
+            self.train, valid, learner, CLASS_METRICS["accuracy"], self.seed / "values" / name / run
         )
         return Valuation.plan(
             problem, self.settings.model_copy(update={"method": method, "budget": budget})
@@ -177,7 +177,7 @@ class PaperStudy:
         valid, predictors = self.valid, {}
         for name, count in (("selected", curve.best_count("validation", valid)), ("everyone", 0)):
             held_out = curve.probabilities["validation"][np.searchsorted(curve.counts, count), 0]
-            calibrator = Calibrator.fit(held_out, valid.labels, valid.weights)
+            calibrator = PlattScaling.fit(held_out, valid.labels, valid.weights)
             predictors[name] = fit_predictor(
                 self.train, learner_for(model), curve.kept(count), calibrator, self.seed / "model"
             )
@@ -217,7 +217,7 @@ class PaperStudy:
         data, test, outputs = self.data, self.scored["test"], self.outputs
         count = curve.best_count("validation", self.valid)
         refits = curve.probabilities["test"][np.searchsorted(curve.counts, [count, 0])]
-        gain = procedure_gain(refits, test.outcomes, outputs.metric, [], outputs.seed)
+        gain = procedure_gain(refits, test.scored, outputs.metric, [], outputs.seed)
         predictions = {name: predict(test.features) for name, predict in predictors.items()}
         outputs.add_held_out(data, data.rows_of(self.parts["test"]), predictions, gain, count > 0)
         agreement = RemovalRule(self.train)(self.seed / "screen", self.executor).agreement
@@ -234,6 +234,8 @@ def run(
     settings: SelectSettings,
     executor: Executor,
 ) -> tuple[SelectionRecord, Predictor]:
+    if not cohort.classes:
+        raise CohortError("The paper protocol is for classes. Leave out --protocol or --outcome.")
     as_published = settings.method in (None, "tmc") and settings.metric == "accuracy"
     if not as_published or learner.name not in FINAL_MODELS:
         raise CohortError(
@@ -241,7 +243,7 @@ def run(
             "xgboost. Leave them out."
         )
     data, _ = dataset_of(cohort)
-    data.require_per_class(20, "the paper's 65/15/20 split")
+    data.require_subjects(20, "the paper's 65/15/20 split")
     study = PaperStudy(
         cohort, split(data, Seed(settings.seed) / "split"), external, settings, executor
     )

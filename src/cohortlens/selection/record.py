@@ -17,12 +17,7 @@ from cohortlens.selection.evaluation import headline, score_models
 from cohortlens.selection.review import review
 from cohortlens.stats.intervals import Interval
 from cohortlens.stats.metrics import Metric
-from cohortlens.stats.performance import (
-    Predictions,
-    calibration_curves,
-    predictions_table,
-    roc_curves,
-)
+from cohortlens.stats.performance import Predictions
 from cohortlens.valuation.result import SubjectValues
 
 
@@ -30,14 +25,22 @@ def dataset_of(cohort: Cohort) -> tuple[Dataset, Array]:
     """Return the cohort's rows, and its subjects' names in the order of their numbers."""
     subjects, names = pd.factorize(cohort.subjects)
     rows = (cohort.features, cohort.labels, subjects, cohort.weights)
-    return Dataset(*rows, cohort.classes, cohort.censoring, cohort.families), names
+    return Dataset(*rows, cohort.outcome, cohort.weighting, cohort.families), names
 
 
 def values_tables(values: SubjectValues, data: Dataset) -> dict[str, pd.DataFrame]:
-    labels = pd.DataFrame(
-        {"subject": values.subjects, "label": np.array(data.classes)[data.strata]}
-    )
-    return {"values": values.to_frame(), "subjects": labels}
+    labels = data.outcome.subject_labels(data.labels, data.subjects, data.strata)
+    return {
+        "values": values.to_frame(),
+        "subjects": pd.DataFrame({"subject": values.subjects} | labels),
+    }
+
+
+def predictions_of(cohort: Cohort, rows: Ints, predictions: Predictions) -> pd.DataFrame:
+    """Return `rows` of the cohort as `predictions.csv` has them."""
+    keys = cohort.keys().take(rows).reset_index(drop=True)
+    table = cohort.outcome.predictions_table(keys, predictions, cohort.labels[rows])
+    return table.assign(weight=cohort.weights[rows]) if cohort.weighting else table
 
 
 @dataclass
@@ -68,38 +71,29 @@ class SelectionRecord:
         anyone_removed: bool,
     ) -> None:
         """Score predictions for `rows` of the cohort."""
-        outcomes, chosen = data.outcomes.take(rows), predictions["selected"]
-        self.extend(score_models(predictions, outcomes, self.metric, "held_out", self.seed))
+        held = data.of_subjects(np.isin(np.arange(data.n_subjects), data.subjects[rows]))
+        self.extend(score_models(predictions, held, self.metric, "held_out", self.seed))
         comparisons = self.tables["comparisons"]
         comparisons.loc[
             (comparisons["against"] == "everyone") & (comparisons["metric"] == self.metric.name),
             ["estimate", "low", "high"],
         ] = list(gain)
-        self.summary |= headline(self.tables, gain, anyone_removed)
+        self.summary |= headline(self.tables, data.outcome, gain, anyone_removed)
         keys = self.cohort.keys().take(rows).reset_index(drop=True)
-        groups = groupings(self.cohort.context.take(rows), outcomes.subjects)
+        groups = groupings(self.cohort.context.take(rows), held.subjects)
         self.tables |= {
-            "predictions": predictions_table(keys, chosen, data.classes, outcomes.labels),
+            "predictions": predictions_of(self.cohort, rows, predictions["selected"]),
             "measurements": pd.concat(
                 [keys, data.features.take(rows).reset_index(drop=True)], axis=1
             ),
-            "calibration": calibration_curves(chosen, outcomes),
-            "roc": pd.concat(
-                [
-                    roc_curves(each, outcomes).assign(model=name)
-                    for name, each in predictions.items()
-                ],
-                ignore_index=True,
-            ),
-            "subgroups": subgroup_performance(
-                groups, predictions, outcomes, self.metric, self.seed
-            ),
+            **data.outcome.curves(predictions, held.scored),
+            "subgroups": subgroup_performance(groups, predictions, held, self.metric, self.seed),
         }
 
     def add_shap(self, attribution: Attribution, rows: Ints) -> None:
         keys = self.cohort.keys().take(rows).reset_index(drop=True)
         self.tables["shap"] = shap_table(
-            attribution, keys, self.cohort.classes, list(self.cohort.features)
+            attribution, keys, self.cohort.outcome.names, list(self.cohort.features)
         )
         self.summary |= {"shap_units": attribution.units, "shap_exact": attribution.exact}
 
@@ -130,9 +124,9 @@ class SelectionRecord:
         }
 
     def add_external(self, external: Cohort, predictors: dict[str, Predictor]) -> None:
-        outcomes = dataset_of(external)[0].outcomes
+        data = dataset_of(external)[0]
         predictions = {name: predict(external.features) for name, predict in predictors.items()}
-        self.extend(score_models(predictions, outcomes, self.metric, "external", self.seed))
-        self.tables["external_predictions"] = predictions_table(
-            external.keys(), predictions["selected"], outcomes.classes, outcomes.labels
+        self.extend(score_models(predictions, data, self.metric, "external", self.seed))
+        self.tables["external_predictions"] = predictions_of(
+            external, np.arange(len(data.labels)), predictions["selected"]
         )

@@ -1,8 +1,7 @@
 """The default rule: remove those whose label the other subjects' data clearly contradicts.
 
-Three bagged models give each subject out-of-bag probabilities, and a least-squares blend of them
-is the second judgement. The rule was fixed on the development sets of `benchmarks/quality.py`, so
-no cutoff is tuned on the user's data.
+Three bagged models give each subject out-of-bag predictions, and the outcome judges each label by a
+least-squares blend of them. Its limits are fixed, so no cutoff is tuned on the user's data.
 """
 
 from dataclasses import dataclass
@@ -14,16 +13,11 @@ from cohortlens.arrays import Bools, Floats
 from cohortlens.execution import BlockOutput, Executor
 from cohortlens.learners.bagging import Bagging
 from cohortlens.learners.dataset import Dataset
-from cohortlens.learners.forest import Forest
-from cohortlens.learners.logistic import Logistic
+from cohortlens.learners.registry import forest_for, learner_for
 from cohortlens.seeds import Seed
 from cohortlens.selection.removal import without_lowest
 
-MARGIN = 0.15  # by which another class must lead
-# A few contradicted labels are usually hard but learnable cases, unless they are glaring.
-LEAST_SHARE = 0.05
-GLARING_MARGIN, LEAST_GLARING_SHARE = 0.7, 0.015
-LEAST_PER_CLASS = 5
+_LEAST_PER_STRATUM = 5
 _MOST_FEATURES_PER_CUT = 40
 
 
@@ -31,18 +25,15 @@ _MOST_FEATURES_PER_CUT = 40
 class Judgement:
     """Per subject: what the others say of their label, and the decision."""
 
-    agreement: Floats  # the probability of their own label
-    margin: Floats  # its lead over the likeliest other class
+    agreement: Floats  # from 0 to 1; for classes, the probability of their own label
+    margin: Floats  # below zero, the others speak against the label
     kept: Bools
 
 
 def _votes_block(bagging: Bagging, seed: Seed, count: int, chances: Floats | None) -> BlockOutput:
-    probabilities, left_out = bagging.draw(seed, count, chances)
-    return {
-        "votes": np.einsum(
-            "brc,br->rc", probabilities, left_out.take(bagging.subjects, axis=1).astype(float)
-        )
-    }
+    outputs, left_out = bagging.draw(seed, count, chances)
+    counted = left_out.take(bagging.subjects, axis=1).astype(float)
+    return {"votes": np.einsum("brc,br->rc", outputs, counted), "counts": counted.sum(axis=0)}
 
 
 class RemovalRule:
@@ -50,10 +41,11 @@ class RemovalRule:
 
     def __init__(self, data: Dataset) -> None:
         wide = int(np.clip(data.features.shape[1] // 2, 1, _MOST_FEATURES_PER_CUT))
+        task = data.outcome.task
         members = (
-            (Forest(1, None, bootstrap=False), 400),
-            (Forest(1, wide, bootstrap=False), 200),
-            (Logistic(), 60),
+            (forest_for(task).bag_member(), 400),
+            (forest_for(task, max_features=wide).bag_member(), 200),
+            (learner_for(data.outcome.linear_model, task), 60),
         )
         effort = 1 if len(data.labels) <= 3000 else 2
         self._data = data
@@ -72,52 +64,37 @@ class RemovalRule:
             for place, (bagging, count) in enumerate(self._members)
             for block in bagging.blocks(_votes_block, seed / place, count, chances)
         ]
-        votes = np.zeros((len(self._members), len(data.labels), len(data.classes)))
+        votes = np.zeros((len(self._members), len(data.labels), data.n_outputs))
+        counts = np.zeros(votes.shape[:2])
         for (place, _), result in zip(
             work, executor.run_all([block for _, block in work]), strict=True
         ):
             votes[place] += result["votes"]
-        truth = np.eye(len(data.classes))[data.labels]
-        shares = np.average(truth, axis=0, weights=weights).clip(1e-6)
-        votes += 1e-6 * shares
-        return self._judge(
-            _blend(votes / votes.sum(axis=2, keepdims=True), truth, shares, weights), shares
-        )
+            counts[place] += result["counts"]
+        outcome, truth = data.outcome, data.outcome.targets(data.labels)
+        constant = outcome.feasible(np.average(truth, axis=0, weights=weights))
+        members = outcome.mean_of_votes(votes, counts, constant)
+        return self._judge(outcome.feasible(_blend(members, truth, constant, weights)), constant)
 
-    def _judge(self, probabilities: Floats, shares: Floats) -> Judgement:
-        data, own = self._data, np.eye(len(shares), dtype=bool)[self._data.labels]
-
-        def lead(chances: Floats) -> Floats:
-            return np.asarray(
-                (chances[own] - np.where(own, 0, chances).max(axis=1)) / chances.sum(axis=1)
-            )
-
-        # A label must lose both as the classes are and as if they were equally common:
-        # otherwise every member of a rare class would look wrong.
-        margin = data.mean_by_subject(np.maximum(lead(probabilities), lead(probabilities / shares)))
-        contradicted = margin < -MARGIN
-        worthwhile = (
-            contradicted.mean() >= LEAST_SHARE
-            or np.mean(margin < -GLARING_MARGIN) >= LEAST_GLARING_SHARE
-        )
+    def _judge(self, outputs: Floats, constant: Floats) -> Judgement:
+        data, outcome = self._data, self._data.outcome
+        margin = data.mean_by_subject(outcome.margins(outputs, data.labels, data.weights, constant))
         sizes = np.bincount(data.strata)
-        quota = np.bincount(data.strata, contradicted) * worthwhile * (sizes >= LEAST_PER_CLASS)
+        quota = np.bincount(data.strata, outcome.contradicted(margin))
         return Judgement(
-            data.mean_by_subject(probabilities[own]),
+            data.mean_by_subject(outcome.agreement(outputs, data.labels)),
             margin,
-            without_lowest(quota, margin, data.strata),
+            without_lowest(quota * (sizes >= _LEAST_PER_STRATUM), margin, data.strata),
         )
 
 
-def _blend(members: Floats, truth: Floats, shares: Floats, weights: Floats) -> Floats:
-    """Weight the members by how well they predict. Without signal, this gives the class shares."""
+def _blend(members: Floats, truth: Floats, constant: Floats, weights: Floats) -> Floats:
+    """Weight the members by how well they predict. Without signal, this gives the `constant`."""
     centred = members - np.average(members, axis=1, weights=weights)[:, None]
     root = np.sqrt(weights)[:, None]
-    blend = (
-        nnls((centred * root).reshape(len(members), -1).T, ((truth - shares) * root).ravel())[0]
-        + 0.02
-    )
-    return np.asarray(shares + np.tensordot(blend / max(1, blend.sum()), centred, 1)).clip(1e-6)
+    design, target = (centred * root).reshape(len(members), -1).T, (truth - constant) * root
+    blend = nnls(design, target.ravel())[0] + 0.02
+    return np.asarray(constant + np.tensordot(blend / max(1, blend.sum()), centred, 1))
 
 
 def removal_rates(

@@ -14,22 +14,23 @@ N_LOWEST = 25
 N_SIMILAR = 10
 _IMPLAUSIBLE = 4.0  # standard deviations
 _MOST_COMPARED = 2000
+_NO_CAUSE = "No single cause stands out."
+_ON_THE_BOUNDARY = "No single cause stands out; the case lies near the boundary between classes."
 REASONS = ("label_disagrees", "implausible_measurement", "short_follow_up")
 
 
-def _dissenting_neighbours(data: Dataset, rows: Ints) -> Ints:
-    """Count, for each row, the most similar rows of other subjects that have another label."""
+def _most_similar(data: Dataset, rows: Ints) -> Ints:
+    """Return, for each row, the most similar rows of other subjects."""
     points = Encoder.fit(data.features, scale=True)(data.features)
-    # Similar means similar in what tells the classes apart.
+    # Similar means similar in what tells the strata apart.
     means = np.stack(
-        [points[data.labels == label].mean(axis=0) for label in np.unique(data.labels)]
+        [points[data.row_strata == stratum].mean(axis=0) for stratum in np.unique(data.row_strata)]
     )
     points = points * means.std(axis=0)
     pool = np.arange(len(points))[:: -(-len(points) // _MOST_COMPARED)]
     distances = cdist(points[rows], points[pool])
     distances[data.subjects[rows, None] == data.subjects[pool]] = np.inf
-    nearest = pool[np.argsort(distances, axis=1, kind="stable")[:, :N_SIMILAR]]
-    return np.asarray((data.labels[nearest] != data.labels[rows, None]).sum(axis=1))
+    return pool[np.argsort(distances, axis=1, kind="stable")[:, :N_SIMILAR]]
 
 
 def _departures(features: pd.DataFrame) -> pd.DataFrame:
@@ -56,38 +57,35 @@ def review(
     order = np.argsort(values, kind="stable")
     listed = order[(np.arange(order.size) < N_LOWEST) | ~kept[order]]
     rows = data.first_rows[listed]
-    dissent = _dissenting_neighbours(data, rows)
+    similar = data.labels[_most_similar(data, rows)]
     departures = _departures(all_features)
     follow_up = (
         context[FOLLOW_UP].to_numpy() if FOLLOW_UP in context else np.full(len(data.labels), np.nan)
     )
-    short = pd.Series(follow_up[data.labels == 0]).quantile(0.25)
+    unsettled = data.outcome.may_change_later(data.labels)
+    short = pd.Series(follow_up[unsettled]).quantile(0.25)
 
     entries = []
-    for subject, row, against, sizes in zip(
-        listed, rows, dissent, departures.to_numpy()[rows], strict=True
+    for subject, row, others, sizes in zip(
+        listed, rows, similar, departures.to_numpy()[rows], strict=True
     ):
         words = dict.fromkeys(REASONS, "")
-        if 2 * against > N_SIMILAR or agreement[subject] < 0.8 / len(data.classes):
-            words["label_disagrees"] = (
-                f"The label disagrees with similar subjects: {against} of the {N_SIMILAR} most "
-                "similar have another, and models fitted without this subject give it a "
-                f"probability of {agreement[subject]:.0%}."
-            )
+        words["label_disagrees"] = (
+            data.outcome.doubt(data.labels[row], others, agreement[subject]) or ""
+        )
         if sizes.size and abs(sizes[worst := np.abs(sizes).argmax()]) > _IMPLAUSIBLE:
             words["implausible_measurement"] = (
                 f"{title(departures.columns[worst])} is implausibly "
                 f"{'high' if sizes[worst] > 0 else 'low'}, "
                 f"{abs(sizes[worst]):.0f} standard deviations from the median."
             )
-        if data.labels[row] == 0 and follow_up[row] < short:
+        if unsettled[row] and follow_up[row] < short:
             words["short_follow_up"] = (
                 f"Follow-up was short ({follow_up[row]:.3g}, in the shortest quarter), so a later "
                 "change may have been missed."
             )
-        reason = (
-            " ".join(filter(None, words.values()))
-            or "No single cause stands out; the case lies near the boundary between classes."
+        reason = " ".join(filter(None, words.values())) or (
+            _ON_THE_BOUNDARY if data.classes else _NO_CAUSE
         )
         entries.append((*map(bool, words.values()), reason))
     return pd.DataFrame(entries, listed, [*REASONS, "reason"])

@@ -9,7 +9,6 @@ from cohortlens.execution import Executor
 from cohortlens.selection.removal import refit_without
 from cohortlens.settings import ValuationSettings
 from cohortlens.stats.intervals import Interval, percentile_interval, resample_subjects
-from cohortlens.stats.metrics import auc
 from cohortlens.valuation.estimate import CAP_SECONDS, Estimate
 from cohortlens.valuation.game import Problem
 from cohortlens.valuation.methods import Method, default_method, method_named
@@ -55,14 +54,14 @@ class Valuation:
     def labelled(self, estimate: Estimate, subjects: Array) -> SubjectValues:
         return SubjectValues.of(estimate, subjects, self.method.name, self.problem.metric.name)
 
-    def held_out_auc(self, executor: Executor) -> Interval:
-        """Return the AUC of the model on everyone, over the folds that the values use."""
+    def held_out_score(self, executor: Executor) -> Interval:
+        """Return the headline score of the model on everyone, over the values' own folds."""
         problem, data = self.problem, self.problem.train
-        probabilities = np.empty((1, len(data.labels), len(data.classes)))
+        outputs = np.empty((1, len(data.labels), data.n_outputs))
         for fold, split in enumerate(problem.splits):
             rows = data.rows_of(~np.isin(np.arange(data.n_subjects), split.players))
             everyone = [np.ones(split.train.n_subjects, bool)]
-            probabilities[:, rows] = refit_without(
+            outputs[:, rows] = refit_without(
                 split.train,
                 split.valid,
                 problem.learner,
@@ -71,7 +70,7 @@ class Valuation:
                 executor,
             )
         draws = resample_subjects(
-            lambda weights: auc(probabilities, data.labels, weights)[0],
+            lambda weights: data.outcome.headline(outputs, data.labels, weights)[0],
             data.clusters,
             data.weights,
             problem.seed,

@@ -1,28 +1,63 @@
 """Turn a model's probabilities into risks, and measure how well risks match outcomes."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logit, softmax
 
-from cohortlens.arrays import Bools, Floats, Ints
+from cohortlens.arrays import Array, Bools, Floats, Ints
 from cohortlens.stats.intervals import wilson_interval
 
 # A 50-tree forest cannot tell a probability of 0 from one of 1 in 100.
 _FLOOR = 0.01
+_LEAST_SLOPE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Calibrator:
-    """`softmax(slope * log(p) + offsets)`: Platt scaling, for any number of classes."""
+class Calibrator(ABC):
+    """A slope and an offset per output, which bring a model's outputs in line with outcomes."""
 
     slope: float
     offsets: Floats
 
     @classmethod
-    def fit(cls, probabilities: Floats, labels: Ints, weights: Floats) -> "Calibrator":
+    @abstractmethod
+    def fit(cls, outputs: Floats, labels: Array, weights: Floats, /) -> Self:
+        """Fit on held-out outputs (n_rows, n_outputs)."""
+
+    @abstractmethod
+    def __call__(self, outputs: Floats, /) -> Floats: ...
+
+    def explained(self, values: Floats, base: Floats) -> tuple[Floats, Floats]:
+        """Return SHAP values for the calibrated output if they stay exact, and else as they are."""
+        return values, base
+
+
+class Rescaling(Calibrator):
+    """`slope * prediction + offset`. A model that knows nothing is shrunk to the mean."""
+
+    @classmethod
+    def fit(cls, outputs: Floats, labels: Array, weights: Floats, /) -> Self:
+        (spread, together), _ = np.cov(outputs[:, 0], labels, aweights=weights)
+        slope = float(np.clip(together / spread, _LEAST_SLOPE, 2)) if spread > 0 else 1.0
+        return cls(slope, np.average(labels[:, None] - slope * outputs, axis=0, weights=weights))
+
+    def __call__(self, outputs: Floats, /) -> Floats:
+        return self.slope * outputs + self.offsets
+
+    def explained(self, values: Floats, base: Floats) -> tuple[Floats, Floats]:
+        return self.slope * values, self(base)
+
+
+class PlattScaling(Calibrator):
+    """`softmax(slope * log(p) + offsets)`, for any number of classes."""
+
+    @classmethod
+    def fit(cls, probabilities: Floats, labels: Array, weights: Floats, /) -> Self:
         """Fit on held-out probabilities. The slope stays positive, so the ranking is kept."""
         logs = np.log(probabilities + _FLOOR)
         truth = np.eye(probabilities.shape[1])[labels]
@@ -37,11 +72,11 @@ class Calibrator:
             return log_loss + ridge @ parameters / 2, gradient + ridge
 
         start = np.array([1.0, *np.zeros(truth.shape[1])])
-        bounds = [(1e-3, None), *[(None, None)] * truth.shape[1]]
+        bounds = [(_LEAST_SLOPE, None), *[(None, None)] * truth.shape[1]]
         best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
         return cls(float(best[0]), best[1:])
 
-    def __call__(self, probabilities: Floats) -> Floats:
+    def __call__(self, probabilities: Floats, /) -> Floats:
         return np.asarray(
             softmax(self.slope * np.log(probabilities + _FLOOR) + self.offsets, axis=-1)
         )

@@ -54,12 +54,10 @@ def percentile_interval(draws: Floats) -> Interval:
 
 def wilson_interval(share: float, n: float) -> Interval:
     """Return Wilson's interval for a share of `n` independent cases."""
-    pull = Z_95**2 / n
-    centre = (share + pull / 2) / (1 + pull)
-    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return Interval(
-        share, float(max(0, min(share, centre - half))), float(min(1, max(share, centre + half)))
-    )
+    from statsmodels.stats.proportion import proportion_confint
+
+    low, high = proportion_confint(share * n, n, method="wilson")
+    return Interval(share, min(share, float(low)), max(share, float(high)))
 
 
 def share_interval(draws: Floats, n_subjects: int) -> Interval:

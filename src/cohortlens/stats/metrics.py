@@ -7,14 +7,14 @@ Means over classes leave out those that the labels do not hold.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from cohortlens.arrays import Floats, Ints
-from cohortlens.errors import CohortError, listing
+from cohortlens.arrays import Array, Floats, Ints
 from cohortlens.kernels.scores import area_under_roc, confusion
 
-Statistic = Callable[[Floats, Ints, Floats], Floats]
+Statistic = Callable[[Floats, Any, Floats], Floats]
 
 
 def ratio(numerator: Floats, denominator: Floats) -> Floats:
@@ -35,7 +35,7 @@ def _hits(table: Floats) -> Floats:
     return np.diagonal(table, axis1=-2, axis2=-1).copy()
 
 
-def _weighted_mean(per_row: Floats, weights: Floats) -> Floats:
+def weighted_mean(per_row: Floats, weights: Floats) -> Floats:
     return np.asarray(per_row @ weights.T / weights.sum(axis=1))
 
 
@@ -78,14 +78,14 @@ def auc(probabilities: Floats, labels: Ints, weights: Floats) -> Floats:
 def brier(probabilities: Floats, labels: Ints, weights: Floats) -> Floats:
     """Squared error: of the positive class's probability, or summed over three classes or more."""
     if probabilities.shape[-1] == 2:
-        return _weighted_mean((probabilities[..., 1] - labels) ** 2, weights)
+        return weighted_mean((probabilities[..., 1] - labels) ** 2, weights)
     errors = probabilities - np.eye(probabilities.shape[-1])[labels]
-    return _weighted_mean(np.einsum("src,src->sr", errors, errors), weights)
+    return weighted_mean(np.einsum("src,src->sr", errors, errors), weights)
 
 
 def log_loss(probabilities: Floats, labels: Ints, weights: Floats) -> Floats:
     own = probabilities[:, np.arange(labels.size), labels]
-    return _weighted_mean(-np.log(np.maximum(own, np.finfo(float).eps)), weights)
+    return weighted_mean(-np.log(np.maximum(own, np.finfo(float).eps)), weights)
 
 
 @dataclass(frozen=True)
@@ -97,26 +97,23 @@ class Metric:
     statistic: Statistic
     is_loss: bool = False
     winner_only: bool = False  # it reads only which class is most probable
+    calibrated: bool = False  # it judges the outputs after calibration
+    needs_variety: bool = False  # it is undefined if all labels are equal
+    has_units: bool = False  # those of the outcome
 
-    def __call__(self, probabilities: Floats, labels: Ints, weights: Floats) -> Floats:
+    def __call__(self, probabilities: Floats, labels: Array, weights: Floats) -> Floats:
         scores = self.statistic(probabilities, labels, weights)
         return -scores if self.is_loss else scores
 
 
-METRICS = {
+CLASS_METRICS = {
     metric.name: metric
     for metric in (
         Metric("accuracy", "accuracy", accuracy, winner_only=True),
         Metric("balanced_accuracy", "balanced accuracy", balanced_accuracy, winner_only=True),
-        Metric("auc", "AUC", auc),
+        Metric("auc", "AUC", auc, needs_variety=True),
         Metric("f1", "F1 score", f1, winner_only=True),
-        Metric("brier", "Brier score", brier, is_loss=True),
-        Metric("log_loss", "log loss", log_loss, is_loss=True),
+        Metric("brier", "Brier score", brier, is_loss=True, calibrated=True),
+        Metric("log_loss", "log loss", log_loss, is_loss=True, calibrated=True),
     )
 }
-
-
-def metric_named(name: str) -> Metric:
-    if name not in METRICS:
-        raise CohortError(f"The metric must be one of {listing(METRICS)}, not {name!r}.")
-    return METRICS[name]

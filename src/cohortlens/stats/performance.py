@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cohortlens.arrays import Floats, Ints
+from cohortlens.arrays import Array, Floats, Ints
 from cohortlens.seeds import Seed
 from cohortlens.stats import metrics
 from cohortlens.stats.calibration import calibration_slope, calibration_table
@@ -22,7 +22,7 @@ from cohortlens.stats.metrics import Metric
 class ScoredRows:
     """What happened to the rows that were held out."""
 
-    labels: Ints
+    labels: Array
     subjects: Ints
     weights: Floats
     classes: tuple[str, ...]
@@ -56,8 +56,7 @@ class Predictions:
         return Predictions(self.probabilities[rows], self.risks[rows])
 
     def scored_by(self, metric: Metric) -> Floats:
-        """Losses judge the risks; the other metrics judge the model's own output."""
-        return self.risks if metric.is_loss else self.probabilities
+        return self.risks if metric.calibrated else self.probabilities
 
 
 def performance(predictions: Predictions, outcomes: ScoredRows, seed: Seed) -> pd.DataFrame:
@@ -119,18 +118,18 @@ def calibration_curves(predictions: Predictions, outcomes: ScoredRows) -> pd.Dat
 
 def roc_curves(predictions: Predictions, outcomes: ScoredRows) -> pd.DataFrame:
     """Return up to 200 points of each reported class's curve against the rest."""
+    from sklearn.metrics import roc_curve
+
     tables = []
     for label in outcomes.reported_labels:
-        level = np.unique(-predictions.probabilities[:, label], return_inverse=True)[1]
-        found, mistaken = (
-            np.bincount(level + 1, outcomes.weights * side).cumsum()
-            for side in (outcomes.labels == label, outcomes.labels != label)
+        mistaken, found, _ = roc_curve(
+            outcomes.labels == label,
+            predictions.probabilities[:, label],
+            sample_weight=outcomes.weights,
+            drop_intermediate=False,
         )
         points = np.unique(np.linspace(0, len(found) - 1, 200).round().astype(int))
-        rates = {
-            "false_positive_rate": mistaken[points] / mistaken[-1],
-            "sensitivity": found[points] / found[-1],
-        }
+        rates = {"false_positive_rate": mistaken[points], "sensitivity": found[points]}
         tables.append(pd.DataFrame({"class": outcomes.classes[label]} | rates))
     return pd.concat(tables, ignore_index=True)
 

@@ -1,6 +1,6 @@
 """Finished blocks of an unfinished run, in one SQLite file."""
 
-import json
+import io
 import sqlite3
 import time
 import zlib
@@ -25,39 +25,28 @@ class BlockFile:
             self._database = sqlite3.connect(path)
             self._database.execute("PRAGMA synchronous = OFF")  # each block has a checksum instead
             self._database.execute(
-                "CREATE TABLE IF NOT EXISTS blocks (key TEXT PRIMARY KEY, layout TEXT, data "
+                "CREATE TABLE IF NOT EXISTS blocks (key TEXT PRIMARY KEY, data "
                 "BLOB, checksum INTEGER)"
             )
 
     def get(self, key: str) -> BlockOutput | None:
         with self._explaining_errors():
             row = self._database.execute(
-                "SELECT CAST(layout AS BLOB), CAST(data AS BLOB), checksum FROM blocks WHERE key "
-                "= ?",
-                (key,),
+                "SELECT CAST(data AS BLOB), checksum FROM blocks WHERE key = ?", (key,)
             ).fetchone()
             if row is None:
                 return None
-            layout, data, checksum = row
-            if None in row or checksum != _checksum(key, layout, data):
+            if None in row or row[1] != _checksum(key, row[0]):
                 raise sqlite3.DatabaseError("a block fails its checksum")
-        result, offset = {}, 0
-        for name, kind, shape in json.loads(layout):
-            result[name] = (
-                np.frombuffer(data, kind, int(np.prod(shape)), offset).reshape(shape).copy()
-            )
-            offset += result[name].nbytes
-        return result
+        with np.load(io.BytesIO(row[0]), allow_pickle=False) as arrays:
+            return dict(arrays)
 
     def put(self, key: str, result: BlockOutput) -> None:
-        layout = json.dumps(
-            [(name, array.dtype.str, array.shape) for name, array in result.items()]
-        )
-        data = b"".join(array.tobytes() for array in result.values())
+        np.savez(packed := io.BytesIO(), allow_pickle=False, **result)
+        data = packed.getvalue()
         with self._explaining_errors():
             self._database.execute(
-                "INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?)",
-                (key, layout, data, _checksum(key, layout.encode(), data)),
+                "INSERT OR REPLACE INTO blocks VALUES (?, ?, ?)", (key, data, _checksum(key, data))
             )
             if time.monotonic() - self._committed > _COMMIT_SECONDS:
                 self._database.commit()
@@ -98,5 +87,5 @@ class BlockFile:
             ) from error
 
 
-def _checksum(key: str, layout: bytes, data: bytes) -> int:
-    return zlib.crc32(data, zlib.crc32(key.encode() + layout))
+def _checksum(key: str, data: bytes) -> int:
+    return zlib.crc32(data, zlib.crc32(key.encode()))

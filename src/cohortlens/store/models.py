@@ -13,7 +13,7 @@ from cohortlens.learners.base import Learner
 from cohortlens.learners.encoding import Encoder
 from cohortlens.learners.predictor import Predictor
 from cohortlens.learners.registry import learner_for
-from cohortlens.stats.calibration import Calibrator
+from cohortlens.outcomes import Outcome, outcome_kind
 
 _ENCODER_ARRAYS = ("fill", "centre", "spread")
 
@@ -24,6 +24,15 @@ class StoredModel:
 
     predictor: Predictor
     about: dict[str, Any]
+
+    @property
+    def outcome(self) -> Outcome:
+        return _outcome_in(self.about)
+
+
+def _outcome_in(about: dict[str, Any]) -> Outcome:
+    names = about["classes"] or [about["outcome_name"]]
+    return outcome_kind(about.get("outcome", "class"))(tuple(names))
 
 
 def model_files(stored: StoredModel, learner: Learner) -> dict[str, bytes]:
@@ -59,11 +68,14 @@ def read_model(folder: Path) -> StoredModel:
         with np.load(folder / "model/arrays.npz", allow_pickle=False) as packed:
             arrays = dict(packed)
         encoder = Encoder(description["categories"], *(arrays[name] for name in _ENCODER_ARRAYS))
-        n_features, n_classes = encoder.column_of_output.size, arrays["offsets"].size
+        n_features, n_outputs = encoder.column_of_output.size, arrays["offsets"].size
         if any(arrays[name].shape[-1] != n_features for name in (*_ENCODER_ARRAYS, "background")):
             raise ValueError("its arrays do not match its features")
-        model = learner_for(str(description["kind"])).unpack(arrays | files, n_features, n_classes)
-        calibrator = Calibrator(float(description["slope"]), arrays["offsets"])
+        outcome = _outcome_in(description["about"])
+        model = learner_for(str(description["kind"]), outcome.task).unpack(
+            arrays | files, n_features, n_outputs
+        )
+        calibrator = outcome.calibrator(float(description["slope"]), arrays["offsets"])
         return StoredModel(
             Predictor(list(encoder.categories), encoder, model, calibrator, arrays["background"]),
             description["about"],

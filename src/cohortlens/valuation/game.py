@@ -1,6 +1,5 @@
 """The cooperative game: subjects are players, and a coalition is worth its model's score."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +12,7 @@ from cohortlens.execution import Block, BlockOutput, Executor, block_sizes
 from cohortlens.kernels.coalitions import rows_of_coalitions
 from cohortlens.learners.base import Learner, Subsets
 from cohortlens.learners.dataset import Dataset
+from cohortlens.learners.steps import NO_STEPS, Steps
 from cohortlens.seeds import Seed
 from cohortlens.stats.metrics import Metric
 
@@ -27,19 +27,19 @@ class Game:
     def __init__(self, train: Dataset, valid: Dataset, learner: Learner, metric: Metric) -> None:
         sample, transform = train.prepare(learner)
         self._refit = learner.refitter(sample, transform(valid.features), metric.winner_only)
-        self._rows, self._class_bits = train.rows_by_subject, train.class_bits
+        self._rows, self._stratum_bits = train.rows_by_subject, train.stratum_bits
         self._labels, self._weights = valid.labels, valid.weights[None]
         self._shape = sample.features.shape
         self.learner, self.metric = learner, metric
-        self.n_players, self.n_classes = train.n_subjects, len(train.classes)
-        shares = np.bincount(valid.labels, valid.weights, self.n_classes) / valid.weights.sum()
-        self.empty_score = float(self._score(np.tile(shares, (1, valid.labels.size, 1)))[0])
-        self.most_per_block = max(1, _PREDICTIONS_AT_ONCE // (valid.labels.size * self.n_classes))
+        self.n_players, self.outcome = train.n_subjects, train.outcome
+        constant = self.outcome.constant(valid.labels, valid.weights)
+        self.empty_score = float(self._score(np.tile(constant, (1, len(valid.labels), 1)))[0])
+        self.most_per_block = max(1, _PREDICTIONS_AT_ONCE // (len(valid.labels) * train.n_outputs))
 
-    def __call__(self, coalitions: Subsets, states: Ints, classes_needed: int = 2) -> Floats:
-        """Score each coalition. One with too few classes scores as the empty one, unfitted."""
+    def __call__(self, coalitions: Subsets, states: Ints, least_strata: int = 0) -> Floats:
+        """Score each coalition. One that cannot be fitted scores as the empty one."""
         rows, offsets, usable = rows_of_coalitions(
-            coalitions, self._rows, self._class_bits, classes_needed
+            coalitions, self._rows, self._stratum_bits, least_strata or self.outcome.least_strata
         )
         scores = np.full(usable.size, self.empty_score)
         if usable.any():
@@ -49,18 +49,18 @@ class Game:
     def resampled_score(self, state: int, n_resamples: int, seed: Seed) -> float:
         """Return one fit's score on all players, averaged over resamples of the validation rows."""
         everyone = Subsets.of([np.arange(self._shape[0])])
-        probabilities = self._refit(everyone, np.array([state], np.uint64))
+        outputs = self._refit(everyone, np.array([state], np.uint64))
         n = self._labels.size
         draws = seed.generator().multinomial(n, np.full(n, 1 / n), n_resamples)
-        return float(np.nanmean(self.metric(probabilities, self._labels, draws * self._weights)))
+        return float(np.nanmean(self.metric(outputs, self._labels, draws * self._weights)))
 
     def seconds(self, size: Any) -> Any:
         """Return the rough time to score a coalition of `size` players."""
         n_rows, n_features = self._shape
         return self.learner.seconds(size * n_rows / self.n_players, n_features, self._labels.size)
 
-    def _score(self, probabilities: Floats) -> Floats:
-        return self.metric(probabilities, self._labels, self._weights)[:, 0]
+    def _score(self, outputs: Floats) -> Floats:
+        return self.metric(outputs, self._labels, self._weights)[:, 0]
 
 
 def _score_everyone(game: Game, seed: Seed, count: int) -> BlockOutput:
@@ -89,10 +89,10 @@ class Problem:
     learner: Learner
     metric: Metric
     seed: Seed
-    choose_features: Callable[[Dataset, Seed], list[str]] | None = None  # applied within each fold
+    steps: Steps = NO_STEPS  # fitted within each fold
 
     def __post_init__(self) -> None:
-        if not (self.metric.winner_only or self.learner.gives_probabilities):
+        if self.learner.gives_only_winners and not self.metric.winner_only:
             raise CohortError(
                 f"The metric {self.metric.name!r} needs probabilities, "
                 f"and {self.learner.name} has no predict_proba."
@@ -103,27 +103,28 @@ class Problem:
         train = self.train
         if self.valid is not None:
             return [Split(train, self.valid, np.arange(train.n_subjects))]
-        train.require_per_class(3, "cross-fitting")
+        train.require_subjects(3, "cross-fitting")
         # Every fold must hold two classes, or it could not tell models apart.
         sizes = np.sort(np.bincount(train.strata))
         n_folds = N_FOLDS if (sizes > 0).sum() < 2 else int(np.clip(sizes[-2], 2, N_FOLDS))
         splits = []
         for fold, held in enumerate(train.folds(n_folds, self.seed / "folds")):
-            players = train.of_subjects(~held).reweighted()
-            if self.choose_features:
-                players = players.with_columns(
-                    self.choose_features(players, self.seed / "features" / fold)
-                )
+            players = self.steps.fitted_on(
+                train.of_subjects(~held).reweighted(), self.seed / "features" / fold
+            )
             valid = train.of_subjects(held).with_columns(list(players.features))
             splits.append(Split(players, valid, np.flatnonzero(~held)))
         return splits
 
     @cached_property
     def games(self) -> list[Game]:
-        if self.metric.name == "auc" and any(
-            np.ptp(split.valid.labels) == 0 for split in self.splits
+        if self.metric.needs_variety and any(
+            np.unique(split.valid.labels).size == 1 for split in self.splits
         ):
-            raise CohortError("The AUC needs two classes among the validation rows; there is one.")
+            raise CohortError(
+                f"The {self.metric.title} needs two classes or values among the validation rows; "
+                "there is one."
+            )
         return [Game(split.train, split.valid, self.learner, self.metric) for split in self.splits]
 
     @property

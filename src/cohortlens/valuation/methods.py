@@ -25,7 +25,7 @@ from cohortlens.valuation.truncated import truncated_monte_carlo
 def _by_fits(per_subject: int, share: float, problem: Problem, budget: int | None) -> float:
     """Precision tends to take `per_subject` fits for each subject, on this `share` of the rows."""
     n_rows, n_features = problem.train.features.shape
-    if problem.choose_features:
+    if problem.steps.filters:
         n_features = max(1, n_features // 2)
     each = problem.learner.seconds(n_rows * share, n_features, n_rows // N_FOLDS)
     return float(min(budget or np.inf, per_subject * problem.train.n_subjects) * each)
@@ -97,9 +97,9 @@ METHODS = {
             "out-of-bag",
             out_of_bag,
             _by_bags,
-            meaning="the probability of the subject's own label, from models fitted without them",
-            description="the mean probability of their own label from models fitted to bootstrap "
-            "samples without them",
+            meaning="{agreement}, from models fitted without them",
+            description="{agreement}, averaged over models fitted to bootstrap samples without "
+            "them",
         ),
         Method(
             "random",

@@ -28,7 +28,7 @@ def _value_block(
 ) -> BlockOutput:
     (split, train, valid), cases = shared, slice(first, first + count)
     order = _nearest_first(cdist(valid[cases], train, "sqeuclidean"))
-    agrees = split.valid.labels[cases, None] == split.train.labels
+    agrees = split.train.outcome.likeness(split.valid.labels[cases], split.train.labels)
     weights = split.valid.weights[cases] / split.valid.weights.sum()
     return {"values": neighbour_values(order, agrees, weights, split.train.subjects, N_NEIGHBOURS)}
 

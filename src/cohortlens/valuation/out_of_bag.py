@@ -1,7 +1,7 @@
 """Out-of-bag values (after Kwon and Zou, 2023): how well the others predict a subject.
 
-The value is the mean probability of the subject's own label, from models fitted to bootstrap
-samples of subjects that left them out. For the forest, each such model is one tree.
+The value is the mean agreement with the subject's label (for classes, its probability) of models
+fitted to bootstrap samples that left them out. For the forest, each such model is one tree.
 """
 
 from dataclasses import replace
@@ -26,9 +26,9 @@ def first_round(seconds_each: float) -> int:
 
 def _moments_block(bagging: Bagging, seed: Seed, count: int) -> BlockOutput:
     """Return, per subject, the number, sum and sum of squares of their out-of-bag scores."""
-    probabilities, left_out = bagging.draw(seed, count)
+    outputs, left_out = bagging.draw(seed, count)
     members, starts = bagging.rows
-    own = probabilities[:, members, bagging.labels[members]]
+    own = bagging.outcome.agreement(outputs, bagging.labels)[:, members]
     scores = np.add.reduceat(own, starts[:-1], axis=1) / np.diff(starts) * left_out
     return {
         "moments": np.stack([left_out.sum(axis=0), scores.sum(axis=0), (scores**2).sum(axis=0)])

@@ -8,9 +8,13 @@ A semivalue weighs a player's mean contribution to coalitions of size j by w[j].
 with k from 1 to n - 1 and p = k / n. So we draw a size k with chance q(k), then S uniformly, and
 average the term divided by q(k).
 
-Most of V(S) can be guessed: a learning curve m(k), plus a slope g(k) times the sum of the members'
-values so far. The guess's own values have a closed form, so only what it misses is sampled. Each
-round takes m, g, q and those values from the rounds before it, which keeps the estimate unbiased.
+A control variate removes the predictable part of each score:
+
+    V(S) = m(|S|) + g(|S|) * (sum of the members' values so far) + residual
+
+where m is the learning curve and g a slope. The first two terms have semivalues in closed form, so
+only the residual is sampled. Each round takes m, g, q and the values so far from the rounds before
+it, which keeps the estimate unbiased.
 """
 
 from collections.abc import Iterator

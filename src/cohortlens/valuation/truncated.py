@@ -38,7 +38,9 @@ def permutation_block(
         if running.size == 0:
             break
         prefixes = Subsets(orders[running, :size].ravel(), np.arange(running.size + 1) * size)
-        scores = game(prefixes, np.full(running.size, model_state, np.uint64), game.n_classes)
+        scores = game(
+            prefixes, np.full(running.size, model_state, np.uint64), len(game.outcome.classes)
+        )
         contributions[running, orders[running, size - 1]] = scores - last[running]
         close = np.abs(scores - target) <= TOLERANCE * abs(target)
         last[running], streak[running], fits[running] = scores, (streak[running] + 1) * close, size

@@ -52,7 +52,7 @@ def read_plain(table: Table, settings: Definition, readings: Readings) -> Source
     time_in_months = add_time(visits, table, settings, readings) if settings.time else True
     readings.note_skipped(table)
 
-    label = table.find(settings.label) if settings.label and settings.label in table else None
+    label = table.find(readings.label) if readings.label and readings.label in table else None
     columns = pd.DataFrame(
         {
             name: readings.read_key(table, name)

@@ -1,0 +1,16 @@
+"""What is predicted: each kind of outcome, with all that the studies need to ask of it."""
+
+from cohortlens.errors import CohortError, listing
+from cohortlens.outcomes.base import Outcome
+from cohortlens.outcomes.classes import Classes
+from cohortlens.outcomes.numbers import Number, Slope
+
+__all__ = ["OUTCOMES", "Classes", "Number", "Outcome", "outcome_kind"]
+
+OUTCOMES: dict[str, type[Outcome]] = {kind.kind: kind for kind in (Classes, Number, Slope)}
+
+
+def outcome_kind(name: str) -> type[Outcome]:
+    if name not in OUTCOMES:
+        raise CohortError(f"The outcome must be one of {listing(OUTCOMES)}, not {name!r}.")
+    return OUTCOMES[name]

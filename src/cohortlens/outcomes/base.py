@@ -1,0 +1,160 @@
+"""What valuation, removal and evaluation ask of an outcome."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.arrays import Array, Bools, Floats, Ints
+from cohortlens.errors import CohortError, listing
+from cohortlens.seeds import Seed
+from cohortlens.stats.calibration import Calibrator
+from cohortlens.stats.metrics import Metric
+from cohortlens.stats.performance import Predictions, ScoredRows
+
+
+@dataclass(frozen=True)
+class Outcome(ABC):
+    """A kind of outcome, and the `names` of a model's outputs for it.
+
+    It holds no rows. Its methods take `labels`, an array with one entry per row, and `outputs`,
+    whose last two axes are the row and the name.
+    """
+
+    names: tuple[str, ...]
+
+    kind: ClassVar[str]  # as `--outcome` spells it
+    task: ClassVar[str]  # chooses the learners and the report's words
+    labelled_by: ClassVar[str]  # chooses how a cohort's rows get their labels
+    metrics: ClassVar[dict[str, Metric]]  # the first is the default
+    headline: ClassVar[Metric]
+    chance: ClassVar[float]  # the headline score of a model that knows nothing
+    error: ClassVar[Metric]  # a loss, which also punishes poor calibration
+    bias_name: ClassVar[str]
+    linear_model: ClassVar[str]
+    calibrator: ClassVar[type[Calibrator]]
+    units: ClassVar[str]  # of a model's outputs
+    agreement_meaning: ClassVar[str]
+    least_strata: ClassVar[int]  # that a coalition must hold to be fitted
+
+    @classmethod
+    def metric_named(cls, name: str | None) -> Metric:
+        """Return one of this outcome's metrics. None is its default."""
+        if name is None:
+            return next(iter(cls.metrics.values()))
+        if name not in cls.metrics:
+            raise CohortError(
+                f"For a {cls.kind} outcome, the metric must be one of {listing(cls.metrics)}, not "
+                f"{name!r}."
+            )
+        return cls.metrics[name]
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return ()
+
+    # Labels
+
+    @classmethod
+    @abstractmethod
+    def of(cls, y: Array, name: str) -> tuple[Self, Array]:
+        """Return the outcome that a user's array holds, and its labels."""
+
+    @abstractmethod
+    def encoded(self, values: Any, name: str) -> Array:
+        """Return the labels of values as users see them. A missing one is not yet known."""
+
+    @abstractmethod
+    def decoded(self, labels: Array) -> Any:
+        """Undo `encoded`."""
+
+    @abstractmethod
+    def subject_labels(self, labels: Array, subjects: Ints, strata: Ints) -> dict[str, Any]:
+        """Return the columns that describe each subject, who has the given stratum."""
+
+    # Splitting
+
+    @property
+    @abstractmethod
+    def strata_names(self) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def strata(self, labels: Array) -> Ints:
+        """Put each row into a group of like outcomes. Splits keep the groups' shares."""
+
+    @abstractmethod
+    def shortage(self, counts: Ints, total: int, least: int) -> tuple[str, int, str] | None:
+        """Say who has too few subjects, how many they have, and what is needed. None if no one.
+
+        `counts` are per stratum, and `least` is what one class of two would need.
+        """
+
+    # Fitting
+
+    @abstractmethod
+    def targets(self, labels: Array) -> Floats:
+        """Return the outputs of a model that is always right."""
+
+    @abstractmethod
+    def constant(self, labels: Array, weights: Floats) -> Floats:
+        """Return the one row of outputs that a model without subjects gives."""
+
+    def feasible(self, outputs: Floats) -> Floats:
+        """Return the nearest outputs that a model could give."""
+        return outputs
+
+    def mean_of_votes(self, votes: Floats, counts: Floats, constant: Floats) -> Floats:
+        """Average `counts` summed outputs per row. A row without any gets the `constant`."""
+        return np.asarray((votes + 1e-6 * constant) / (counts[..., None] + 1e-6))
+
+    # Judging records
+
+    @abstractmethod
+    def agreement(self, outputs: Floats, labels: Array) -> Floats:
+        """Return how well each output agrees with its row's label, from 0 to 1."""
+
+    @abstractmethod
+    def likeness(self, labels: Array, others: Array) -> Array:
+        """Return the agreement between each of `labels` and each of `others`."""
+
+    @abstractmethod
+    def margins(self, outputs: Floats, labels: Array, weights: Floats, constant: Floats) -> Floats:
+        """Return how far each label leads its rivals. Below zero, the outputs speak against it."""
+
+    @abstractmethod
+    def contradicted(self, margins: Floats) -> Bools:
+        """Return which subjects to remove, given their mean margins."""
+
+    @abstractmethod
+    def describe_rule(self) -> str:
+        """Return the removal rule, for a methods section."""
+
+    @abstractmethod
+    def doubt(self, label: Any, similar: Array, agreement: float) -> str | None:
+        """Say why a label looks wrong beside those of the most `similar` subjects, if it does."""
+
+    def may_change_later(self, labels: Array) -> Bools:
+        """Mark the labels that a longer follow-up could have overturned."""
+        return np.zeros(len(labels), bool)
+
+    # Scoring
+
+    @abstractmethod
+    def performance(self, predictions: Predictions, rows: ScoredRows, seed: Seed) -> pd.DataFrame:
+        """Return `metric, class, estimate, low, high`."""
+
+    @abstractmethod
+    def curves(self, models: dict[str, Predictions], rows: ScoredRows) -> dict[str, pd.DataFrame]:
+        """Return the tables behind the figures of performance. The first model is the study's."""
+
+    @abstractmethod
+    def predictions_table(
+        self, keys: pd.DataFrame, predictions: Predictions, labels: Array
+    ) -> pd.DataFrame:
+        """Return the rows of `predictions.csv`."""
+
+    def fewest_in_a_group(self, rows: ScoredRows) -> int:
+        """Return the fewest people on whom the headline score of these rows rests."""
+        return rows.n_subjects()
