@@ -62,6 +62,25 @@ def test_every_form_gives_the_cohort_of_the_csv_file(form, seed, tmp_path):
     assert_frame_equal(found, expected, rtol=1e-12, atol=0)
 
 
+@pytest.mark.parametrize("form", ["xlsx", "parquet", "sav", "dta", "rds"])
+def test_so_do_codes_signs_bounds_and_accents(form, tmp_path):
+    rng = np.random.default_rng(0)
+    table = made_up().assign(
+        MMSE=rng.choice([*range(20, 31), -4, 99], 40).astype(float),
+        PET=rng.choice(["+", "-", "n/a"], 40, p=[0.45, 0.45, 0.1]),
+        ABETA=[">1700", *map(str, rng.integers(400, 1700, 39))],
+        CITY=rng.choice(["Zürich", "zurich", "Bern"], 40),
+    )
+    table = table.astype(dict.fromkeys(["PET", "ABETA", "CITY"], object))
+    table.astype({"ID": int}).to_csv(tmp_path / "t.csv", index=False)
+    WRITERS[form](table, tmp_path / f"t.{form}")
+    expected, found = (
+        cl.load_cohort(tmp_path / f"t.{each}", id="ID", label="DX") for each in ("csv", form)
+    )
+    assert_frame_equal(found.to_frame(), expected.to_frame())
+    assert_frame_equal(found.changes, expected.changes)
+
+
 @pytest.mark.parametrize("form", WRITERS)
 def test_only_the_wanted_columns_are_read(form, tmp_path):
     path = saved(form, tmp_path)

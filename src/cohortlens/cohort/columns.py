@@ -165,7 +165,8 @@ def _screened(
                 "a duration."
             )
         return _DATES
-    if column.dtype.kind != "f":  # it may hold numbers that could not be read
+    # It may hold numbers that could not be read, and must not be left out for that.
+    if column.dtype.kind != "f" or source.readings.is_thinned_by_doubt(source.columns[name]):
         source.readings.require([name])
     if column.isna().all():
         reason = screening.NO_VALUES

@@ -10,6 +10,7 @@ import pandas as pd
 from cohortlens.cohort import codes
 from cohortlens.errors import listing
 from cohortlens.tables.applying import means_no_number, read_numbers, unread_words
+from cohortlens.tables.dates import are_numbered_dates
 from cohortlens.tables.numbers import BOUND, Numbers, number_of
 from cohortlens.tables.reading import Reading, Type
 from cohortlens.tables.spelling import DASHES, spelled_as, spelling_key
@@ -74,6 +75,8 @@ def _with_type(table: Table, name: str, known: Reading, numbers: Numbers) -> Rea
     kind: Type = "number"
     if len(numbers.odd):
         kind = _type_of(table, name, known, numbers)
+    if kind == "number" and not known.unit and are_numbered_dates(numbers.values, name):
+        kind = "date"
     return replace(known, type=kind)
 
 
@@ -142,7 +145,7 @@ def _settle_numbers(table: Table, name: str, known: Reading, numbers: Numbers) -
     else:
         found = codes.codes_in(values)
     missing = [f"{code:g}" for code in found.certain]
-    doubt = None
+    doubt = "mixes per cents with fractions" if _mixes_per_cents(numbers, values) else None
     if found.doubtful:
         doubt = (
             f"holds {found.doubtful[0]:g} in {np.sum(values == found.doubtful[0]):,} rows, which "
@@ -159,6 +162,15 @@ def _settle_numbers(table: Table, name: str, known: Reading, numbers: Numbers) -
         missing = [*known.missing, *missing]
         known = replace(known, missing=tuple(missing), guessed=_guessed(known, "missing"))
     return Settled(known, doubt)
+
+
+def _mixes_per_cents(numbers: Numbers, values: np.ndarray) -> bool:
+    """Return whether 12% stands beside 0.13, which would be read as 12 and 0.13."""
+    if numbers.odd.empty:
+        return False
+    marked = numbers.odd.index[numbers.odd.str.endswith("%")]
+    plain = np.abs(np.delete(values, marked))
+    return bool(np.any(values[marked] > 1) and np.any(plain > 0) and not np.any(plain > 1))
 
 
 def _meanings(word: str, values: np.ndarray, score: Score | None) -> str | None:

@@ -12,7 +12,7 @@ from cohortlens.cohort.codebook import CODEBOOK
 from cohortlens.cohort.dictionary import Dictionary
 from cohortlens.cohort.guessing import Settled
 from cohortlens.errors import CohortError
-from cohortlens.tables.applying import OUT_OF_RANGE
+from cohortlens.tables.applying import OUT_OF_RANGE, USUAL
 from cohortlens.tables.numbers import Numbers
 from cohortlens.tables.reading import GUESS, Change, Reading
 from cohortlens.tables.spelling import spelled_as
@@ -79,6 +79,19 @@ class Readings:
             more = [f"{len(questions) - 5} more columns are in doubt."] if questions[5:] else []
             raise CohortError(" ".join([*questions[:5], *more, remedy]))
 
+    def is_thinned_by_doubt(self, column: pd.Series) -> bool:
+        """Return whether a column is filled in for most rows, but a doubt has made many gaps."""
+        if column.name not in self.doubts:
+            return False
+        erased = sum(
+            each.cells
+            for each in self.changes
+            if each.column == column.name
+            and each.change.startswith("made missing")
+            and each.source != USUAL
+        )
+        return bool(erased >= len(column) / 10 and erased + column.count() >= len(column) / 2)
+
     def read(
         self, table: Table, column: str, name: str | None = None, as_category: bool = False
     ) -> pd.Series:
@@ -87,6 +100,8 @@ class Readings:
         known, is_whole = self._known(table, table.find(column), name)
         if as_category and known.type != "category":
             known, is_whole = self._as_category(table, column, known), False
+        elif known.type == "category" and known.source == CODEBOOK:
+            known = self._as_category(table, column, known)
         numbers = None
         try:
             numbers = table.parsed(column) if known.type in (None, "number") else None
@@ -141,7 +156,7 @@ class Readings:
         return known, bool(documented and known.type)
 
     def _as_category(self, table: Table, column: str, known: Reading) -> Reading:
-        """A label's numbers are classes, once any that are declared invalid have gone."""
+        """Numbers are classes, once any that are declared invalid have gone."""
         missing = known.missing
         if known.low is not None or known.high is not None:
             valid = table.read(column, replace(known, type="number"))

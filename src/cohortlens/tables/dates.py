@@ -5,6 +5,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
+from cohortlens.arrays import Floats
 from cohortlens.errors import CohortError
 
 _CLOCK = r"(?:[ T]\d{1,2}:\d{2}.*)?$"
@@ -23,6 +24,15 @@ _FIRST_YEAR, _LAST_YEAR = 1880, 2100
 def looks_like_dates(text: pd.Series) -> bool:
     sample = text[~text.isin(_NO_DATE)].dropna().head(200)
     return bool(sample.size and sample.str.fullmatch(_ANY).mean() > 0.5)
+
+
+def are_numbered_dates(numbers: Floats, name: str) -> bool:
+    """Return whether a column named as a date holds 20190301, or a spreadsheet's day numbers."""
+    if "date" not in name.lower():
+        return False
+    present = pd.Series(numbers).dropna()
+    spans = ((19000101, 21001231), (10_000, 70_000))
+    return bool(present.size) and any(present.between(*span).all() for span in spans)
 
 
 def parse_dates(text: pd.Series, where: str, month_first: bool | None = None) -> pd.Series:

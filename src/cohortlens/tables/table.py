@@ -25,6 +25,7 @@ from cohortlens.tables.spelling import DASHES, commonest_spellings, has_signs
 NUMBERS = Reading(USUAL, "number", ("-999", "-9999", "-99999", "none", "nil", "nd", "n.d."))
 _TEXT = Reading(USUAL, "text")
 _PUNCTUATION = re.compile(r"[\s._-]+")
+_LEDGER_NEGATIVE = r"\([\d.,]+\)|[\d.,]+-"
 _SIGNS = tuple((dash, dash) for dash in sorted(DASHES))
 
 
@@ -177,6 +178,7 @@ class Table:
         # A few words among many different numbers are typing errors, not categories.
         distinct = np.unique(parsed.values[~np.isnan(parsed.values)]).size
         few_words = len(words) < 0.2 * text.count() or words.nunique() <= 3
+        few_words = few_words or bool(words.str.fullmatch(_LEDGER_NEGATIVE).all())
         return "number" if few_words and distinct > 5 else "category"
 
     def changes(self, name: str | None = None) -> list[Change]:

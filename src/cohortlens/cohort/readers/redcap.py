@@ -84,7 +84,7 @@ def as_visits(
             timed = visits.dropna(subset="months")
             same_time = columns.loc[timed.index].groupby([timed["subject"], timed["months"]])
             columns.loc[timed.index] = same_time.transform("last")
-            earlier = visits.duplicated(["subject", "months"], keep="last")
+            later = visits.duplicated(["subject", "months"])
             reason = "REDCap row merged with another of the same time"
-            visits = flow.keep(visits, ~(earlier & visits["months"].notna()), reason)
+            visits = flow.keep(visits, ~(later & visits["months"].notna()), reason)
     return visits, columns.loc[visits.index]
