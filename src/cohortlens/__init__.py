@@ -10,20 +10,28 @@ if TYPE_CHECKING:
     from cohortlens.api.cohorts import simulate as simulate
     from cohortlens.api.estimators import ForestClassifier as ForestClassifier
     from cohortlens.api.estimators import ValueSelectedClassifier as ValueSelectedClassifier
+    from cohortlens.api.explanations import Explanation as Explanation
     from cohortlens.api.explanations import explain as explain
     from cohortlens.api.prediction import predict as predict
+    from cohortlens.api.runs import Run as Run
     from cohortlens.api.runs import load_run as load_run
     from cohortlens.api.runs import render_report as render_report
     from cohortlens.api.studies import run_markers as run_markers
     from cohortlens.api.studies import run_selection as run_selection
     from cohortlens.api.studies import run_valuation as run_valuation
     from cohortlens.api.values import value_subjects as value_subjects
+    from cohortlens.cohort.model import Cohort as Cohort
     from cohortlens.errors import CohortError as CohortError
+    from cohortlens.valuation.result import SubjectValues as SubjectValues
 
 # Imported on first use, so that `cohortlens --help` does not wait for NumPy.
 _HOMES = {
+    "Cohort": "cohort.model",
     "CohortError": "errors",
+    "Explanation": "api.explanations",
     "ForestClassifier": "api.estimators",
+    "Run": "api.runs",
+    "SubjectValues": "valuation.result",
     "ValueSelectedClassifier": "api.estimators",
     "explain": "api.explanations",
     "load_cohort": "api.cohorts",

@@ -59,7 +59,7 @@ def test_a_clinics_sheet_gets_the_papers_rules():
 def test_a_horizon_needs_a_known_unit_of_time():
     table = sheet().rename(columns={"month": "wave"})
     options = SHEET | {"time": "wave", "horizon": 12, "features": "score"}
-    with pytest.raises(cl.CohortError, match="--time-unit"):
+    with pytest.raises(cl.CohortError, match="time_unit="):
         cl.load_cohort(table, **options)
     labels = (
         cl.load_cohort(table, time_unit="months", **options)
@@ -217,7 +217,7 @@ def test_conditions(condition, expected):
     ],
 )
 def test_other_conditions_are_refused(condition):
-    with pytest.raises(cl.CohortError, match=r"--where|never holds"):
+    with pytest.raises(cl.CohortError, match=r"where=|never holds"):
         cl.load_cohort(PEOPLE, id="id", label="dx", where=condition)
 
 

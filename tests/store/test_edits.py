@@ -155,5 +155,5 @@ def test_a_run_from_before_a_setting_existed_is_the_same_run(folder):
         select(folder, 150)
     del identity["settings"]["quick"]
     (folder / "run.json").write_text(json.dumps(identity))
-    with pytest.raises(cl.CohortError, match="--quick was False and is now True"):
+    with pytest.raises(cl.CohortError, match="quick= was False and is now True"):
         select(folder)

@@ -108,7 +108,7 @@ def test_a_larger_budget_extends_a_finished_valuation(value, tmp_path, monkeypat
     [
         (("--label", "nope"), "no column 'nope'"),
         (("--positive", "x"), "no class 'x'"),
-        (("--budget", "many"), "'budget'"),
+        (("--budget", "many"), "--budget: "),
         (("--method", "x"), "method must be"),
         (("--budget", 51, "--method", "loo"), "too small"),
         (("--jobs", 0), "cannot be 0"),

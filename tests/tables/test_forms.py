@@ -186,7 +186,7 @@ def test_identifiers_and_giveaways_are_never_silently_features(make, reason, stu
 @pytest.mark.parametrize("name", ["PatientID", "study_id", "Hospital No", "Name"])
 def test_repeated_subjects_without_id_are_refused(name, study):
     people = np.arange(120) // 3
-    with pytest.raises(cl.CohortError, match=f"Pass --id {name}"):
+    with pytest.raises(cl.CohortError, match=f"Pass id={name!r}"):
         cl.load_cohort(
             study[0].assign(**{name: [f"P{n}" for n in people] if name == "Name" else people}),
             label="dx",

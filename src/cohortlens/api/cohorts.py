@@ -1,45 +1,61 @@
 """Load a cohort, or make one up."""
 
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Unpack
 
 import pandas as pd
 
+from cohortlens.api.options import Data, DataOptions, lists_options
+from cohortlens.api.resolving import require_purpose, settings_for, with_worded_remarks
 from cohortlens.cohort.assemble import assemble, gather_for
-from cohortlens.cohort.codebook import with_roles
 from cohortlens.cohort.columns import safe_name
 from cohortlens.cohort.model import Cohort, Purpose
 from cohortlens.cohort.record import codebook_of
 from cohortlens.errors import CohortError
 from cohortlens.seeds import Seed
 from cohortlens.settings import Definition
-from cohortlens.settings.config import Kind, checked, of_any_study, read_config
 from cohortlens.tables.frames import as_pandas, is_frame
 
-Data: TypeAlias = str | Path | pd.DataFrame
 _SIMULATED_RANGE = (50, 100_000)
 
 
-def load_cohort(data: Data, purpose: Purpose = "select", **options: Any) -> Cohort:
+@lists_options(Definition)
+def load_cohort(
+    data: Data | None = None, purpose: Purpose = "select", **options: Unpack[DataOptions]
+) -> Cohort:
     """Read a table or a cohort's download, as `cohortlens inspect` does.
 
     Args:
-        data: A file, a download's folder, or a pandas, polars or Arrow table.
-        purpose: "select" for the first paper's cohort, "markers" for the second's.
-        **options: The command line's data, sample and role options, such as `label="DX"`,
-            `volumes=["subjects/"]`, `from_="MCI"` or `horizon=36`.
+        data: A file, a download's folder, or a pandas, polars or Arrow table. None takes the
+            path in `config`.
+        purpose: "select" for the cohort of `run_valuation` and `run_selection`, "markers" for
+            that of `run_markers`.
+
+    Returns:
+        The rows to analyse. They keep these options as their `definition`, so a study needs
+        none of them again.
 
     Raises:
         CohortError: If the data cannot be read, or is ambiguous.
+
+    Example:
+        >>> import cohortlens as cl, pandas as pd
+        >>> table = pd.DataFrame({"age": [61, 70, 66, 75, 80, 72], "dx": ["CN", "AD"] * 3})
+        >>> cl.load_cohort(table, label="dx", features="age").classes
+        ('CN', 'AD')
     """
     if purpose not in ("select", "markers"):
         raise CohortError(f"purpose must be 'select' or 'markers', not {purpose!r}.")
-    settings = settings_for(Definition, data, options)
-    return read_cohort(data, settings, purpose)
+    return cohort_for(data, settings_for(Definition, data, options), purpose)
 
 
-def read_cohort(data: object, settings: Definition, purpose: Purpose) -> Cohort:
-    return assemble(*gather_for(data_of(data, settings), settings, purpose), settings, purpose)
+def cohort_for(data: object, settings: Definition, purpose: Purpose) -> Cohort:
+    """Read the data, or check a cohort that has been loaded."""
+    if isinstance(data, Cohort):
+        require_purpose(data, purpose)
+        return data
+    source, scans = gather_for(data_of(data, settings), settings, purpose)
+    return with_worded_remarks(assemble(source, scans, settings, purpose))
 
 
 def draft_codebook(
@@ -56,17 +72,11 @@ def draft_codebook(
     return codebook_of(source, settings, features), cohort
 
 
-def settings_for(kind: type[Kind], data: object, options: dict[str, Any]) -> Kind:
-    path = {"data": data} if isinstance(data, str | Path) else {}
-    given = {name: value for name, value in options.items() if value is not None}
-    config = read_config(given.pop("config")) if "config" in given else {}
-    config = of_any_study(config) if kind is Definition else config
-    return with_roles(checked(kind, config | given | path))
-
-
 def data_of(data: object, settings: Definition) -> Path | pd.DataFrame:
     if is_frame(data):
         return as_pandas(data)
+    if not (data is None or isinstance(data, str | Path)):
+        raise CohortError(f"The data must be a path or a table, not a {type(data).__name__}.")
     if settings.data is None:
         raise CohortError("Name the data: a table, or the folder of a cohort's download.")
     return settings.data
@@ -75,7 +85,18 @@ def data_of(data: object, settings: Definition) -> Path | pd.DataFrame:
 def simulate(folder: str | Path, subjects: int | None = None, seed: int = 0) -> Path:
     """Write made-up downloads to `folder/adni` and `folder/aibl`, and `folder/truth.csv`.
 
-    `subjects` sizes the ADNI download; the default is the first paper's 2,250.
+    Args:
+        folder: Where to write.
+        subjects: The size of the ADNI download. None is the first paper's 2,250.
+        seed: The same seed gives the same files.
+
+    Returns:
+        The folder.
+
+    Example:
+        >>> import cohortlens as cl
+        >>> (cl.simulate("sim", subjects=50) / "truth.csv").exists()
+        True
     """
     from cohortlens.simulation.downloads import PAPER_SIZE, download_files
     from cohortlens.store.files import write_new_files

@@ -120,7 +120,8 @@ def execute_run(job: Job, options: RunOptions, compute: Callable[[Executor], Com
             summary, tables, predictor = compute(executor)
         results = _typed(job, summary, tables)
         if folder is None:
-            return Run(results, None)
+            model = _with_facts(predictor, job, results.cohort) if predictor else None
+            return Run(results, None, model)
 
         from cohortlens.report.pages import render
 

@@ -75,8 +75,18 @@ def explain(model: Any, X: Any, background: Any, seed: int = 0, n_jobs: int = -1
         seed: Used only for estimates.
         n_jobs: Workers; -1 uses all cores.
 
+    Returns:
+        The values, as rows x features x outputs, with the base values that they add to.
+
     Raises:
         CohortError: If a feature is missing, or the values do not add up to the model's output.
+
+    Example:
+        >>> import cohortlens as cl, numpy as np
+        >>> X = np.random.default_rng(0).normal(size=(40, 3))
+        >>> model = cl.ForestClassifier(random_state=0).fit(X, X[:, 0] > 0)
+        >>> cl.explain(model, X[:5], background=X).values.shape
+        (5, 3, 2)
     """
     if hasattr(model, "fit") and hasattr(model, "__sklearn_tags__"):
         from sklearn.exceptions import NotFittedError

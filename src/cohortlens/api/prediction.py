@@ -1,12 +1,15 @@
 """Apply a stored model to new subjects."""
 
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
+import joblib
 import pandas as pd
 
-from cohortlens.api.cohorts import Data, data_of, settings_for
+from cohortlens.api.cohorts import data_of
 from cohortlens.api.execute import Computed, Job, RunOptions, execute_run, fingerprint
+from cohortlens.api.options import Data, ReadingOptions, lists_options
+from cohortlens.api.resolving import settings_for, with_worded_remarks
 from cohortlens.api.runs import Run
 from cohortlens.cohort import comparison
 from cohortlens.cohort.external import new_subjects
@@ -17,8 +20,9 @@ from cohortlens.explaining.attribution import explain_predictor, shap_table
 from cohortlens.progress import Progress
 from cohortlens.seeds import Seed
 from cohortlens.settings import Definition, PredictSettings
+from cohortlens.settings.studies import FROM_THE_RUN
 from cohortlens.store.contents import read_settings
-from cohortlens.store.models import read_model
+from cohortlens.store.models import StoredModel, read_model
 from cohortlens.tables.files import read_table
 from cohortlens.tables.frames import from_frame
 
@@ -47,6 +51,20 @@ def _with_the_runs_keys(
     return settings.model_copy(update=keys)
 
 
+def _model_of(run: Run | str | Path) -> tuple[StoredModel, Definition, bytes | None]:
+    """Return a run's model, its settings, and the stored bytes that tell it from other models."""
+    if not isinstance(run, Run):
+        folder = Path(run)
+        return read_model(folder), read_settings(folder), (folder / "model/arrays.npz").read_bytes()
+    if run.folder is not None:
+        model, _, model_bytes = _model_of(run.folder)
+        return model, run.settings, model_bytes
+    if run.model is None:
+        raise CohortError(f"A {run.kind} run holds no model. Only select and markers runs do.")
+    return run.model, run.settings, None
+
+
+@lists_options(PredictSettings)
 def predict(
     run: Run | str | Path,
     data: Data,
@@ -54,29 +72,35 @@ def predict(
     *,
     n_jobs: int = -1,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[ReadingOptions],
 ) -> Run:
     """Give unlabelled subjects a risk and an explanation, as `cohortlens predict` does.
 
     Args:
-        run: A stored `select` or `markers` run, or its folder.
+        run: A `select` or `markers` run, or its folder.
         data: A file, a download's folder or a DataFrame. Columns are matched by name.
         out: The folder to write. With None, nothing is written.
         n_jobs: Workers; -1 uses all cores.
         progress: Receives progress.
-        **options: `id`, `time`, `volumes`, `join`, `where` and `codebook`, as on the command line.
+
+    Returns:
+        A run with a row per subject or visit in `predictions`, and their `shap`.
 
     Raises:
         CohortError: If a feature is missing, or the run holds no model.
+
+    Example:
+        >>> import cohortlens as cl, numpy as np, pandas as pd
+        >>> table = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 3)), columns=[*"abc"])
+        >>> table["ill"] = table.pop("c") + table["a"] > 0
+        >>> run = cl.run_selection(table, label="ill", model="logistic", budget=200, quick=True)
+        >>> len(cl.predict(run, pd.DataFrame({"a": [-2.0, 2.0], "b": [0.5, 0.1]})).predictions)
+        2
     """
-    if isinstance(run, Run) and run.folder is None:
-        raise CohortError("This run was not stored, so it has no model. Run it with out=...")
-    folder = Path(run.folder or "") if isinstance(run, Run) else Path(run)
-    stored = read_model(folder)
-    trained = read_settings(folder)
+    stored, trained, model_bytes = _model_of(run)
     about, predictor = stored.about, stored.predictor
     settings = settings_for(PredictSettings, data, options).model_copy(
-        update={"quick": trained.quick, "merge": trained.merge}
+        update={name: getattr(trained, name) for name in FROM_THE_RUN}
     )
     table = data_of(data, settings)
     cohort = new_subjects(
@@ -86,6 +110,7 @@ def predict(
         about["profile"],
         about,
     )
+    cohort = with_worded_remarks(cohort)
 
     def compute(executor: Executor) -> Computed:
         features, keys = cohort.features, cohort.keys()
@@ -116,7 +141,9 @@ def predict(
             None,
         )
 
-    data_hash = fingerprint(cohort, extra=(folder / "model/arrays.npz").read_bytes())
+    data_hash = fingerprint(
+        cohort, extra=model_bytes or joblib.hash(predictor(cohort.features)).encode()
+    )
     return execute_run(
         Job("predict", settings, cohort, data_hash),
         RunOptions(out, n_jobs, None, progress),

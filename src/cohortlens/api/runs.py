@@ -3,16 +3,18 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from cohortlens.errors import CohortError, listing
+from cohortlens.api.options import Data, ReadingOptions, lists_options
+from cohortlens.errors import CohortError, listing, worded
 from cohortlens.results import Kind, Results
 from cohortlens.results.stored import stored_summary, stored_tables
-from cohortlens.settings import Settings
+from cohortlens.settings import PredictSettings, Settings
 from cohortlens.store.contents import ledger_of, read_results
 from cohortlens.store.folder import locked
+from cohortlens.store.models import StoredModel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,10 +29,12 @@ class Run:
     Attributes:
         results: The same figures and tables as `summary` and `tables`, typed for the report.
         folder: Where it is stored, if anywhere.
+        model: The fitted model of a run that was not stored.
     """
 
     results: Results
     folder: Path | None = None
+    model: StoredModel | None = None
 
     @property
     def kind(self) -> Kind:
@@ -70,18 +74,41 @@ class Run:
     @property
     def findings(self) -> list[str]:
         """The report's opening sentences. The first is the verdict."""
-        return self._document.findings
+        return [*map(worded, self._document.findings)]
 
     @property
     def banners(self) -> list[str]:
         """What to know first, such as that the data is simulated or that a file was edited."""
         edits = ledger_of(self.folder).notices() if self.folder else []
-        return [*self._document.banners, *edits]
+        return [*map(worded, self._document.banners), *edits]
 
     @property
     def figures(self) -> list[str]:
         """The names that `plot` takes."""
         return [plot.name for plot in self._document.plots]
+
+    @lists_options(PredictSettings)
+    def predict(
+        self,
+        data: Data,
+        out: str | Path | None = None,
+        *,
+        n_jobs: int = -1,
+        **options: Unpack[ReadingOptions],
+    ) -> "Run":
+        """Apply this run's model to new subjects, as `cohortlens.predict` does.
+
+        Args:
+            data: A file, a download's folder or a table. Columns are matched by name.
+            out: The folder to write. With None, nothing is written.
+            n_jobs: Workers; -1 uses all cores.
+
+        Returns:
+            A run with a row per subject or visit in `predictions`, and their `shap`.
+        """
+        from cohortlens.api.prediction import predict
+
+        return predict(self, data, out, n_jobs=n_jobs, **options)
 
     def plot(self, name: str) -> "Figure":
         """Draw one of the report's figures."""

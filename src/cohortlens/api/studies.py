@@ -1,15 +1,17 @@
 """Run a study from the user's files to its report."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
-import numpy as np
 import pandas as pd
 
-from cohortlens.api.cohorts import Data, read_cohort, settings_for
+from cohortlens.api.cohorts import cohort_for
 from cohortlens.api.description import describe
 from cohortlens.api.execute import Computed, Job, RunOptions, execute_run, fingerprint
+from cohortlens.api.options import Data, MarkerOptions, SelectOptions, ValueOptions, lists_options
 from cohortlens.api.overlap import refuse_copied_rows, refuse_shared_subjects
+from cohortlens.api.resolving import settings_for, with_worded_remarks, without_idle_options
 from cohortlens.api.runs import Run
 from cohortlens.cohort import comparison
 from cohortlens.cohort.external import external_cohort
@@ -36,25 +38,32 @@ from cohortlens.tables.frames import as_pandas, is_frame
 Valuing = TypeVar("Valuing", bound=ValuationSettings)
 
 
-def _cohort_for(
-    data: Data | Cohort | None, settings: Definition, purpose: Purpose, out: str | Path | None
+def _cohort_of_study(
+    data: Data | Cohort | None,
+    settings: Definition,
+    out: str | Path | None,
+    options: Mapping[str, Any],
 ) -> Cohort:
     if out is not None:
         require_available(Path(out))
-    return data if isinstance(data, Cohort) else read_cohort(data, settings, purpose)
+    purpose: Purpose = "markers" if isinstance(settings, MarkerSettings) else "select"
+    return without_idle_options(cohort_for(data, settings, purpose), settings, options)
 
 
 def _begin(
-    kind: type[Valuing], data: Data | Cohort | None, out: str | Path | None, options: dict[str, Any]
+    kind: type[Valuing],
+    data: Data | Cohort | None,
+    out: str | Path | None,
+    options: Mapping[str, Any],
 ) -> tuple[Cohort, Valuing, Learner]:
     model = options.get("model")
     is_named = model is None or isinstance(model, str)
-    settings = settings_for(kind, data, options | ({} if is_named else {"model": None}))
+    settings = settings_for(kind, data, dict(options) | ({} if is_named else {"model": None}))
     outcome = data.outcome if isinstance(data, Cohort) else outcome_kind(settings.outcome)
     learner = learner_for(settings.model if is_named else model, outcome.task)
     metric = outcome.metric_named(settings.metric)
     settings = settings.model_copy(update={"metric": metric.name, "model": learner.signature})
-    cohort = _cohort_for(data, settings, "select", out)
+    cohort = _cohort_of_study(data, settings, out, options)
     unordered = len(cohort.classes) == 2 and not cohort.facts.get("classes_ordered", True)
     if settings.metric == "f1" and unordered:
         raise order_needed(list(cohort.classes))
@@ -77,9 +86,10 @@ def _external(
         refuse_shared_subjects(list(main.subjects), list(external.subjects), "external")
     if not main.name:
         refuse_copied_rows(main.features, external.features, "external")
-    return external
+    return with_worded_remarks(external)
 
 
+@lists_options(ValueSettings)
 def run_valuation(
     data: Data | Cohort | None = None,
     out: str | Path | None = None,
@@ -87,9 +97,32 @@ def run_valuation(
     n_jobs: int = -1,
     scheduler: Any = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[ValueOptions],
 ) -> Run:
-    """Give each subject a value, as `cohortlens value` does. Arguments as in `run_selection`."""
+    """Give each subject a value, as `cohortlens value` does.
+
+    Args:
+        data: A file, a download's folder, a table, or a cohort from `load_cohort`, which brings
+            its data options with it. None takes the path in `config`.
+        out: The run folder. With None, nothing is written.
+        n_jobs: Workers; -1 uses all cores.
+        scheduler: A Dask client, or its scheduler's address.
+        progress: Receives progress; see `cohortlens.progress.Progress`.
+
+    Returns:
+        The run, with a row per subject in `values`.
+
+    Raises:
+        CohortError: If the input is unusable, an option would have no effect, or `out` holds
+            something else.
+
+    Example:
+        >>> import cohortlens as cl, numpy as np, pandas as pd
+        >>> table = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 3)), columns=[*"abc"])
+        >>> table["ill"] = table.pop("c") + table["a"] > 0
+        >>> len(cl.run_valuation(table, label="ill", method="knn").values)
+        80
+    """
     from cohortlens.selection.record import dataset_of, values_tables
     from cohortlens.selection.valuing import Valuation
     from cohortlens.valuation.game import Problem
@@ -124,6 +157,7 @@ def run_valuation(
     return execute_run(job, RunOptions(out, n_jobs, scheduler, progress), compute)
 
 
+@lists_options(SelectSettings)
 def run_selection(
     data: Data | Cohort | None = None,
     out: str | Path | None = None,
@@ -131,21 +165,32 @@ def run_selection(
     n_jobs: int = -1,
     scheduler: Any = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[SelectOptions],
 ) -> Run:
-    """Run the first paper's study, as `cohortlens select` does.
+    """Value, remove, retrain, test and explain, as `cohortlens select` does.
 
     Args:
-        data: A file, a download's folder, a DataFrame, or a cohort from `load_cohort`.
+        data: A file, a download's folder, a table, or a cohort from `load_cohort`, which brings
+            its data options with it. None takes the path in `config`.
         out: The run folder. With None, nothing is written.
         n_jobs: Workers; -1 uses all cores.
         scheduler: A Dask client, or its scheduler's address.
         progress: Receives progress; see `cohortlens.progress.Progress`.
-        **options: The command line's options, such as `label="outcome"` or `quick=True`.
-            `model` may also be a scikit-learn classifier, and `external` a DataFrame.
+
+    Returns:
+        The run, with its `findings`, `values`, held-out `predictions`, `shap` and `predict`.
 
     Raises:
-        CohortError: If the input is unusable, or `out` holds something else.
+        CohortError: If the input is unusable, an option would have no effect, or `out` holds
+            something else.
+
+    Example:
+        >>> import cohortlens as cl, numpy as np, pandas as pd
+        >>> table = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 3)), columns=[*"abc"])
+        >>> table["ill"] = table.pop("c") + table["a"] > 0
+        >>> run = cl.run_selection(table, label="ill", model="logistic", budget=200, quick=True)
+        >>> run.summary["auc"] > 0.6
+        True
     """
     from cohortlens.selection import default, paper
 
@@ -171,6 +216,7 @@ def run_selection(
     return execute_run(job, RunOptions(out, n_jobs, scheduler, progress), compute)
 
 
+@lists_options(MarkerSettings)
 def run_markers(
     data: Data | Cohort | None = None,
     out: str | Path | None = None,
@@ -178,15 +224,36 @@ def run_markers(
     n_jobs: int = -1,
     scheduler: Any = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[MarkerOptions],
 ) -> Run:
-    """Run the second paper, as `cohortlens markers` does. Arguments as in `run_selection`."""
+    """Classify each visit, explain it and test the explanations, as `cohortlens markers` does.
+
+    Args:
+        data: A file, a download's folder, a table, or a cohort from `load_cohort`, which brings
+            its data options with it. None takes the path in `config`.
+        out: The run folder. With None, nothing is written.
+        n_jobs: Workers; -1 uses all cores.
+        scheduler: A Dask client, or its scheduler's address.
+        progress: Receives progress; see `cohortlens.progress.Progress`.
+
+    Returns:
+        The run, with its `findings`, held-out `predictions`, `shap` and `predict`.
+
+    Raises:
+        CohortError: If the input is unusable, an option would have no effect, or `out` holds
+            something else.
+
+    Example:
+        >>> import cohortlens as cl, numpy as np, pandas as pd
+        >>> table = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 3)), columns=[*"abc"])
+        >>> table["ill"] = table.pop("c") + table["a"] > 0
+        >>> len(cl.run_markers(table, label="ill", budget=20, quick=True).predictions)
+        80
+    """
     from cohortlens.markers import study
 
     settings = settings_for(MarkerSettings, data, options)
-    cohort = _cohort_for(data, settings, "markers", out)
-    if cohort.features.isna().to_numpy().any() or np.any(cohort.weights != 1):
-        raise CohortError("markers needs complete visits. Load the cohort with purpose='markers'.")
+    cohort = _cohort_of_study(data, settings, out, options)
     job = Job("markers", settings, cohort, fingerprint(cohort), learner_for("forest"))
     return execute_run(
         job,

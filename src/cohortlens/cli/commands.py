@@ -4,7 +4,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cohortlens.cli.terminal import progress_bars, say, show_table
+from cohortlens.api.display import progress_bars
+from cohortlens.cli.terminal import say, show_table
 from cohortlens.errors import CohortError
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 
-from cohortlens.errors import CohortError
+from cohortlens.errors import CohortError, command_line_wording
 
 DONE, BAD_INPUT, INTERRUPTED = 0, 2, 130
 
@@ -15,13 +15,14 @@ def main(arguments: list[str] | None = None) -> int:
     from cohortlens.cli.parser import build_parser  # after `console` has taken over Ctrl-C
 
     options = vars(build_parser().parse_args(arguments))
-    try:
-        from cohortlens.cli import commands
+    with command_line_wording():
+        try:
+            from cohortlens.cli import commands
 
-        getattr(commands, options.pop("command"))(**options)
-    except CohortError as error:
-        print(f"cohortlens: {error}", file=sys.stderr)
-        return BAD_INPUT
+            getattr(commands, options.pop("command"))(**options)
+        except CohortError as error:
+            print(f"cohortlens: {error}", file=sys.stderr)
+            return BAD_INPUT
     return DONE
 
 

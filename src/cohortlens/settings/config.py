@@ -11,7 +11,7 @@ import tomli_w
 from cohortlens.errors import CohortError
 from cohortlens.settings.definition import Definition
 from cohortlens.settings.fields import option_name
-from cohortlens.settings.studies import SETTINGS_OF, options_of
+from cohortlens.settings.studies import FROM_THE_RUN, SETTINGS_OF, PredictSettings, options_of
 
 Kind = TypeVar("Kind", bound=Definition)
 _EVERY_FIELD = {
@@ -76,10 +76,15 @@ def _renamed(values: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def of_any_study(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Leave out the studies' own options, so that any run's config defines a cohort."""
+def config_for(kind: type[Definition], path: str | Path) -> dict[str, Any]:
+    """Return what a file chooses. Any run's settings define a cohort, whatever else they hold."""
     return {
         name: value
-        for name, value in values.items()
-        if name in Definition.model_fields or name not in _EVERY_FIELD
+        for name, value in read_config(path).items()
+        if name not in _EVERY_FIELD
+        or not (
+            _is_default(name, value)
+            or (kind is Definition and name not in Definition.model_fields)
+            or (kind is PredictSettings and name in FROM_THE_RUN)
+        )
     }

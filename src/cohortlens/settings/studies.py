@@ -94,6 +94,7 @@ SETTINGS_OF: dict[str, type[Settings]] = {
     "markers": MarkerSettings,
     "predict": PredictSettings,
 }
+FROM_THE_RUN = ("quick", "merge", "outcome")  # what `predict` takes over from training
 _PREDICT_OPTIONS = ("label", "id", "time", "codebook", "volumes", "time_unit", "where", "join")
 
 

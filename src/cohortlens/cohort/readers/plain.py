@@ -111,8 +111,8 @@ def _refuse_unnamed_subjects(
             continue
         raise CohortError(
             f"Column {name!r} seems to name subjects, and some have several rows. Pass "
-            f"--id {name}, so that no one is both trained on and tested; --family {name} if it "
-            f"names relatives; --keep {name} if it is a feature; or else --drop {name}."
+            f"--id {name!r}, so that no one is both trained on and tested; --family {name!r} if it "
+            f"names relatives; --keep {name!r} if it is a feature; or else --drop {name!r}."
         )
 
 
