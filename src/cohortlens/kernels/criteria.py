@@ -18,6 +18,8 @@ def _step(name: str) -> Callable[..., Any]:
 
 # Take in a node, filling `packed` if it is large. Return its draws, and whether it is pure.
 summarise = _step("summarise")
+# Return a score that no cut of the node can beat, or infinity if that is not worth finding.
+ceiling = _step("ceiling")
 # In a small node, score a vector of cuts of the features in `tile`.
 score_values = _step("score_values")
 # In a large node, fill `below` for the outputs that `packed` has no room for.

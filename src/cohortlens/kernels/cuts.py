@@ -22,6 +22,7 @@ from cohortlens.kernels.lanes import (
     splat,
 )
 from cohortlens.kernels.nodes import NO_CUT, SMALL_NODE, CutSpace, RankedTable
+from cohortlens.kernels.random import draw_to_front
 
 _LOW_HALF = 0xFFFFFFFF
 
@@ -153,22 +154,33 @@ def _cut_by_ranks(
 
 @inlined
 def best_cut(
-    table: RankedTable, space: CutSpace, rows: Ints, features: Ints, total: int
+    table: RankedTable,
+    space: CutSpace,
+    rows: Ints,
+    total: int,
+    features: Ints,
+    max_features: int,
+    state: Ints,
 ) -> tuple[Any, int, Any]:
-    """Return the best score among `features`, its feature, and the largest value on its left.
+    """Return the best score among random features, its feature, and the largest value on its left.
 
-    The score is `NO_CUT` if none of them can be cut. Call `criteria.summarise` first.
+    Draws go to the front of `features`, and pass `max_features` only while none can be cut. The
+    score is `NO_CUT` if no feature can. Call `criteria.summarise` first.
     """
     small = rows.size <= SMALL_NODE
     if small:
         for place in range(rows.size):
             space.weight[place] = space.count[rows[place]]
-    best = (NO_CUT, np.int64(0), np.float32(0))
-    for first in range(0, features.size, TILE if small else 1):
+    ceiling = criteria.ceiling(space.criterion, space, rows, total)
+    best, drawn = (NO_CUT, np.int64(0), np.float32(0)), np.int64(0)
+    while drawn < (features.size if best[0] == NO_CUT else max_features) and best[0] < ceiling:
+        stop = max(drawn + 1, min(drawn + (TILE if small else 1), max_features))
+        draw_to_front(state, features, drawn, stop)  # type: ignore[arg-type]
         if small:
-            found = _cut_by_pairs(table, space, rows, features[first : first + TILE], total)
+            found = _cut_by_pairs(table, space, rows, features[drawn:stop], total)
         else:
-            found = _cut_by_ranks(table, space, rows, features[first], total)
+            found = _cut_by_ranks(table, space, rows, features[drawn], total)
         if found[0] > best[0]:
             best = found  # type: ignore[assignment]
+        drawn = stop
     return best  # type: ignore[return-value]

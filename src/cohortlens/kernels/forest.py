@@ -9,7 +9,7 @@ from cohortlens.kernels import criteria
 from cohortlens.kernels.cuts import best_cut
 from cohortlens.kernels.jit import inlined, inner, kernel
 from cohortlens.kernels.nodes import NO_CUT, CutSpace, RankedTable
-from cohortlens.kernels.random import draw_to_front, random_below
+from cohortlens.kernels.random import random_below
 from cohortlens.kernels.trees import LEAF, Trees
 
 _LARGEST = np.finfo(np.float32).max
@@ -77,20 +77,6 @@ def _between(low: Any, high: Any) -> Any:
 
 
 @inlined
-def _choose_cut(
-    table: RankedTable, space: CutSpace, growth: _Growth, rows: Ints, total: int
-) -> tuple[Any, int, Any]:
-    """Like scikit-learn, draw beyond `max_features` only while no draw can be cut."""
-    found = (NO_CUT, np.int64(0), np.float32(0))
-    drawn, wanted = np.int64(0), growth.recipe.max_features
-    while found[0] == NO_CUT and drawn < growth.features.size:
-        draw_to_front(growth.state, growth.features, drawn, wanted)  # type: ignore[arg-type]
-        found = best_cut(table, space, rows, growth.features[drawn:wanted], total)
-        drawn, wanted = wanted, wanted + 1
-    return found  # type: ignore[return-value]
-
-
-@inlined
 def _close_leaf(space: CutSpace, growth: _Growth, node: int, asked: Ints, total: int) -> None:
     for output in range(growth.votes.shape[1]):
         value = criteria.leaf_value(space.criterion, output, total)
@@ -117,7 +103,7 @@ def _grow_tree(
         if keep or asked.size:
             total, pure = criteria.summarise(space.criterion, space, rows)
             if not pure and rows.size >= 2 * space.min_leaf:
-                score, feature, cut = _choose_cut(table, space, growth, rows, total)  # type: ignore[arg-type]
+                score, feature, cut = best_cut(table, space, rows, total, growth.features, growth.recipe.max_features, growth.state)
         if score == NO_CUT:
             _close_leaf(space, growth, node, asked, total)  # type: ignore[arg-type]
             if waiting == 0:

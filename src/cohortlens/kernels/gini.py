@@ -43,6 +43,10 @@ def summarise(gini: Gini, space: CutSpace, rows: Ints) -> tuple[int, bool]:
     return total, n_present < 2
 
 
+def ceiling(gini: Gini, space: CutSpace, rows: Ints, total: int) -> Any:
+    return np.float32(np.inf)
+
+
 @inner
 def _score(left_squares: Any, right_squares: Any, left: Any, total: Any) -> Any:
     right = total - left

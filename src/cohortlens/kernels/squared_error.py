@@ -13,7 +13,7 @@ import numpy as np
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.kernels.jit import inner
-from cohortlens.kernels.lanes import TILE, if_less, load, load_tile, repeated, splat
+from cohortlens.kernels.lanes import TILE, if_less, largest, load, load_tile, repeated, splat
 from cohortlens.kernels.nodes import NO_CUT, SMALL_NODE, CutSpace, sum_tally
 
 # The units in a node's absolute residuals. Small nodes sum them in float32, large ones in int32.
@@ -77,6 +77,20 @@ def summarise(error: SquaredError, space: CutSpace, rows: Ints) -> tuple[int, bo
 @inner
 def _score(squares: Any, left: Any, total: Any) -> Any:
     return if_less(left, total, squares / (left * (total - left)) + _NO_GAIN, NO_CUT)
+
+
+def ceiling(error: SquaredError, space: CutSpace, rows: Ints, total: int) -> Any:
+    """No feature cuts better than the target itself, and in a tiny node many cut as well."""
+    if rows.size > TILE or error.origin.size > 1:
+        return np.float32(np.inf)
+    for place in range(TILE):
+        last = min(place, rows.size - 1)
+        space.tile[place] = error.small_residuals[0, last] / space.weight[last]
+    cut, right, above = repeated(load_tile(space.tile, 0)), splat(0), splat(0)
+    for place in range(rows.size):
+        right = if_less(cut, space.tile[place], right + space.weight[place], right)
+        above = if_less(cut, space.tile[place], above + error.small_residuals[0, place], above)
+    return largest(_score(above * above, total - right, total))
 
 
 def score_values(error: SquaredError, space: CutSpace, size: int, cut: Any, total: int) -> Any:
