@@ -10,6 +10,7 @@ from cohortlens.kernels.jit import inlined, inner
 from cohortlens.kernels.lanes import (
     LANES,
     TILE,
+    count_bits,
     equal_bits,
     if_less,
     lane_at,
@@ -20,11 +21,16 @@ from cohortlens.kernels.lanes import (
     lowest_bit,
     repeated,
     splat,
+    store,
 )
 from cohortlens.kernels.nodes import NO_CUT, SMALL_NODE, CutSpace, RankedTable
 from cohortlens.kernels.random import draw_to_front
 
 _LOW_HALF = 0xFFFFFFFF
+# For each byte, the places of its set bits, and then of the others.
+_SET_BITS = (
+    np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype("f").ravel()
+)
 
 
 @inner
@@ -33,12 +39,17 @@ def _cut_by_pairs(
 ) -> tuple[Any, int, Any]:
     """Try every row's value as the cut, for up to `TILE` features and four rows at a time."""
     tile, size = space.tile, rows.size
-    for place in range((size + 3) // 4 * LANES):
-        tile[place] = np.inf  # spare lanes put every row on the left, which is no cut
-    for lane in range(features.size):
-        column = table.values[features[lane]]
-        for place in range(size):
-            tile[np.uint64(place * TILE + lane)] = column[rows[place]]
+    # Spare lanes repeat the last feature, which loses the tie. Spare rows are no cut.
+    values, last = table.values, features.size - 1
+    a, b = values[features[0]], values[features[min(1, last)]]
+    c, d = values[features[min(2, last)]], values[features[min(3, last)]]
+    e, f = values[features[min(4, last)]], values[features[min(5, last)]]
+    g, h = values[features[min(6, last)]], values[features[last]]
+    for place in range(size):
+        row, lanes = rows[place], tile[place * TILE :]
+        lanes[0], lanes[1], lanes[2], lanes[3] = a[row], b[row], c[row], d[row]
+        lanes[4], lanes[5], lanes[6], lanes[7] = e[row], f[row], g[row], h[row]
+    store(tile, size * TILE, splat(np.inf))
 
     zero = splat(0)
     best, best_cut = zero, zero
@@ -48,8 +59,8 @@ def _cut_by_pairs(
         if space.min_leaf > 1:
             n_right = zero
             for place in range(size):
-                values = repeated(load_tile(tile, place * TILE))
-                n_right = if_less(cut, values, n_right + 1, n_right)
+                row_values = repeated(load_tile(tile, place * TILE))
+                n_right = if_less(cut, row_values, n_right + 1, n_right)
             score = if_less(n_right, space.min_leaf, NO_CUT, score)
             score = if_less(size - n_right, space.min_leaf, NO_CUT, score)
         best_cut = if_less(best, score, cut, best_cut)
@@ -89,17 +100,18 @@ def _count_below_each_rank(table: RankedTable, space: CutSpace, rows: Ints, feat
 
     found, running = 0, 0
     for word in range((table.n_levels[feature] + 63) // 64):
-        bits = seen[word]
-        seen[word] = 0
-        while bits:
-            rank = np.uint64(word * 64 + lowest_bit(bits))
-            bits &= bits - np.uint64(1)
-            running += tally[rank]
-            tally[rank] = 0
-            space.present[np.uint64(found)] = rank
-            below[np.uint64(found)] = running & _LOW_HALF
-            below[np.uint64(stride + found)] = running >> 32
-            found += 1
+        bits = np.int64(seen[word])
+        if bits:
+            seen[word] = 0
+            for shift in range(0, 64, 8):  # a loop over the set bits would end unpredictably
+                byte = bits >> shift & 0xFF
+                store(space.present, found, load_tile(_SET_BITS, byte * 8) + (word * 64 + shift))
+                found += count_bits(byte)
+    for place in range(found):
+        rank = np.uint32(space.present[place])
+        running += tally[rank]
+        tally[rank] = 0
+        below[place], below[np.uint64(stride + place)] = running & _LOW_HALF, running >> 32
 
     criteria.sum_other_outputs(space.criterion, space, rows.size, found)
     return found

@@ -103,7 +103,15 @@ def _grow_tree(
         if keep or asked.size:
             total, pure = criteria.summarise(space.criterion, space, rows)
             if not pure and rows.size >= 2 * space.min_leaf:
-                score, feature, cut = best_cut(table, space, rows, total, growth.features, growth.recipe.max_features, growth.state)
+                score, feature, cut = best_cut(
+                    table,
+                    space,
+                    rows,
+                    total,
+                    growth.features,
+                    growth.recipe.max_features,
+                    growth.state,
+                )
         if score == NO_CUT:
             _close_leaf(space, growth, node, asked, total)  # type: ignore[arg-type]
             if waiting == 0:

@@ -130,7 +130,9 @@ def splat(context: Any, builder: Any, kinds: Any, number: Any) -> Any:
 
 @_operation(types.none)
 def store(context: Any, builder: Any, kinds: Any, array: Any, offset: Any, vector: Any) -> Any:
-    """Write a vector to consecutive float32 elements."""
+    """Write a vector to consecutive float32 or int32 elements."""
+    if isinstance(kinds[0].dtype, types.Integer):
+        vector = builder.fptosi(vector, ir.VectorType(_INT, kinds[2].count))
     address = _address(context, builder, kinds[0], array, offset, kinds[2].count)
     builder.store(vector, address, align=4)
     return context.get_dummy_value()
