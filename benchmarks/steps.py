@@ -12,7 +12,7 @@ import shap
 from harness import SHAPES, shaped_table, show, timed
 from scipy.spatial.distance import pdist
 from sklearn import metrics as scores
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
@@ -122,7 +122,21 @@ def valuations(shape):
     return {name: timed(partial(value, **options))[1] for name, options in calls.items()}
 
 
+def regression_forest(n_rows=575, n_features=39):
+    """Both forests have scikit-learn's defaults: all features at each cut, and leaves of one."""
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(n_rows, n_features))
+    y = X[:, :8].sum(axis=1) + 2 * generator.normal(size=n_rows)
+    ours, theirs = (
+        timed(partial(forest.fit, X, y), repeats=5)[1]
+        for forest in (cl.ForestRegressor(50), RandomForestRegressor(50, random_state=0))
+    )
+    shape = f"{n_rows} x {n_features}"
+    return {"shape": shape, "ours, s": ours, "scikit-learn, s": theirs, "speed-up": theirs / ours}
+
+
 def main():
+    show("steps_regression_forest", [regression_forest()])
     for name, measure in (("steps_speed_up", speed_ups), ("steps_valuation_seconds", valuations)):
         measure("small")  # loads the kernels and the libraries
         table = pd.DataFrame({shape: measure(shape) for shape in SHAPES})

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from cohortlens.api.cohorts import load_cohort as load_cohort
     from cohortlens.api.cohorts import simulate as simulate
     from cohortlens.api.estimators import ForestClassifier as ForestClassifier
+    from cohortlens.api.estimators import ForestRegressor as ForestRegressor
     from cohortlens.api.estimators import ValueSelectedClassifier as ValueSelectedClassifier
     from cohortlens.api.explanations import Explanation as Explanation
     from cohortlens.api.explanations import explain as explain
@@ -30,6 +31,7 @@ _HOMES = {
     "CohortError": "errors",
     "Explanation": "api.explanations",
     "ForestClassifier": "api.estimators",
+    "ForestRegressor": "api.estimators",
     "Run": "api.runs",
     "SubjectValues": "valuation.result",
     "ValueSelectedClassifier": "api.estimators",

@@ -1,15 +1,18 @@
 """Our models as scikit-learn estimators."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import check_consistent_length, check_random_state, get_tags
+from sklearn import get_config
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_array, check_consistent_length, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from cohortlens.api.inputs import training_data, with_plain_gaps
 from cohortlens.arrays import Array, Floats, Ints
@@ -17,19 +20,48 @@ from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.learners.base import Sample
 from cohortlens.learners.estimator import unseeded
-from cohortlens.learners.forest import Forest
+from cohortlens.learners.forest import Forest, RegressionForest
 from cohortlens.seeds import Seed
 from cohortlens.selection.removal_rule import RemovalRule
 from cohortlens.tables.frames import as_pandas, is_frame
 
 
-class _Classifier(ClassifierMixin, BaseEstimator):
-    random_state: Any
+def _weights(sample_weight: Any, n_rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != (n_rows,):
+        raise CohortError(
+            f"sample_weight has the shape {weights.shape}. Give one weight for each of the "
+            f"{n_rows} rows."
+        )
+    if weights.min() < 0 or weights.max() == 0:
+        raise CohortError("sample_weight must hold no negative weight, and not be all zero.")
+    return weights
 
-    def _labels(self, y: Any) -> Ints:
-        check_classification_targets(y)
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        return labels
+
+def _weight_keyword(estimator: Any) -> str:
+    """Return the argument of `fit` that takes weights. A pipeline's go to its last step."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        routed = get_config()["enable_metadata_routing"]
+        return "sample_weight" if routed else f"{name}__{_weight_keyword(last)}"
+    if not has_fit_parameter(estimator, "sample_weight"):
+        raise CohortError(
+            f"{type(estimator).__name__} takes no sample_weight. Leave the weights out, or choose "
+            "another estimator."
+        )
+    return "sample_weight"
+
+
+def _count(name: str, value: Any) -> int:
+    if not isinstance(value, Integral) or value < 1:
+        raise CohortError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    return int(value)
+
+
+class _Estimator(BaseEstimator):
+    random_state: Any
 
     def _by_name(self, X: Any, reset: bool) -> Any:
         """Return any frame as a DataFrame, with its columns in the order of the fit."""
@@ -42,18 +74,44 @@ class _Classifier(ClassifierMixin, BaseEstimator):
     def _state(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def predict(self, X: Any) -> Array:
-        """Return the most probable class of each row."""
-        probabilities = self.predict_proba(X)
-        return np.asarray(self.classes_[probabilities.argmax(axis=1)])
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
 
-class ForestClassifier(_Classifier):
+class _Classifier(ClassifierMixin, _Estimator):
+    def _labels(self, y: Any) -> Ints:
+        check_classification_targets(y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        return labels
+
+
+class _Forest(_Estimator):
+    n_estimators: int
+    max_features: int | None
+
+    def _training_rows(self, X: Any, y: Any) -> tuple[Floats, Array]:
+        X = self._by_name(X, reset=True)
+        return validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
+
+    def _grow(self, forest: Forest, sample: Sample) -> Self:
+        forest = replace(forest, n_trees=_count("n_estimators", self.n_estimators))
+        if self.max_features is not None:
+            forest = replace(forest, max_features=_count("max_features", self.max_features))
+        # Rows that weigh nothing must not add to the size of the bootstrap either.
+        sample = sample.take(np.flatnonzero(sample.weights))
+        self.explained_model_ = forest.fit(sample, self._state())
+        return self
+
+    def _outputs(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        X = self._by_name(X, reset=False)
+        rows = validate_data(self, X, reset=False, dtype=np.float32, ensure_all_finite="allow-nan")
+        return self.explained_model_.predict(rows)
+
+
+class ForestClassifier(_Classifier, _Forest):
     """A random forest of Gini trees, as scikit-learn grows them by default.
 
     Missing values rank above all others, so a split can set them apart.
@@ -62,6 +120,12 @@ class ForestClassifier(_Classifier):
         n_estimators: The number of trees.
         max_features: Features tried per split; None is the square root of their number.
         random_state: The seed.
+
+    Example:
+        >>> import cohortlens as cl
+        >>> scores, diagnoses = [[29], [28], [30], [19], [21], [17]], ["CN"] * 3 + ["AD"] * 3
+        >>> cl.ForestClassifier().fit(scores, diagnoses).predict([[18], [29]]).tolist()
+        ['AD', 'CN']
     """
 
     def __init__(
@@ -71,29 +135,75 @@ class ForestClassifier(_Classifier):
         self.max_features = max_features
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Grow the forest."""
-        for name, count in (
-            ("n_estimators", self.n_estimators),
-            ("max_features", 1 if self.max_features is None else self.max_features),
-        ):
-            if not isinstance(count, Integral) or count < 1:
-                raise CohortError(f"{name} must be a whole number of at least 1, not {count!r}.")
-        X = self._by_name(X, reset=True)
-        X, y = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
-        labels = self._labels(y)
-        sample = Sample(X, labels, np.ones(len(labels)), max(2, len(self.classes_)))
-        self.explained_model_ = Forest(self.n_estimators, self.max_features).fit(
-            sample, self._state()
-        )
-        return self
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the forest, and return it.
+
+        Args:
+            X: Numeric features, (rows, features).
+            y: Each row's class.
+            sample_weight: Each row's relative chance of being drawn for a tree.
+        """
+        X, y = self._training_rows(X, y)
+        labels, weights = self._labels(y), _weights(sample_weight, len(y))
+        return self._grow(Forest(), Sample(X, labels, weights, max(2, len(self.classes_))))
+
+    def predict(self, X: Any) -> Array:
+        """Return the most probable class of each row."""
+        probabilities = self.predict_proba(X)
+        return np.asarray(self.classes_[probabilities.argmax(axis=1)])
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the trees' mean class shares."""
-        check_is_fitted(self)
-        X = self._by_name(X, reset=False)
-        rows = validate_data(self, X, reset=False, dtype=np.float32, ensure_all_finite="allow-nan")
-        return self.explained_model_.predict(rows)[:, : len(self.classes_)]
+        return self._outputs(X)[:, : len(self.classes_)]
+
+
+class ForestRegressor(RegressorMixin, _Forest):
+    """A random forest of regression trees, as scikit-learn grows them by default.
+
+    Missing values rank above all others, so a split can set them apart.
+
+    Args:
+        n_estimators: The number of trees.
+        max_features: Features tried per split; None is all of them.
+        min_samples_leaf: The fewest distinct training rows in a leaf.
+        random_state: The seed.
+
+    Example:
+        >>> import cohortlens as cl
+        >>> ages, scores = [[age] for age in range(60, 90)], [29] * 15 + [23] * 15
+        >>> cl.ForestRegressor().fit(ages, scores).predict([[62], [88]]).round(1).tolist()
+        [29.0, 23.0]
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 50,
+        max_features: int | None = None,
+        min_samples_leaf: int = 1,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.max_features = max_features
+        self.min_samples_leaf = min_samples_leaf
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the forest, and return it.
+
+        Args:
+            X: Numeric features, (rows, features).
+            y: Each row's number.
+            sample_weight: Each row's relative chance of being drawn for a tree.
+        """
+        X, y = self._training_rows(X, y)
+        targets = check_array(y.astype(float), ensure_2d=False, input_name="y")
+        min_leaf = _count("min_samples_leaf", self.min_samples_leaf)
+        forest = RegressionForest(max_features=X.shape[1], min_leaf=min_leaf)
+        return self._grow(forest, Sample(X, targets, _weights(sample_weight, len(y)), 1))
+
+    def predict(self, X: Any) -> Floats:
+        """Return the trees' mean prediction for each row."""
+        return self._outputs(X)[:, 0]
 
 
 class ValueSelectedClassifier(_Classifier):
@@ -108,6 +218,15 @@ class ValueSelectedClassifier(_Classifier):
         kept_: A boolean mask over the training rows.
         agreement_: Per row, the out-of-bag probability of its subject's own label.
         estimator_: The fitted classifier.
+
+    Example:
+        >>> import cohortlens as cl
+        >>> from sklearn.datasets import make_blobs
+        >>> X, y = make_blobs(200, n_features=5, centers=2, random_state=0)
+        >>> y[:10] = 1 - y[:10]  # wrong labels
+        >>> model = cl.ValueSelectedClassifier().fit(X, y)
+        >>> int(model.kept_[:10].sum()), int(model.kept_[10:].sum())
+        (0, 190)
     """
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012 - scikit-learn's own convention
@@ -122,13 +241,22 @@ class ValueSelectedClassifier(_Classifier):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         return validate_data(self, X, reset=reset, ensure_all_finite="allow-nan")
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Select and fit. `groups` names each row's subject, whose rows stay or go together."""
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Select the subjects, fit the classifier on them, and return this estimator.
+
+        Args:
+            X: The features, (rows, features).
+            y: Each row's class.
+            groups: Each row's subject, whose rows stay or go together.
+            sample_weight: Each row's weight, in the selection and in the classifier's own fit.
+                Rows that weigh nothing are left out of both, and their `agreement_` is NaN.
+        """
         y = validate_data(self, y=y)
         rows = self._rows(X, reset=True)
         labels = self._labels(y)
         state = self._state()
         check_consistent_length(rows, y)
+        weights = _weights(sample_weight, len(y))
         if (
             self.estimator is None
             and isinstance(rows, pd.DataFrame)
@@ -138,20 +266,32 @@ class ValueSelectedClassifier(_Classifier):
                 f"Column {text[0]!r} holds text, which the default forest cannot take. Pass a "
                 "pipeline that encodes it."
             )
-        self.kept_: Array = np.ones(len(y), bool)
-        self.agreement_: Array = np.ones(len(y))
-        if len(self.classes_) > 1:
-            data = training_data(rows, labels, groups)[0]
-            with Executor(self.n_jobs) as executor:
-                judgement = RemovalRule(data)(Seed(state), executor)
-            self.kept_ = judgement.kept[data.subjects]
-            self.agreement_ = judgement.agreement[data.subjects]
         estimator = (
             ForestClassifier(random_state=None) if self.estimator is None else clone(self.estimator)
         )
         estimator.set_params(**dict.fromkeys(unseeded(estimator), state))
-        self.estimator_ = self.explained_model_ = estimator.fit(rows[self.kept_], y[self.kept_])
+        keyword = None if sample_weight is None else _weight_keyword(estimator)
+        self._select(rows, labels, groups, weights, state)
+        options = {keyword: weights[self.kept_]} if keyword else {}
+        estimator.fit(rows[self.kept_], y[self.kept_], **options)
+        self.estimator_ = self.explained_model_ = estimator
         return self
+
+    def _select(self, rows: Any, labels: Ints, groups: Any, weights: Floats, state: int) -> None:
+        counted = weights > 0
+        self.kept_: Array = counted.copy()
+        self.agreement_: Array = np.where(counted, 1.0, np.nan)
+        if np.unique(labels[counted]).size < 2:
+            return
+        if groups is not None and not counted.all():
+            check_consistent_length(rows, groups)
+            groups = np.asarray(groups)[counted]
+        data = training_data(rows[counted], labels[counted], groups)[0]
+        data = replace(data, weights=weights[counted] / weights[counted].mean())
+        with Executor(self.n_jobs) as executor:
+            judgement = RemovalRule(data)(Seed(state), executor)
+        self.kept_[counted] = judgement.kept[data.subjects]
+        self.agreement_[counted] = judgement.agreement[data.subjects]
 
     def predict(self, X: Any) -> Array:
         """Return the fitted classifier's classes."""

@@ -31,10 +31,17 @@ def kernel(function: Function, **options: Any) -> Function:
         return cast(Function, numba.njit(**options)(function))
 
 
-def awaits_caching(compiled: Any) -> bool:
-    """Return whether a kernel has a cache folder, and has not been compiled into it yet."""
+def awaits_caching(compiled: Any, argument: type | None = None) -> bool:
+    """Return whether a kernel has a cache folder, and has not been compiled into it yet.
+
+    With `argument`, only a version for that class of named tuple counts.
+    """
     folder = getattr(getattr(compiled, "stats", None), "cache_path", None)
-    return folder is not None and not any(Path(folder).glob(f"*.{compiled.__qualname__}-*.nbi"))
+    if folder is None:
+        return False
+    name = argument.__name__.encode() if argument else b""  # an index names its versions' types
+    indexes = Path(folder).glob(f"*.{compiled.__qualname__}-*.nbi")
+    return not any(name in index.read_bytes() for index in indexes)
 
 
 def lean_kernel(function: Function) -> Function:

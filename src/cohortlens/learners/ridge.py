@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cohortlens.arrays import Floats, Ints
+from cohortlens.kernels.ridge import fit_subsets
 from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
 
 
@@ -30,17 +31,13 @@ class Ridge(Learner):
     needs_scaling = True
 
     def fit(self, sample: Sample, state: int) -> RidgeModel:
-        features = np.asarray(sample.features, float)
-        centre = np.average(features, axis=0, weights=sample.weights)
-        mean = np.average(sample.targets, weights=sample.weights)
-        roots = np.sqrt(sample.weights)
-        left, sizes, right = np.linalg.svd((features - centre) * roots[:, None], False)
-        shrunk = sizes / (sizes**2 + features.shape[1])
-        slopes = (roots * (sample.targets - mean)) @ left * shrunk @ right
-        return RidgeModel(np.append(slopes, mean - centre @ slopes)[:, None])
+        everyone = Subsets.of([np.arange(len(sample.targets))])
+        return RidgeModel(_Solver(sample)(everyone).T)
 
     def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
-        return _RidgeRefitter(sample, queries)
+        return _RidgeRefitter(
+            _Solver(sample), np.vstack([np.asarray(queries, float).T, np.ones(len(queries))])
+        )
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
         side = np.minimum(n_rows, n_features)
@@ -53,11 +50,23 @@ class Ridge(Learner):
         return RidgeModel(parts["coefficients"].reshape(n_features + 1, 1))
 
 
+class _Solver:
+    """A sample laid out as the kernel takes it."""
+
+    def __init__(self, sample: Sample) -> None:
+        self._features = np.array(sample.features, float, order="C")
+        self._targets = np.array(sample.targets, float).reshape(-1, 1)
+        self._weights = np.array(sample.weights, float)
+
+    def __call__(self, subsets: Subsets) -> Floats:
+        penalty = float(self._features.shape[1])
+        return fit_subsets(self._features, self._targets, self._weights, penalty, *subsets)
+
+
 @dataclass(frozen=True, eq=False)
 class _RidgeRefitter:
-    sample: Sample
-    queries: Floats
+    solver: _Solver
+    queries: Floats  # (n_features + 1, n_queries), ones last
 
     def __call__(self, subsets: Subsets, states: Ints) -> Floats:
-        models = (Ridge().fit(self.sample.take(rows), 0) for rows in subsets.parts())
-        return np.stack([model.predict(self.queries) for model in models])
+        return (self.solver(subsets) @ self.queries)[..., None]
