@@ -61,7 +61,7 @@ class Forest(Learner):
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
         per_level = n_rows * (2 + self.features_per_cut(n_features)) + n_queries / 2
-        return self.n_trees * 1.8e-9 * (per_level * np.log2(n_rows + 1))
+        return self.n_trees * 1.8e-9 * (per_level * np.log2(n_rows / self.min_leaf + 1))
 
     def pack(self, model: ForestModel) -> Parts:
         return model.trees._asdict()

@@ -41,7 +41,7 @@ class Ridge(Learner):
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
         side = np.minimum(n_rows, n_features)
-        return 3e-7 + 1e-10 * n_features * (n_queries + side * (n_rows + side))
+        return 1e-6 + 2e-8 * n_rows + 5e-11 * n_features * (n_queries + side * (n_rows + side))
 
     def pack(self, model: RidgeModel) -> Parts:
         return {"coefficients": model.coefficients}
