@@ -46,6 +46,13 @@ def test_each_visit_has_the_fields_that_were_filled_in_once(name, time):
     assert found["mmse"].tolist() == raw["mmse"].tolist()
 
 
+def test_a_row_of_totals_is_no_subject():
+    table = export()
+    table = pd.concat([table, table[["dx", "mmse"]].agg(["sum"]).assign(record_id="Total")])
+    with pytest.raises(cl.CohortError, match="'Total', so it seems to sum up"):
+        visits(table)
+
+
 def test_events_are_times():
     assert visits(export())["time"].tolist() == [0, 12, 24] * 24
 

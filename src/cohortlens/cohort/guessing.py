@@ -152,7 +152,7 @@ def _settle_numbers(table: Table, name: str, known: Reading, numbers: Numbers) -
             "may be a measurement or a code for a missing one"
         )
     words = unread_words(numbers, known)
-    for position, word in words.drop_duplicates().items():
+    for position, word in words.drop_duplicates().items() if len(words) else ():
         missing.append(word)
         meanings = _meanings(word, values[~np.isin(values, found.certain)], score)
         if meanings:

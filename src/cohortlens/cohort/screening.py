@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from cohortlens.arrays import Ints
+from cohortlens.arrays import Array, Ints
 from cohortlens.cohort.codes import has_fractions
 from cohortlens.cohort.kinship import LEAST_NAMES, is_named_as_number, names_a_subject
 from cohortlens.tables.table import fold
@@ -27,8 +27,8 @@ _SUSPICIOUS = 0.95
 
 def reason_to_omit(column: pd.Series, subjects: Ints, labels: Ints) -> str | None:
     """Return why a column must not be a feature unless asked for, or None."""
-    name, present = str(column.name), column.notna().to_numpy()
-    levels, distinct = pd.factorize(column, sort=True)
+    levels, distinct = _levels(column)
+    name, present = str(column.name), levels >= 0
     if len(distinct) < 2:
         return CONSTANT
     if (
@@ -51,8 +51,8 @@ def reason_to_omit(column: pd.Series, subjects: Ints, labels: Ints) -> str | Non
 
 def reason_to_doubt(column: pd.Series, labels: Ints, label_name: str) -> str | None:
     """Return why the user should check a feature that is kept, or None."""
-    levels = pd.factorize(column, sort=True)[0]
-    present = column.notna().to_numpy()
+    levels = _levels(column)[0]
+    present = levels >= 0
     if (
         present.sum() >= _LEAST_ROWS
         and _separation(levels[present], labels[present], is_numeric_dtype(column)) >= _SUSPICIOUS
@@ -65,9 +65,19 @@ def reason_to_doubt(column: pd.Series, labels: Ints, label_name: str) -> str | N
     return None
 
 
-def _is_roster(distinct: pd.Index) -> bool:
+def _levels(column: pd.Series) -> tuple[Ints, Array]:
+    """Return each row's rank among the distinct values, or -1 for a gap, and those values."""
+    if column.dtype.kind != "f":
+        levels, names = pd.factorize(column, sort=True)
+        return levels, names.to_numpy()
+    values = column.to_numpy()  # several times faster, which a wide table feels
+    distinct, levels = np.unique(values, return_inverse=True)
+    return np.where(np.isnan(values), -1, levels), distinct[~np.isnan(distinct)]
+
+
+def _is_roster(distinct: Array) -> bool:
     """Return whether these are many whole numbers, too large to be a count of anything."""
-    whole = is_numeric_dtype(distinct) and not has_fractions(distinct.to_numpy())
+    whole = is_numeric_dtype(distinct) and not has_fractions(distinct)
     return bool(whole and len(distinct) >= LEAST_NAMES and distinct.min() >= 100)
 
 

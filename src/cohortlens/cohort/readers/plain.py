@@ -20,6 +20,7 @@ from cohortlens.tables.files import read_table
 from cohortlens.tables.table import Table, bare, fold
 
 _FEW_COLUMNS = 500
+_SUMMARIES = ("total", "totals", "grand_total", "sum", "mean", "average")
 _MAY_BE_A_KEY = re.compile(r"id$|subj|patient|participant|scan|image|session|^redcap|_complete$")
 
 
@@ -53,6 +54,12 @@ def read_plain(table: Table, settings: Definition, readings: Readings) -> Source
     readings.note_skipped(table)
 
     label = table.find(readings.label) if readings.label and readings.label in table else None
+    last = visits["subject"].iloc[-1]
+    if fold(last) in _SUMMARIES and label and table.text(label).notna().iloc[-1]:
+        raise CohortError(
+            f"Line {table.lines[-1]} of {table.source} is named {last!r}, so it seems to sum up "
+            "the others. Delete it, or rename the subject."
+        )
     columns = pd.DataFrame(
         {
             name: readings.read_key(table, name)
