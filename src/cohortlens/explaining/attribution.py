@@ -20,8 +20,10 @@ from cohortlens.explaining.forms import (
     SCORE,
     Form,
     LinearForm,
+    SumForm,
     TreeForm,
 )
+from cohortlens.learners.blend.model import BlendModel
 from cohortlens.learners.encoding import Encoder
 from cohortlens.learners.foreign import CheckedModel
 from cohortlens.learners.forest import ForestModel
@@ -49,12 +51,15 @@ class Attribution:
 
 
 def exact_form(model: Any) -> Form | None:
-    """Return the model as trees or as a linear function, if it is one."""
+    """Return the model as trees, a linear function or their sum, if it is one."""
     if isinstance(model, CheckedModel):
         return exact_form(getattr(model.model, "native", None))
     if isinstance(model, ForestModel):
         units = PROBABILITY if model.gives_probabilities else PREDICTION
         return TreeForm(model.trees, units, model.predict)
+    if isinstance(model, BlendModel):
+        units = LOG_ODDS if model.link.of_classes else PREDICTION
+        return SumForm(model.scaling.apply, *model.terms(), units, model.scores)
     if isinstance(model, RidgeModel):
         return LinearForm(model.coefficients[:-1], PREDICTION, model.predict)
     if isinstance(model, LogisticModel):

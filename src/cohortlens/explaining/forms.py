@@ -1,4 +1,4 @@
-"""The two forms of model that can be explained exactly."""
+"""The forms of model that can be explained exactly."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -70,4 +70,22 @@ class LinearForm:
         return np.add.reduceat(terms, np.flatnonzero(np.diff(player_of, prepend=-1)), axis=1)
 
 
-Form = TreeForm | LinearForm
+@dataclass(frozen=True, eq=False)
+class SumForm:
+    """Trees plus a linear function, of features that `scaling` changes one by one."""
+
+    scaling: Callable[[Any], Floats]
+    coefficients: Floats
+    trees: Trees
+    units: str
+    output: Callable[[Any], Floats]
+
+    def shap(self, rows: Floats, background: Floats, player_of: Ints) -> Floats:
+        """Return values (n_rows, n_players, n_outputs). Those of a sum are the sum of theirs."""
+        rows, background = (self.scaling(each).astype(float) for each in (rows, background))
+        linear = LinearForm(self.coefficients, self.units, self.output)
+        trees = TreeForm(self.trees, self.units, self.output)
+        return linear.shap(rows, background, player_of) + trees.shap(rows, background, player_of)
+
+
+Form = TreeForm | LinearForm | SumForm

@@ -78,3 +78,8 @@ def inlined(function: Function) -> Function:
 def inner_sum(function: Function) -> Function:
     """Like `inner`, for sums of products, which may then be fused."""
     return inner(function, fastmath={"contract"})
+
+
+def inner_any_order(function: Function) -> Function:
+    """Like `inner_sum`, for long sums of finite terms, which may also be taken in vectors."""
+    return inner(function, fastmath={"contract", "reassoc", "nsz"})

@@ -23,6 +23,7 @@ class Sample:
     targets: Array
     weights: Floats
     n_outputs: int
+    groups: Ints | None = None  # each row's family or subject; None if rows are independent
 
     @property
     def weighted(self) -> bool:
@@ -30,7 +31,8 @@ class Sample:
 
     def take(self, rows: Ints) -> "Sample":
         features = self.features.take(rows, axis=0)
-        return Sample(features, self.targets[rows], self.weights[rows], self.n_outputs)
+        groups = None if self.groups is None else self.groups[rows]
+        return Sample(features, self.targets[rows], self.weights[rows], self.n_outputs, groups)
 
 
 class Subsets(NamedTuple):
@@ -74,10 +76,15 @@ class Learner(ABC):
     is_random = False  # two fits on the same rows may differ
     holds_gil = False  # threads would not run its fits side by side
     gives_only_winners = False  # a classifier without probabilities
+    is_calibrated = False  # its outputs need no further calibration
 
     @abstractmethod
     def fit(self, sample: Sample, state: int) -> Model:
         """Fit on all of `sample`."""
+
+    def fit_on(self, sample: Sample, rows: Ints, state: int) -> Model:
+        """Learn from `rows` only. A learner that calibrates itself does so for all of `sample`."""
+        return self.fit(sample.take(rows), state)
 
     @abstractmethod
     def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
@@ -102,6 +109,10 @@ class Learner(ABC):
     def unpack(self, parts: Parts, n_features: int, n_classes: int) -> Model:
         """Undo `pack`. The parts come from files, so raise ValueError unless they are sound."""
         raise ValueError(f"{self.name} cannot be stored")
+
+    def replicate(self) -> "Learner":
+        """Return the learner that is fitted to each resample, for the intervals of risks."""
+        return self
 
     def bag_member(self) -> "Learner":
         """Return the learner that out-of-bag valuation fits to each bootstrap sample."""

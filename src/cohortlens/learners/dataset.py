@@ -164,7 +164,7 @@ class Dataset:
         if not learner.takes_raw_table:
             transform = Encoder.fit(self.features, learner.needs_scaling)
         return Sample(
-            transform(self.features), self.labels, self.weights, self.n_outputs
+            transform(self.features), self.labels, self.weights, self.n_outputs, self.clusters
         ), transform
 
 

@@ -18,8 +18,15 @@ class BuiltIn:
     description: str
 
 
+_BLEND = BuiltIn(
+    "blend.learner:Blend",
+    "blend",
+    "a blend of ridge regression, the lasso, boosted trees and a forest of randomised trees, "
+    "tuned, weighted and calibrated on held-out scores within the training subjects",
+)
 MODELS = {
     "class": {
+        "blend": _BLEND,
         "forest": BuiltIn(
             "forest:Forest", "forest", "a random forest of 50 Gini trees (Breiman, 2001)"
         ),
@@ -35,6 +42,7 @@ MODELS = {
         ),
     },
     "number": {
+        "blend": _BLEND,
         "forest": BuiltIn(
             "forest:RegressionForest",
             "forest",

@@ -4,16 +4,19 @@ Three bagged models give each subject out-of-bag predictions, and the outcome ju
 least-squares blend of them. Its limits are fixed, so no cutoff is tuned on the user's data.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import nnls
 
 from cohortlens.arrays import Bools, Floats
-from cohortlens.execution import BlockOutput, Executor
+from cohortlens.execution import Block, BlockOutput, Executor
 from cohortlens.learners.bagging import Bagging
+from cohortlens.learners.base import Learner, Sample
+from cohortlens.learners.blend.learner import Blend
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.registry import forest_for, learner_for
+from cohortlens.outcomes import Outcome
 from cohortlens.seeds import Seed
 from cohortlens.selection.removal import without_lowest
 
@@ -74,18 +77,52 @@ class RemovalRule:
         outcome, truth = data.outcome, data.outcome.targets(data.labels)
         constant = outcome.feasible(np.average(truth, axis=0, weights=weights))
         members = outcome.mean_of_votes(votes, counts, constant)
-        return self._judge(outcome.feasible(_blend(members, truth, constant, weights)), constant)
+        return _judge(data, outcome.feasible(_blend(members, truth, constant, weights)), constant)
 
-    def _judge(self, outputs: Floats, constant: Floats) -> Judgement:
+
+class BlendRule:
+    """The rule for a blend, which judges each label by the blend's own held-out outputs."""
+
+    def __init__(self, data: Dataset, blend: Blend) -> None:
+        self._data, self._blend, self._sample = data, blend, data.prepare(blend)[0]
+        n_rows, n_features = self._sample.features.shape
+        self.seconds = float(blend.seconds(n_rows, n_features, 0))
+
+    def __call__(self, seed: Seed, executor: Executor, draws: Floats | None = None) -> Judgement:
+        """Judge every subject. With `draws` per family, the blend learns from that resample."""
         data, outcome = self._data, self._data.outcome
-        margin = data.mean_by_subject(outcome.margins(outputs, data.labels, data.weights, constant))
-        sizes = np.bincount(data.strata)
-        quota = np.bincount(data.strata, outcome.contradicted(margin))
-        return Judgement(
-            data.mean_by_subject(outcome.agreement(outputs, data.labels)),
-            margin,
-            without_lowest(quota * (sizes >= _LEAST_PER_STRATUM), margin, data.strata),
-        )
+        weights = data.weights if draws is None else data.weights * draws[data.clusters]
+        shared = (self._blend, replace(self._sample, weights=weights))
+        (result,) = executor.run_all([Block(_held_out_block, shared, seed)])
+        constant = outcome.feasible(outcome.constant(data.labels, weights))
+        return _judge(data, outcome.feasible(result["outputs"]), constant)
+
+
+def _held_out_block(shared: tuple[Blend, Sample], seed: Seed) -> BlockOutput:
+    blend, sample = shared
+    return {"outputs": blend.held_out(sample, np.arange(len(sample.targets)), seed.state())}
+
+
+def rule_for(learner: Learner, data: Dataset) -> RemovalRule | BlendRule:
+    """Return the rule that decides whom `learner` is fitted without."""
+    return BlendRule(data, learner) if isinstance(learner, Blend) else RemovalRule(data)
+
+
+def describe_rule(learner: Learner, outcome: Outcome) -> str:
+    """Return that rule, for a methods section."""
+    return outcome.describe_rule()
+
+
+def _judge(data: Dataset, outputs: Floats, constant: Floats) -> Judgement:
+    outcome = data.outcome
+    margin = data.mean_by_subject(outcome.margins(outputs, data.labels, data.weights, constant))
+    sizes = np.bincount(data.strata)
+    quota = np.bincount(data.strata, outcome.contradicted(margin))
+    return Judgement(
+        data.mean_by_subject(outcome.agreement(outputs, data.labels)),
+        margin,
+        without_lowest(quota * (sizes >= _LEAST_PER_STRATUM), margin, data.strata),
+    )
 
 
 def _blend(members: Floats, truth: Floats, constant: Floats, weights: Floats) -> Floats:

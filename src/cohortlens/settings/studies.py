@@ -21,7 +21,9 @@ class StudySettings(Definition, frozen=True):
 class ValuationSettings(StudySettings, frozen=True):
     """What `value` and `select` share."""
 
-    model: Word = option("method", "NAME", "forest (default), logistic, ridge or xgboost", "forest")
+    model: Word = option(
+        "method", "NAME", "forest (default), blend, logistic, ridge or xgboost", "forest"
+    )
     method: Word | None = option(
         "method", "NAME", "shapley (default), tmc, banzhaf, beta, loo, knn, oob or random"
     )

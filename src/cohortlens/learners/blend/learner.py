@@ -1,0 +1,86 @@
+"""Fit the members, and stack them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from cohortlens.arrays import Floats, Ints
+from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
+from cohortlens.learners.blend import linear, trees
+from cohortlens.learners.blend.model import MEMBERS, BlendModel
+from cohortlens.learners.blend.stacking import fit_stack
+from cohortlens.learners.blend.training import Prepared, Training
+from cohortlens.seeds import Seed
+
+_FITS = {
+    "linear": linear.ridge,
+    "lasso": linear.lasso,
+    "boosting": trees.boosting,
+    "forest": trees.forest,
+}
+
+
+@dataclass(frozen=True)
+class Blend(Learner):
+    """Ridge, lasso, boosted trees and a forest. A sample with one output holds numbers."""
+
+    effort: float = 1.0  # scales the number of trees
+
+    name = "blend"
+    is_random = True
+    is_calibrated = True
+
+    def fit(self, sample: Sample, state: int) -> BlendModel:
+        return self.fit_on(sample, np.arange(len(sample.targets)), state)
+
+    def fit_on(self, sample: Sample, rows: Ints, state: int) -> BlendModel:
+        """Train the members on `rows`, but tune and stack them on held-out scores of all rows."""
+        data = Prepared(sample)
+        model, held_out = self.stacked(data, rows, state)
+        alone = [fit_stack(scores[None], data).in_units_of(data) for scores in held_out]
+        return replace(model, alone=dict(zip(MEMBERS, alone, strict=True)))
+
+    def held_out(self, sample: Sample, rows: Ints, state: int) -> Floats:
+        """Return every row's outputs, from members that did not learn from its subject."""
+        data = Prepared(sample)
+        model, held_out = self.stacked(data, rows, state)
+        return model.link.outputs(model.stack(held_out))[np.argsort(data.order)]
+
+    def stacked(self, data: Prepared, rows: Ints, state: int) -> tuple[BlendModel, Floats]:
+        """Return a model that lacks `members`, and its members' held-out scores."""
+        seed = Seed(int(state))
+        weights = data.weights * np.bincount(rows, minlength=data.order.size)[data.order]
+        training = Training(data, weights, data.folds(seed / "folds"), seed, self.effort)
+        members = {name: _FITS[name](training) for name in MEMBERS}
+        held_out = np.stack([member.held_out for member in members.values()])
+        parts = {name: member.part for name, member in members.items()}
+        stack = fit_stack(held_out, data).in_units_of(data)
+        return BlendModel(data.link, data.scaling, parts, stack, {}), held_out
+
+    def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
+        return _BlendRefitter(self, Prepared(sample), queries)
+
+    def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
+        return 0.02 + self.effort * n_rows * (1e-4 + 2e-6 * n_features) + 3e-5 * n_queries
+
+    def replicate(self) -> Self:
+        return replace(self, effort=0.25)
+
+    def pack(self, model: BlendModel) -> Parts:
+        return model.packed()
+
+    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> BlendModel:
+        return BlendModel.unpacked(parts, n_features, n_classes)
+
+
+@dataclass(frozen=True, eq=False)
+class _BlendRefitter:
+    blend: Blend
+    data: Prepared
+    queries: Any
+
+    def __call__(self, subsets: Subsets, states: Ints) -> Floats:
+        fits = zip(subsets.parts(), states, strict=True)
+        models = (self.blend.stacked(self.data, rows, state)[0] for rows, state in fits)
+        return np.stack([model.predict(self.queries) for model in models])
