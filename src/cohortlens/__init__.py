@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from cohortlens.api.studies import run_valuation as run_valuation
     from cohortlens.api.values import value_subjects as value_subjects
     from cohortlens.cohort.model import Cohort as Cohort
+    from cohortlens.cohort.readers.own import Reader as Reader
     from cohortlens.errors import CohortError as CohortError
     from cohortlens.valuation.result import SubjectValues as SubjectValues
 
@@ -32,6 +33,7 @@ _HOMES = {
     "Explanation": "api.explanations",
     "ForestClassifier": "api.estimators",
     "ForestRegressor": "api.estimators",
+    "Reader": "cohort.readers.own",
     "Run": "api.runs",
     "SubjectValues": "valuation.result",
     "ValueSelectedClassifier": "api.estimators",

@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 _SAME_NAME = (
-    "budget classes codebook config covariates drop explainer external external-volumes family "
-    "features follow-up horizon id join keep label landmark merge method metric model out outcome "
-    "positive protocol quick scheduler seed site time time-unit to volumes where"
+    "budget classes codebook config covariates drop explainer external external-mapping "
+    "external-volumes family features follow-up horizon id join keep label landmark mapping merge "
+    "method metric model out outcome positive protocol quick reader scheduler seed site time "
+    "time-unit to volumes where"
 )
 ARGUMENT_OF = {f"--{name}": name.replace("-", "_") for name in _SAME_NAME.split()} | {
     "--for": "purpose",

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, get_args
 
 import pandas as pd
 
+from cohortlens.cohort.readers.own import Reader
 from cohortlens.errors import as_arguments
 from cohortlens.settings import Definition
 
@@ -28,6 +29,8 @@ class ReadingOptions(TypedDict, total=False):
     time: str | None
     time_unit: Literal["days", "weeks", "months", "years"] | None
     codebook: str | Path | None
+    mapping: str | Path | None
+    reader: Reader | None
     volumes: Paths
     join: Paths
     where: Names
@@ -76,6 +79,7 @@ class SelectOptions(ValueOptions, total=False):
     protocol: Literal["default", "paper"]
     explainer: Literal["exact", "kernel"]
     external: Data | None
+    external_mapping: str | Path | None
     external_volumes: Paths
 
 

@@ -13,7 +13,7 @@ from cohortlens.api.resolving import settings_for, with_worded_remarks
 from cohortlens.api.runs import Run
 from cohortlens.cohort import comparison
 from cohortlens.cohort.external import new_subjects
-from cohortlens.cohort.recognition import is_download
+from cohortlens.cohort.recognition import is_download, reader_for_other
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.explaining.attribution import explain_predictor, shap_table
@@ -31,7 +31,9 @@ def _with_the_runs_keys(
     data: Path | pd.DataFrame, settings: PredictSettings, trained: Definition
 ) -> PredictSettings:
     """Unless told otherwise, take subject, time and diagnosis from the columns of training."""
-    if is_download(data):
+    if not settings.has_own_reader and not settings.id:
+        settings = settings.model_copy(update=reader_for_other(data, trained, "--mapping"))
+    if is_download(data, settings):
         return settings
     table = from_frame(data) if isinstance(data, pd.DataFrame) else read_table(data)
     keys = {

@@ -34,6 +34,8 @@ def _with_definition(settings: Kind, definition: Definition) -> Kind:
         del loaded["horizon"]  # the forecast's, which changes nothing in the cohort
     for name, value in loaded.items():
         asked = getattr(settings, name)
+        if name == "reader" and isinstance(asked, str):
+            continue  # a config.toml names the reader that the cohort holds
         if name != "data" and name in settings.model_fields_set and asked != value:
             before = "without it" if value in (None, ()) else f"with {value!r}"
             raise CohortError(

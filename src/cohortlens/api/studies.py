@@ -17,6 +17,7 @@ from cohortlens.cohort import comparison
 from cohortlens.cohort.external import external_cohort
 from cohortlens.cohort.labels import order_needed
 from cohortlens.cohort.model import Cohort, Purpose
+from cohortlens.cohort.recognition import reader_for_other
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.learners.base import Learner
@@ -74,11 +75,18 @@ def _external(
     data: Path | pd.DataFrame | None, settings: SelectSettings, main: Cohort
 ) -> Cohort | None:
     if data is None:
-        if settings.external_volumes:
-            raise CohortError("--external-volumes needs --external.")
+        if settings.external_volumes or settings.external_mapping:
+            raise CohortError("--external-volumes and --external-mapping need --external.")
         return None
     try:
-        rules = settings.definition.model_copy(update={"volumes": settings.external_volumes})
+        reader = (
+            {"mapping": settings.external_mapping, "reader": None}
+            if settings.external_mapping
+            else reader_for_other(data, settings, "--external-mapping")
+        )
+        rules = settings.definition.model_copy(
+            update={"volumes": settings.external_volumes, **reader}
+        )
         external = external_cohort(data, rules, main, comparison.profile(main.features))
     except CohortError as error:
         raise CohortError(f"--external: {error}") from error

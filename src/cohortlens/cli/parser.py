@@ -19,6 +19,8 @@ def _add_settings(command: Any, kind: type[Definition]) -> dict[str, Any]:
     for name in options_of(kind):
         field = kind.model_fields[name]
         extra: Any = field.json_schema_extra
+        if extra is None:  # only Python can give it
+            continue
         if extra["group"] not in sections:
             sections[extra["group"]] = command.add_argument_group(
                 _GROUP_TITLES.get(extra["group"], extra["group"])

@@ -105,7 +105,7 @@ def choose_features(
         if n_others := len({*source.candidates, *source.unread} - {label, *asked}):
             readings.record(f"{n_others:,} others", "left out: not in --features", 0, _OPTION)
     else:
-        own = (_papers_own(source, rows, purpose) if source.name else []) + volumes
+        own = (_papers_own(source, rows, purpose) if source.is_built_in else []) + volumes
         ignored = _in_codebook("ignore", source)
         vouched = [name for name in own if name not in ignored]
         candidates = [*source.candidates, *own]

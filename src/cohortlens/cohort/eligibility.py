@@ -32,7 +32,7 @@ def eligible(
             rows = require_scans(rows, scans, source.flow, what)
             facts["atlas"], facts["tool"] = source.scans.atlas, source.scans.tool
             _note_volumes(rows, volumes, facts, source.flow)
-        elif source.name and purpose == "select" and not settings.features and scans is None:
+        elif source.is_built_in and purpose == "select" and not settings.features and scans is None:
             source.flow.notes.append(
                 "The data holds no brain volumes, so the paper's MRI features are absent. Add "
                 "them with --volumes."

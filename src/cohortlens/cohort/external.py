@@ -105,9 +105,11 @@ def external_cohort(
     Features that it lacks are left missing.
     """
     own = settings.model_copy(update=_NO_ROLES | {"join": (), "features": tuple(known)})
-    if is_download(data) and not main.name:
+    if is_download(data, settings) and not main.name:
         own = own.model_copy(update=_NO_COLUMNS | {"label": None if main.classes else own.label})
-    elif main.name and not is_download(data):  # then it is laid out as `inspect --export` writes it
+    elif main.name and not is_download(
+        data, settings
+    ):  # then it is laid out as `inspect --export` writes it
         own = own.model_copy(
             update=_NO_COLUMNS
             | {"id": "subject", "label": "label", "horizon": None, "from_": None, "to": None}

@@ -64,7 +64,7 @@ def _measurements(table: Table, prefix: str, source: Source, settings: Definitio
     skipped, taken, added = set(map(fold, keys)), set(map(fold, source.columns)), {}
     source.readings.note_skipped(table)
     for column in table.names:
-        if fold(column) in skipped or (source.name and column.lower().endswith("_label")):
+        if fold(column) in skipped or (source.is_built_in and column.lower().endswith("_label")):
             continue
         name = f"{prefix}.{column}" if fold(column) in taken else column
         as_category = fold(name) == fold(source.readings.label or "") or names_groups(
@@ -83,7 +83,7 @@ def _when(table: Table, source: Source, settings: Definition) -> tuple[str, pd.S
     dated = [name for name in _DATES if name in table] or [
         name for name in others if table.kind(name) == "date"
     ]
-    if settings.time and settings.time in table and source.name is None:
+    if settings.time and settings.time in table and not source.is_built_in:
         times = read_times(table, settings.time, source.readings).values
         if (times.dtype.kind == "M") == ("date" in visits):
             return "date" if "date" in visits else "time", times
@@ -94,9 +94,9 @@ def _when(table: Table, source: Source, settings: Definition) -> tuple[str, pd.S
                 "join by 'date'."
             )
         return "date", table.dates(dated[0])
-    if source.name and "days_to_visit" in table:
+    if source.is_built_in and "days_to_visit" in table:
         return "months", table.numbers("days_to_visit") / DAYS_PER_MONTH
-    for name in (name for name in others if source.name and table.kind(name) == "category"):
+    for name in (name for name in others if source.is_built_in and table.kind(name) == "category"):
         if (days := first_match(table.text(name), r"_[dD](-?\d+)$")).notna().any():
             return "months", days.astype(float) / DAYS_PER_MONTH
     # Taking such rows as known from the start could bring the future into a baseline.

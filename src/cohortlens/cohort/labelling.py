@@ -57,7 +57,7 @@ def _classes(
     if (
         settings.from_
         or settings.to
-        or (source.name and purpose == "select" and not settings.label)
+        or (source.converts_by_default and purpose == "select" and not settings.label)
     ):
         return _conversion(rows, labels, source, settings, purpose, with_scans)
     if settings.horizon and purpose == "select":
@@ -101,7 +101,7 @@ def _conversion(
     _require_visits(rows, source, settings, "A conversion label")
     if settings.horizon:
         _require_time_unit(source, settings, "--horizon is in months")
-    if source.name is None and not (settings.from_ and settings.to):
+    if not source.converts_by_default and not (settings.from_ and settings.to):
         raise CohortError("A conversion label needs both --from and --to.")
     stages = stages_of(labels, settings)
     start, end = (

@@ -222,7 +222,7 @@ def ordered_classes(
     source, found, ordered = f"column {labels.values.name!r}", labels.found, True
     if settings.classes:
         classes = _given_order(labels, settings, source, all_occur=True)
-    elif data.name and labels.values.name == "diagnosis" and labels.order:
+    elif data.is_built_in and labels.values.name == "diagnosis" and labels.order:
         minor = set(data.stages) - set(DIAGNOSES)
         classes = [name for name in labels.order if name in found and name not in minor]
     else:

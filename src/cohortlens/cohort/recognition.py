@@ -17,6 +17,8 @@ from cohortlens.cohort.freesurfer.collect import (
 from cohortlens.cohort.passed_over import PassedOver, named_for
 from cohortlens.cohort.readers import adni, aibl, nacc, oasis2, oasis3
 from cohortlens.cohort.readers.mapping import Headers, has
+from cohortlens.cohort.readers.mapping_file import MappingFile
+from cohortlens.cohort.readers.own import read_own
 from cohortlens.cohort.readers.plain import read_plain, read_plain_file
 from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.source import Source
@@ -48,7 +50,9 @@ _COHORTS: dict[str, tuple[list[tuple[str, ...]], str]] = {
 def read_source(data: Path | pd.DataFrame, settings: Definition, readings: Readings) -> Source:
     """Read a table or a download, with its scans."""
     volumes = list(settings.volumes)
-    if isinstance(data, pd.DataFrame):
+    if settings.has_own_reader:
+        source = read_own(data, settings, readings)
+    elif isinstance(data, pd.DataFrame):
         source = read_plain(from_frame(data), settings, readings)
     else:
         headers, unreadable = (
@@ -121,15 +125,59 @@ def _no_diagnoses(folder: Path, headers: Headers, unreadable: dict[Path, str]) -
     else:
         problem = (
             f"holds no table of diagnoses from {listing(READERS)}. For your own table, give the "
-            "file itself."
+            "file itself, and for your own cohort's folder, a --mapping."
         )
     return CohortError(" ".join([f"The folder {str(folder)!r} {problem}", *passed.remarks()]))
 
 
-def is_download(data: Path | pd.DataFrame) -> bool:
-    return isinstance(data, Path) and (
-        data.is_dir() or _reader_for({data: read_header(data)}) is not None
+def is_download(data: Path | pd.DataFrame, settings: Definition) -> bool:
+    """Return whether the data brings its own subjects, visits and diagnoses."""
+    return settings.has_own_reader or (
+        isinstance(data, Path) and (data.is_dir() or _reader_for(_headers_of(data)) is not None)
     )
+
+
+def reader_for_other(data: Path | pd.DataFrame, trained: Definition, option: str) -> dict[str, Any]:
+    """Return the `mapping` and `reader` for external or new data: those of training, or none.
+
+    `option` is the one by which the user could name a mapping instead.
+    """
+    kept = {"mapping": trained.mapping, "reader": trained.reader}
+    neither = dict.fromkeys(kept)
+    if not trained.has_own_reader:
+        return neither
+    if isinstance(data, Path):
+        headers = _headers_of(data)
+        is_known, is_table = _reader_for(headers) is not None, not data.is_dir()
+    else:
+        headers, is_known, is_table = {Path(): from_frame(data).names}, False, True
+    if is_table and any(header[:2] == ["subject", "label"] for header in headers.values()):
+        return neither  # as `inspect --export` writes it
+    if trained.mapping is None:
+        # Only what the reader was first given tells whether it is meant for such a download.
+        first = trained.data
+        fits = isinstance(data, Path) and (
+            not is_known or bool(first and first.exists() and _reader_for(_headers_of(first)))
+        )
+    elif trained.mapping.is_file():
+        fits = any(map(MappingFile.read(trained.mapping).fits, headers.values()))
+    elif is_known:
+        fits = False
+    else:
+        raise CohortError(
+            f"The training data was read by the mapping {str(trained.mapping)!r}, which is no "
+            f"longer there. Give it with {option}."
+        )
+    if fits and is_known:
+        raise CohortError(
+            "This is a cohort's download, but it could also be read as the training data was. "
+            f"Give a mapping for it with {option}, or the table that `inspect --export` writes."
+        )
+    return kept if fits else neither
+
+
+def _headers_of(data: Path) -> Headers:
+    return tables_under(data)[0] if data.is_dir() else {data: read_header(data)}
 
 
 def _reader_for(headers: Headers) -> Any:

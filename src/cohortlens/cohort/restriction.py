@@ -12,7 +12,7 @@ from cohortlens.settings import Definition
 def restrict(rows: pd.DataFrame, source: Source, settings: Definition) -> pd.DataFrame:
     """Drop visits that cannot be placed in time, and apply `--where` to each subject's baseline."""
     flow = source.flow
-    if "months" in rows and source.name is None:
+    if "months" in rows and not source.is_built_in:
         rows = flow.keep(rows, rows["months"].notna(), "Visit has no time")
         copies = pd.concat(
             [rows[["subject", "months"]], source.columns.loc[rows.index]], axis=1, ignore_index=True

@@ -52,7 +52,7 @@ def _days_of_batches(about: pd.DataFrame, source: Source) -> pd.Index:
 
 
 def _describe(name: str, source: Source) -> dict[str, object]:
-    subject, rest = _own_subject(name, source) if source.name is None else _member(name, source)
+    subject, rest = _member(name, source) if source.is_built_in else _own_subject(name, source)
     days, image = _DAYS.search(rest), _IMAGE.search(rest)
     outside_archive = _ARCHIVE_PART.sub("", rest)
     dates = list(_DATE.finditer(outside_archive))

@@ -59,7 +59,7 @@ def baseline_scans(scans: pd.DataFrame, alone: pd.Series, source: Source) -> pd.
 
 def study_months(visits: pd.DataFrame, source: Source) -> pd.Series:
     """Return months since the study's baseline, which a subject's own first row may follow."""
-    if source.name or visits["time"].dtype.kind != "f":
+    if source.is_built_in or visits["time"].dtype.kind != "f":
         return visits["months"]
     first = visits.groupby("subject")["time"].transform("min")
     per_unit = (visits["months"] / (visits["time"] - first)).median()

@@ -70,7 +70,7 @@ def _by_subject(about: pd.DataFrame, source: Source) -> pd.DataFrame:
     visits = source.visits.rename_axis("row").reset_index()
     scans = _facts(about, source)
     scans = scans[among(scans["subject"], visits["subject"])]
-    if source.name is None and (named := _by_session_column(scans, visits, source)) is not None:
+    if not source.is_built_in and (named := _by_session_column(scans, visits, source)) is not None:
         return _exact(named)
     untimed = scans[["visit", "date", "months"]].isna().all(axis=1)
     untimed &= visit_times(scans["session"])[0].isna()
@@ -175,7 +175,7 @@ def _with_visits(
     scans: pd.DataFrame, alone: pd.Series, visits: pd.DataFrame, source: Source
 ) -> pd.DataFrame:
     """Use the surest thing known of each scan: its visit, then its time, then its number."""
-    times, in_months = visit_times(scans["session"]) if source.name else session_times(scans)
+    times, in_months = visit_times(scans["session"]) if source.is_built_in else session_times(scans)
     pairs = []
     if "visit" in visits:
         pairs.append(_exact(scans.dropna(subset="visit").merge(visits, on=["subject", "visit"])))
@@ -188,7 +188,7 @@ def _with_visits(
     months = months.fillna(each_distinct(scans["visit"], nominal_month).astype(float))
     times = times.loc[scans.index]
     # Unscheduled forms are no visits to hang a scan on.
-    if source.name and "visit" not in visits and "diagnosis" in source.columns:
+    if source.is_built_in and "visit" not in visits and "diagnosis" in source.columns:
         visits = visits[source.columns["diagnosis"].notna().to_numpy()]
     if in_months and times.notna().any():
         pairs.append(_by_schedule(scans.assign(months=times), visits, source))

@@ -66,6 +66,7 @@ class Source:
         tables_read: The files that the reader used, if not only those that it recognises.
         unreadable: For a feature whose table is in the download but cannot be read, the reason.
         cautions_for: What must be said of a feature, if it is used.
+        is_described: Whether the cohort is the user's own, read by their mapping or reader.
     """
 
     name: str | None
@@ -92,6 +93,18 @@ class Source:
     scan_window: float = 3  # months between a scan and its visit
     time_in_months: bool = True
     simulated: bool = False
+    is_described: bool = False
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether this is the download of a cohort whose conventions we know."""
+        return self.name is not None and not self.is_described
+
+    @property
+    def converts_by_default(self) -> bool:
+        """Whether its usual label is the conversion from MCI to dementia."""
+        can_convert = "months" in self.visits and {*DIAGNOSES[1:]} <= {*self.stages}
+        return self.is_built_in or (self.is_described and can_convert)
 
     def require_tables(self, features: Iterable[str]) -> None:
         """Stop if the table of one of these features is in the download, but cannot be read."""

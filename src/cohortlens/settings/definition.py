@@ -1,11 +1,15 @@
 """The data options: the rules by which files become a cohort."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import pydantic
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field, PlainSerializer
 
 from cohortlens.settings.fields import File, Files, Merge, Names, Word, as_list, lower, option
+
+
+def _name_of(reader: object) -> str:
+    return reader if isinstance(reader, str) else type(reader).__name__
 
 
 class Definition(
@@ -32,6 +36,11 @@ class Definition(
     keep: Names = option("data", "A,B", "features that no check may leave out", ())
     codebook: File | None = option(
         "data", "FILE", "how to read each column: ours, or a REDCap data dictionary"
+    )
+    mapping: File | None = option("data", "FILE.toml", "how your own cohort's tables are laid out")
+    # Only Python can give an object, and a config.toml only name it.
+    reader: Annotated[Any, PlainSerializer(_name_of, when_used="json-unless-none")] = Field(
+        default=None, description="an object that reads your own cohort; see `Reader`"
     )
     positive: str | None = option("data", "CLASS", "of two classes, the one whose risk is wanted")
     classes: Names = option("data", "A,B,C", "the classes, mildest first", ())
@@ -72,6 +81,10 @@ class Definition(
     follow_up: str | None = option(
         "roles", "COL", "the length of follow-up, which is never a feature"
     )
+
+    @property
+    def has_own_reader(self) -> bool:
+        return self.mapping is not None or self.reader is not None
 
     @property
     def definition(self) -> "Definition":

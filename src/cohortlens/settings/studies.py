@@ -63,6 +63,9 @@ class SelectSettings(ValuationSettings, frozen=True):
     )
 
     external: File | None = option("external", "DATA", "a second cohort, for testing only")
+    external_mapping: File | None = option(
+        "external", "FILE.toml", "its mapping, if it has its own"
+    )
     external_volumes: Files = option("external", "PATH", "its FreeSurfer output", ())
 
 
@@ -97,7 +100,18 @@ SETTINGS_OF: dict[str, type[Settings]] = {
     "predict": PredictSettings,
 }
 FROM_THE_RUN = ("quick", "merge", "outcome")  # what `predict` takes over from training
-_PREDICT_OPTIONS = ("label", "id", "time", "codebook", "volumes", "time_unit", "where", "join")
+_PREDICT_OPTIONS = (
+    "label",
+    "id",
+    "time",
+    "codebook",
+    "mapping",
+    "reader",
+    "volumes",
+    "time_unit",
+    "where",
+    "join",
+)
 
 
 def options_of(kind: type[Definition]) -> list[str]:

@@ -11,6 +11,7 @@ from cohortlens.version import __version__
 FORMAT_VERSION = 1
 # Paths may move. What was read from them is in the fingerprint.
 PATHS = {"data", "volumes", "join", "external", "external_volumes", "codebook"}
+PATHS |= {"mapping", "external_mapping", "reader"}
 _LIBRARIES = (
     "numpy", "scipy", "numba", "pandas", "scikit-learn", "xgboost", "xgboost-cpu", "shap",
     "statsmodels", "kmedoids",
