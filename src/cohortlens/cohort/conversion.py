@@ -39,7 +39,7 @@ def conversions(
     first, last = stages.index(start), stages.index(end)
     if last <= first:
         raise CohortError(
-            f"--to {end} must come after --from {start} in the order of the classes: "
+            f"--to {end!r} must come after --from {start!r} in the order of the classes: "
             f"{', '.join(stages)}."
         )
     person, names = pd.factorize(rows["subject"])

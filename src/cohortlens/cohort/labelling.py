@@ -191,7 +191,7 @@ def _slope(
         raise CohortError(
             f"No subject has two values of {name!r} after the baseline. The baseline value is a "
             "feature, so it cannot be part of the slope, which would then follow its error. To "
-            f"count it in the slope instead, pass --drop {name}."
+            f"count it in the slope instead, pass --drop {name!r}."
         )
     rows = with_scans(flow.keep(rows, enough, reason, always=True), "baseline scan")
     places = pd.Index(rows["subject"]).get_indexer(pd.Index(visits["subject"]))

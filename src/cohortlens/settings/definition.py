@@ -54,7 +54,7 @@ class Definition(
     ] = option(
         "data",
         "UNIT",
-        "of a numeric --time, if its name does not say: days, weeks, months or years",
+        "the unit of a numeric time, if its name does not say: days, weeks, months or years",
     )
 
     where: Annotated[tuple[str, ...], BeforeValidator(as_list)] = option(
