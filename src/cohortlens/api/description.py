@@ -1,5 +1,6 @@
 """Describe a cohort, for `inspect` and for every report."""
 
+from cohortlens.arrays import Ints
 import numpy as np
 import pandas as pd
 
@@ -37,24 +38,29 @@ def _feature_table(cohort: Cohort) -> pd.DataFrame:
     return pd.DataFrame({"feature": list(names), "kind": kinds, "missing": missing})
 
 
+def _characteristics(cohort: Cohort, subjects: Ints) -> pd.DataFrame:
+    outcome, variables = cohort.outcome, _variables(cohort)
+    strata, names, measured = outcome.strata(cohort.labels), list(outcome.strata_names), None
+    if not outcome.classes:
+        present, strata = np.unique(strata, return_inverse=True)  # ties can leave a stratum empty
+        names = [names[place] for place in present]
+        measured = pd.Series(cohort.labels, variables.index, name=outcome.names[0])
+    # Visits of one person are not independent, so the tests take each subject's first.
+    tested = cohort.first_rows(subjects)
+    return characteristics(variables, strata, names, tested, subjects, measured)
+
+
 def describe(cohort: Cohort) -> Described:
     """Return a cohort's headline figures and tables."""
     subjects, names = pd.factorize(cohort.subjects)
-    # Visits of one person are not independent, so the tests take each subject's first.
-    first_rows = cohort.first_rows(subjects)
-    known = ~pd.isna(cohort.outcome.decoded(cohort.labels))
-    classes = cohort.labels if cohort.classes else np.zeros(len(subjects), int)
     tables = {
         "flow": cohort.flow.to_frame(),
         "exclusions": cohort.flow.exclusions(),
-        "characteristics": characteristics(
-            _variables(cohort), classes, cohort.classes, first_rows, subjects
-        ),
         "features": _feature_table(cohort),
         "changes": cohort.changes,
     }
-    if not known.all():
-        del tables["characteristics"]
+    if not pd.isna(cohort.outcome.decoded(cohort.labels)).any():
+        tables["characteristics"] = _characteristics(cohort, subjects)
     if cohort.losses is not None:
         tables["losses"] = cohort.losses
     summary = (
@@ -66,7 +72,7 @@ def describe(cohort: Cohort) -> Described:
             "n_rows": len(subjects),
             "n_features": cohort.features.shape[1],
             "classes": list(cohort.classes),
-            "class_rows": [int(np.sum(classes == label)) for label in range(len(cohort.classes))],
+            "class_rows": [int(np.sum(cohort.labels == label)) for label in range(len(cohort.classes))],
             "notes": list(cohort.flow.notes),
             "cautions": list(cohort.flow.cautions),
         }

@@ -25,6 +25,7 @@ def inspect(
     from cohortlens.api.cohorts import draft_codebook, load_cohort
     from cohortlens.api.description import describe
     from cohortlens.report.document import counted, series, with_limits
+    from cohortlens.report.outcomes import presenter_of
     from cohortlens.report.tables import (
         changes_cells,
         characteristics_cells,
@@ -48,19 +49,19 @@ def inspect(
     described = describe(cohort)
     summary, tables = described.cohort, described.cohort_tables
     classes, features = summary.classes, tables.features
-    positive = f" The positive class is {classes[-1]}." if len(classes) == 2 else ""
     say(
         f"{'Simulated ' if summary.simulated else ''}{cohort.name or 'table'}: "
         f"{counted(summary.n_subjects, 'subject')}, {counted(summary.n_rows, 'row')}, "
-        f"{counted(len(features), 'feature')}.{positive}\n"
+        f"{counted(len(features), 'feature')}. {presenter_of(summary).in_brief()}".rstrip()
     )
+    say()
     show_table("Who is included", flow_cells(tables.flow))
     if tables.losses is not None:
         show_table("Rows lost to missing features", losses_cells(tables.losses, classes))
     if tables.characteristics is not None:
         show_table(
             "Characteristics",
-            characteristics_cells(tables.characteristics, classes, summary.class_rows),
+            characteristics_cells(tables.characteristics, summary),
         )
     if tables.changes is not None and len(tables.changes):
         show_table("Changes to the data", changes_cells(tables.changes, details=True))

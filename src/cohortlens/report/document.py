@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # the terminal uses this module too, and need not wait for Ma
 
 
 WITHHELD = "withheld"
+INTERVAL = "95% interval "
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,9 @@
 """Put each kind of run's sections in order, and render them as pages that need nothing else."""
 
+from cohortlens.report.outcomes import presenter_of
+from cohortlens.report.words import METRICS
+from cohortlens.stats.privacy import people_by
+from cohortlens.report.document import INTERVAL
 import base64
 import re
 
@@ -33,11 +37,10 @@ from cohortlens.report.sections import (
     visits,
 )
 from cohortlens.report.shareable import shareable
-from cohortlens.report.shareable.people import people_by
 from cohortlens.report.subjects import page_data
 from cohortlens.report.tables import flow_cells
 from cohortlens.report.titles import titles_of
-from cohortlens.report.words import INTERVAL, assumption, model_name
+from cohortlens.report.words import assumption, model_name
 from cohortlens.results import (
     MarkersResults,
     PaperResults,
@@ -71,7 +74,8 @@ def _value(results: ValueResults) -> Content:
     findings = [
         f"{counted(results.cohort.n_subjects, 'subject')} were valued{below}. "
         + values.precision(summary),
-        f"On everyone, the {model_name(summary.model)} has a held-out AUC of "
+        f"On everyone, the {model_name(summary.model)} has a held-out "
+        f"{METRICS[summary.headline.name]} of "
         f"{with_limits(summary.headline.with_limits, lead=INTERVAL)}"
         f"{assumption(results.cohort)}.",
     ]
@@ -139,7 +143,7 @@ def _markers(results: MarkersResults) -> Content:
 
 def _predicted(results: PredictResults) -> list[str]:
     rows = results.tables.predictions
-    n_left_out, classes = len(results.cohort_tables.exclusions), results.cohort.classes
+    n_left_out = len(results.cohort_tables.exclusions)
     left_out = (
         f"; {counted(n_left_out, 'subject')} could not be (see tables/exclusions.csv)"
         if n_left_out
@@ -155,14 +159,7 @@ def _predicted(results: PredictResults) -> list[str]:
         subjects = rows["subject"][rows[column].notna()]
         return people(subjects.nunique(), "subject")
 
-    counts = series(
-        f"a {WITHHELD} number as {name}"
-        if hidden
-        else f"{(rows['predicted'] == name).sum():,} as {name}"
-        for name, hidden in zip(
-            classes, withheld(people_by(rows, "predicted", classes)), strict=True
-        )
-    )
+    counts = presenter_of(results.cohort).predicted(rows)
     return [
         f"{counted(len(rows), 'row')} predicted: {counts}{left_out}. Flagged as outside the "
         f"training range: {flagged('outside_training_range')}.",
@@ -176,8 +173,8 @@ def _predicted(results: PredictResults) -> list[str]:
 def _predict(results: PredictResults) -> Content:
     findings = [
         *_predicted(results),
-        cohort.outcome(results.cohort),
-        "Each subject's risk and waterfall are in subjects.html.",
+        presenter_of(results.cohort).definition(),
+        f"Each subject's {presenter_of(results.cohort).wording.estimate} and waterfall are in subjects.html.",
     ]
     flow = Grid(
         "Who was predicted",

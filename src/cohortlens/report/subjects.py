@@ -1,5 +1,9 @@
 """The data behind `subjects.html`, kept small enough for 20,000 visits."""
 
+from cohortlens.report.outcomes import presenter_of
+from cohortlens.report.outcomes.base import Presenter, SubjectPage
+from dataclasses import asdict
+from cohortlens.results import ValueResults
 from functools import reduce
 
 import numpy as np
@@ -20,12 +24,8 @@ from cohortlens.results.tables import (
 from cohortlens.vocabulary import value_text
 
 _FEATURES_PER_VISIT, _IN_TRAJECTORY = 12, 6
-# Each column's heading, by its name in the run's tables.
+# The columns that follow the outcome's, by their names in the run's tables.
 _COLUMNS = {
-    "subject": "Subject",
-    "label": "Label",
-    "predicted": "Predicted",
-    "risk": "Risk",
     "value": "Value",
     "status": "Status",
     "removal_rate": "Removed in resamples",
@@ -48,7 +48,7 @@ _VISIT_DETAILS = (
 def _plain(column: pd.Series) -> list[object]:
     values = column.tolist()
     return [
-        None if pd.isna(value) else float(f"{value:.6g}") if isinstance(value, float) else value
+        None if pd.isna(value) else float(f"{value:.9g}") if isinstance(value, float) else value
         for value in values
     ]
 
@@ -66,15 +66,14 @@ def _per_subject(tables: Tables) -> list[pd.DataFrame]:
     return []
 
 
-def _subject_table(results: Results) -> pd.DataFrame:
+def _subject_table(results: Results, page: SubjectPage) -> pd.DataFrame:
     tables, parts = results.tables, []
     if isinstance(tables, PredictionTables):
-        rows = tables.predictions.rename(columns={f"risk_{results.cohort.classes[-1]}": "risk"})
+        rows = tables.predictions.rename(columns=page.sources)
         latest = (rows.sort_values("time", kind="stable") if "time" in rows else rows).groupby(
             "subject", sort=False
         )
-        part = latest[["label", "predicted", "risk"]].last().reindex(rows["subject"].unique())
-        part["status"] = np.where(part["label"] == part["predicted"], "correct", "misclassified")
+        part = latest[list(page.sources.values())].last().reindex(rows["subject"].unique())
         if results.kind == "predict":
             part["status"] = np.where(
                 latest["outside_training_range"].count().reindex(part.index) > 0,
@@ -83,6 +82,8 @@ def _subject_table(results: Results) -> pd.DataFrame:
             )
         elif results.kind == "select":
             part["status"] = "test set"
+        else:
+            part["status"] = np.where(part["label"] == part["predicted"], "correct", "misclassified")
         parts.append(part.assign(visits=latest.size()) if len(rows) > len(part) else part)
     parts += [table.set_index("subject") for table in _per_subject(tables)]
     table = pd.concat(parts, axis=1)
@@ -98,15 +99,14 @@ def _subject_table(results: Results) -> pd.DataFrame:
 
 
 def _visits(
-    results: SelectResults | MarkersResults | PredictResults, subjects: pd.Series
+    results: SelectResults | MarkersResults | PredictResults, subjects: pd.Series, page: SubjectPage
 ) -> dict[str, object]:
     """Keep each visit's leading features; the page shows the rest as one bar."""
-    tables, classes = results.tables, results.cohort.classes
-    rows = tables.predictions
+    tables, rows = results.tables, results.tables.predictions
     columns = list(tables.shap)
     features = columns[columns.index("base_value") + 1 :]
-    shown = slice(1, None) if len(classes) == 2 else slice(None)
-    shap = tables.shap[features].to_numpy().reshape(len(rows), len(classes), -1)[:, shown]
+    shown = slice(-len(page.outputs), None)
+    shap = tables.shap[features].to_numpy().reshape(len(rows), -1, len(features))[:, shown]
     base = tables.shap["base_value"].to_numpy().reshape(len(rows), -1)[:, shown]
     size = np.abs(shap).sum(axis=1)
     followed = (
@@ -123,35 +123,42 @@ def _visits(
     details = details.loc[:, ~details.columns.duplicated()]
     return {name: _plain(details[name]) for name in _VISIT_DETAILS if name in details} | {
         "subject": pd.Index(subjects).get_indexer(pd.Index(rows["subject"])).tolist(),
-        "risks": rows[[f"risk_{name}" for name in classes[shown]]].round(3).to_numpy().tolist(),
-        "base": base.round(4).tolist(),
-        "output": (base + shap.sum(axis=2)).round(4).tolist(),
+        "estimates": rows[list(page.estimates)].round(page.digits).to_numpy().tolist(),
+        "base": base.round(page.digits + 1).tolist(),
+        "output": (base + shap.sum(axis=2)).round(page.digits + 1).tolist(),
         "features": leading.tolist(),
         "values": [
             [value_text(features[place], own[place]) for place in places]
             for own, places in zip(measured, leading.tolist(), strict=True)
         ],
-        "shap": np.take_along_axis(shap, leading[:, None], axis=2).round(4).tolist(),
+        "shap": np.take_along_axis(shap, leading[:, None], axis=2).round(page.digits + 1).tolist(),
         "titles": list(map(titles_of(results), features)),
         "followed": followed.tolist(),
-        "classes": classes[shown],
         "units": results.summary.shap_units,
     }
 
 
+def _outcomes(tables: Tables) -> pd.Series:
+    if isinstance(tables, PredictionTables):
+        return tables.predictions["predicted"]
+    return _per_subject(tables)[1]["label"]
+
+
 def page_data(results: Results) -> dict[str, object]:
-    table, summary = _subject_table(results), results.summary
-    headings = _COLUMNS | {"risk": f"Risk of {results.cohort.classes[-1]}"}
+    presenter, summary = presenter_of(results.cohort), results.summary
+    page = presenter.subject_page(_outcomes(results.tables))
+    table = _subject_table(results, page)
+    headings = {"subject": "Subject", **page.headings, **_COLUMNS}
     return {
         "columns": [[name, heading] for name, heading in headings.items() if name in table],
         "subjects": {name: _plain(table[name]) for name in (*headings, *_DETAILS) if name in table},
-        "visits": _visits(results, table["subject"])
+        "visits": _visits(results, table["subject"], page)
         if isinstance(results, SelectResults | MarkersResults | PredictResults)
         else None,
-        "valueMeaning": value_meaning(summary.valuation)
-        if isinstance(summary, ValueSummary)
+        "valueMeaning": value_meaning(results) if isinstance(results, ValueResults | SelectResults)
         else None,
         "decidedByValues": isinstance(summary, SelectSummary) and not summary.decided_by_rule,
         "anyoneRemoved": isinstance(summary, SelectSummary) and summary.n_removed > 0,
+        "outcome": asdict(page) | {"contradiction": presenter.wording.contradiction},
         "heldOut": results.kind != "predict",
     }

@@ -1,5 +1,8 @@
 """Stored tables, written out for reading. The terminal shows some of these too."""
 
+from cohortlens.report.outcomes import presenter_of
+from cohortlens.results.summaries import CohortSummary
+from cohortlens.report.outcomes.base import Presenter, SubjectPage
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,14 +12,6 @@ import pandas as pd
 from cohortlens.report.document import WITHHELD, mean_and_sd, number, p_value, percent, with_limits
 from cohortlens.report.titles import Titles, known_title
 
-_METRICS = {
-    "auc": "AUC",
-    "accuracy": "Accuracy",
-    "recall": "Recall",
-    "brier": "Brier score",
-    "calibration_slope": "Calibration slope",
-    "mean_risk_error": "Mean risk less observed share",
-}
 
 
 def limits(
@@ -40,14 +35,11 @@ def flow_cells(flow: pd.DataFrame) -> pd.DataFrame:
 
 
 def characteristics_cells(
-    table: pd.DataFrame,
-    classes: Sequence[str],
-    counts: Sequence[int | None],
-    title: Titles = known_title,
-    total: int | None = None,
+    table: pd.DataFrame, cohort: CohortSummary, title: Titles = known_title
 ) -> pd.DataFrame:
-    """Write Table 1. If a count is None, for withheld, the `total` must be given."""
-    sizes = [*counts, total or sum(filter(None, counts))]
+    """Write Table 1."""
+    groups, counts = presenter_of(cohort).table_groups(table)
+    sizes = [*counts, cohort.n_rows]
     rows = [["Rows", *(WITHHELD if size is None else f"{size:,}" for size in sizes), ""]]
     previous = None
     for (variable, level), group in table.groupby(["variable", "level"], dropna=False, sort=False):
@@ -60,7 +52,7 @@ def characteristics_cells(
             cells = list(np.where(group["withheld"], WITHHELD, cells))
         rows.append([name, *cells, p_value(group["p"].iloc[0]) if variable != previous else ""])
         previous = variable
-    return pd.DataFrame(rows, columns=["", *classes, "All", "p"])
+    return pd.DataFrame(rows, columns=["", *groups, "All", "p"])
 
 
 def losses_cells(
@@ -102,17 +94,22 @@ def changes_cells(table: pd.DataFrame, details: bool) -> pd.DataFrame:
     return cells.assign(Source=table["source"].fillna("")) if details else cells
 
 
-def performance_cells(table: pd.DataFrame, models: dict[str, str]) -> pd.DataFrame:
+def performance_cells(
+    table: pd.DataFrame, models: dict[str, str], presenter: Presenter
+) -> pd.DataFrame:
     """Set the performance of the named models side by side."""
     first = table[table["model"] == next(iter(models))]
     names = [
-        _METRICS[metric] + ("" if pd.isna(label) else f", {label}")
+        presenter.wording.scores[metric] + ("" if pd.isna(label) else f", {label}")
         for metric, label in zip(first["metric"], first["class"], strict=True)
     ]
-    present = {heading: table[table["model"] == model] for model, heading in models.items()}
-    return pd.DataFrame(
-        {"": names} | {heading: limits(rows) for heading, rows in present.items() if len(rows)}
-    )
+    digits = list(map(presenter.score_digits, first["metric"], first["high"] - first["low"]))
+    cells = {"": names}
+    for model, heading in models.items():
+        if len(rows := table[table["model"] == model]):
+            scores = rows[["estimate", "low", "high"]].to_numpy(float)
+            cells[heading] = list(map(with_limits, scores, digits))
+    return pd.DataFrame(cells)
 
 
 def tests_cells(tests: pd.DataFrame) -> pd.DataFrame:

@@ -1,18 +1,18 @@
 """Words that several sections share."""
 
+from cohortlens.results import SelectResults, ValueResults
 from collections.abc import Iterable
 
 from cohortlens.learners.registry import MODELS
 from cohortlens.markers.protocols import PROTOCOLS, Protocol
 from cohortlens.outcomes import OUTCOMES
-from cohortlens.report.document import capital, number, with_limits
+from cohortlens.report.document import INTERVAL, capital, decimals, number, with_limits
 from cohortlens.results import MarkersResults
 from cohortlens.results.summaries import CohortSummary, ValuationSummary
 from cohortlens.valuation.methods import METHODS
 
 _METRICS = {name: metric for kind in OUTCOMES.values() for name, metric in kind.metrics.items()}
 METRICS = {name: metric.title for name, metric in _METRICS.items()}
-INTERVAL = "95% interval "
 BOXES = "Boxes span the middle half and lines the middle 90%, if five people reach each end."
 SMALL_GROUPS = "Groups of fewer than five people are left out, with any that would give them back."
 
@@ -40,8 +40,9 @@ def model_name(name: str) -> str:
     return next((models[name].title for models in MODELS.values() if name in models), name)
 
 
-def model_description(name: str, task: str = "class") -> str:
-    return MODELS[task][name].description if name in MODELS[task] else name
+def model_description(results: ValueResults | SelectResults) -> str:
+    name, models = results.summary.model, MODELS[OUTCOMES[results.cohort.outcome].task]
+    return models[name].description if name in models else name
 
 
 def in_file_names(model: str) -> str:
@@ -59,27 +60,36 @@ def valuation_name(name: str) -> str:
     return capital(method_title(method)) + (f" ({base})" if base else "")
 
 
-def value_meaning(valuation: ValuationSummary) -> str:
-    return METHODS[valuation.method].meaning.format(
-        metric=METRICS[valuation.metric], agreement=OUTCOMES["class"].agreement_meaning
-    )
-
-
-def value_description(valuation: ValuationSummary) -> str:
-    method = METHODS[valuation.method]
-    return method.description.format(
-        title=method.title,
+def _about_values(template: str, results: ValueResults | SelectResults) -> str:
+    valuation = results.summary.valuation
+    return template.format(
+        title=method_title(valuation.method),
         metric=METRICS[valuation.metric],
-        agreement=OUTCOMES["class"].agreement_meaning,
+        agreement=OUTCOMES[results.cohort.outcome].agreement_meaning,
     )
+
+
+def value_meaning(results: ValueResults | SelectResults) -> str:
+    return _about_values(METHODS[results.summary.valuation.method].meaning, results)
+
+
+def value_description(results: ValueResults | SelectResults) -> str:
+    return _about_values(METHODS[results.summary.valuation.method].description, results)
 
 
 def change(triple: Iterable[float], metric: str, lead: str = INTERVAL) -> str:
     """Write a gain: in points for shares of subjects, and plainly otherwise."""
+    _, low, high = triple = tuple(triple)
     if _METRICS[metric].winner_only:
         return with_limits(triple, 1, 100, sign=True, unit=" points" if lead else "", lead=lead)
-    return with_limits(triple, 3, sign=True, lead=lead)
+    return with_limits(triple, _digits(metric, high - low), sign=True, lead=lead)
 
 
 def size(gain: float, metric: str) -> str:
-    return f"{number(gain, 1, 100)} points" if _METRICS[metric].winner_only else number(gain, 3)
+    if _METRICS[metric].winner_only:
+        return f"{number(gain, 1, 100)} points"
+    return number(gain, _digits(metric, gain))
+
+
+def _digits(metric: str, size: float) -> int:
+    return decimals(size, 0) if _METRICS[metric].has_units else 3

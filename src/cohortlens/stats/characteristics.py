@@ -1,5 +1,6 @@
-"""The table of characteristics per class, with the first paper's tests."""
+"""The table of characteristics per group of outcomes, with the first paper's tests."""
 
+from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -32,18 +33,27 @@ def compare_groups(column: pd.Series, groups: Ints) -> tuple[str, float]:
 
 
 def characteristics(
-    variables: pd.DataFrame, labels: Ints, classes: tuple[str, ...], tested: Ints, subjects: Ints
+    variables: pd.DataFrame,
+    strata: Ints,
+    names: Sequence[str],
+    tested: Ints,
+    subjects: Ints,
+    outcome: pd.Series | None = None,
 ) -> pd.DataFrame:
     """Return `variable, level, class, n, mean, sd, test, p, people`; no class means everyone.
 
     For a level of a categorical variable, `mean` is its share and `people` counts those who hold
-    it. Tests use only the rows in `tested`.
+    it. Tests use only the rows in `tested`. A measured `outcome` comes first, and is not tested,
+    since the strata are cut from it.
     """
-    groups = {name: labels == label for label, name in enumerate(classes)} | {None: labels >= 0}
+    groups = {name: strata == place for place, name in enumerate(names)} | {None: strata >= 0}
+    columns = {} if outcome is None else {outcome.name: outcome}
+    columns |= {name: column for name, column in variables.items() if name not in columns}
     rows: list[tuple[object, ...]] = []
-    for name, column in variables.items():
-        test = compare_groups(column.iloc[tested], labels[tested])
-        if not is_categorical(column):
+    for name, column in columns.items():
+        is_outcome = column is outcome
+        test = ("", np.nan) if is_outcome else compare_groups(column.iloc[tested], strata[tested])
+        if is_outcome or not is_categorical(column):
             levels = [None]
         elif column.nunique() <= _MOST_LEVELS:
             levels = sorted(column.dropna().unique())

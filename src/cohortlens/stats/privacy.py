@@ -1,5 +1,7 @@
 """The rule for what may be passed on: nothing rests on fewer than five people."""
 
+from collections.abc import Sequence
+from cohortlens.arrays import Ints
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -7,6 +9,11 @@ from numpy.typing import ArrayLike
 from cohortlens.arrays import Bools
 
 LEAST_PEOPLE = 5
+
+
+def people_by(rows: pd.DataFrame, column: str, groups: Sequence[str]) -> Ints:
+    """Count the subjects among each group's rows."""
+    return rows.groupby(column)["subject"].nunique().reindex(groups, fill_value=0).to_numpy()
 
 
 def too_few(people: ArrayLike) -> Bools:

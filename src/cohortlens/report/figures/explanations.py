@@ -52,7 +52,7 @@ def summaries(by_panel: dict[str, pd.DataFrame], axis: str) -> Figure:
             rasterized=True,
         )
         label_rows(axes, points["feature"].unique())
-        axes.set(xlabel=axis, title=wrapped(heading, 34))
+        axes.set(xlabel=wrapped(axis, 48), title=wrapped(heading, 34))
         axes.locator_params(axis="x", nbins=4)
         axes.ticklabel_format(axis="x", style="plain")
         if np.ptp(points["shap"]) < 0.004:

@@ -1,5 +1,6 @@
 """How well a model predicts."""
 
+from typing import Any
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,6 +23,25 @@ from cohortlens.report.figures.style import (
 )
 
 
+def _draw_groups(axes: Any, groups: pd.DataFrame, label: str | None = None) -> None:
+    observed = groups["observed"]
+    errors = [(observed - groups["low"]).clip(lower=0), (groups["high"] - observed).clip(lower=0)]
+    axes.errorbar(
+        groups["predicted"], observed, errors, fmt="o-", color=BLUE, elinewidth=0.7, label=label
+    )
+
+
+def mean_calibration(groups: pd.DataFrame, outcome: str) -> Figure:
+    figure, (axes,) = canvas(COLUMN, 3.3)
+    ends = groups[["predicted", "low", "high"]].to_numpy()
+    diagonal = [ends.min(), ends.max()]
+    axes.plot(diagonal, diagonal, color="black", lw=0.6)
+    _draw_groups(axes, groups)
+    axes.set(xlabel="Predicted mean", ylabel="Observed mean", title=wrapped(outcome, 44))
+    axes.locator_params(nbins=6)
+    return figure
+
+
 def calibration(curves: pd.DataFrame) -> Figure:
     classes = curves["class"].unique()
     figure, all_axes = panels(len(classes), 3, 2.9 if len(classes) < 4 else 2.4)
@@ -32,19 +52,7 @@ def calibration(curves: pd.DataFrame) -> Figure:
         )
         axes.plot([0, 1], [0, 1], color="black", lw=0.6)
         axes.plot(own["predicted"], own["observed"], "s--", color=GREY, label="Model's output")
-        errors = [
-            (risk["observed"] - risk["low"]).clip(lower=0),
-            (risk["high"] - risk["observed"]).clip(lower=0),
-        ]
-        axes.errorbar(
-            risk["predicted"],
-            risk["observed"],
-            errors,
-            fmt="o-",
-            color=BLUE,
-            elinewidth=0.7,
-            label="Calibrated risk",
-        )
+        _draw_groups(axes, risk, "Calibrated risk")
         axes.set(
             xlabel="Predicted share",
             ylabel="Observed share",

@@ -1,5 +1,7 @@
 """Who was removed, by what rule, and whether any group is worse off."""
 
+from cohortlens.report.outcomes import presenter_of
+from cohortlens.report.outcomes.base import Presenter, SubjectPage
 from functools import partial
 
 import pandas as pd
@@ -28,7 +30,7 @@ def decision(results: SelectResults) -> str:
     summary = results.summary
     n_removed = summary.n_removed
     n = len(results.tables.values)
-    by = summary.decided_by
+    by, wording = summary.decided_by, presenter_of(results.cohort).wording
     if isinstance(results, PaperResults):
         rule = (
             f"The lowest {words.valuation_name(by)} values decided, at the cutoff that was best "
@@ -37,13 +39,13 @@ def decision(results: SelectResults) -> str:
     elif summary.decided_by_rule:
         rule = (
             "The removal rule decided, not the values: a subject is removed when models "
-            "fitted without them clearly favour another class, and enough such subjects exist."
+            f"fitted without them {wording.contradiction}, and enough such subjects exist."
         )
         if results.settings.method:
             rule += " The requested values were mostly sampling noise, so they were not used."
     else:
         rule = (
-            "The removal rule set how many of each class go, and the lowest "
+            f"The removal rule set how many of each {wording.stratum} go, and the lowest "
             f"{words.method_title(by)} values chose who."
         )
     if isinstance(results, NestedResults) and results.summary.noisy_folds:
@@ -69,7 +71,11 @@ def section(results: SelectResults) -> Section:
     summary, tables, metric = (results.summary, results.tables, results.summary.valuation.metric)
     audit, review, groups = tables.audit, tables.review, tables.subgroups
     parts: list[Part] = [decision(results)]
-    title = titles_of(results)
+    presenter, known = presenter_of(results.cohort), titles_of(results)
+
+    def title(variable: str) -> str:
+        return presenter.wording.stratum_heading if variable == "class" else known(variable)
+
     if summary.n_removed and audit.empty:
         parts.append("Too few were removed to describe them here. See tables/audit.csv.")
     elif summary.n_removed:
@@ -108,31 +114,30 @@ def section(results: SelectResults) -> Section:
             f"and {people(((rate > 0.2) & (rate < 0.8)).sum(), 'other')} more than one time in "
             "five."
         )
+    reasons = series(
+        f"{people(review[column].sum())} with {reason}"
+        for column, reason in presenter.wording.review_reasons.items()
+    )
     parts.append(
         f"The review list (tables/review.csv) gives reasons for {people(len(review), 'subject')} "
-        f"who were removed or valued lowest: {people(review['label_disagrees'].sum())} with a "
-        "label that disagrees with similar subjects, "
-        f"{people(review['implausible_measurement'].sum())} with an implausible measurement and "
-        f"{people(review['short_follow_up'].sum())} with short follow-up."
+        f"who were removed or valued lowest: {reasons}."
     )
     if len(groups):
-        shown = pd.DataFrame({"Group": _group_names(groups, title), "Subjects": groups["subjects"]})
-        for name, heading in (
-            ("auc", "AUC"),
-            ("brier", "Brier"),
-            ("mean_risk_error", "Risk error"),
-        ):
-            shown[heading] = [
-                WITHHELD if pd.isna(before) else f"{number(before)} \u2192 {number(after)}"
-                for before, after in groups[[f"{name}_before", f"{name}_after"]].to_numpy()
-            ]
-        shown[f"Gain in {words.METRICS[metric]}"] = [
-            words.change(row, metric, "") for row in groups[["gain", "low", "high"]].to_numpy()
-        ]
-        caption = (
-            "Before \u2192 after removal. Risk error is the mean risk less the observed share. "
-            "Among this many 95% intervals, a few will exclude zero by chance. An AUC needs five "
-            "people in each of two classes."
-        )
-        parts.append(Grid("Held-out performance by subgroup", caption, shown, "subgroups"))
+        parts.append(_subgroups(groups, metric, presenter, title))
     return Section("Who was removed", parts)
+
+
+def _subgroups(groups: pd.DataFrame, metric: str, presenter: Presenter, title: Titles) -> Grid:
+    shown = pd.DataFrame({"Group": _group_names(groups, title), "Subjects": groups["subjects"]})
+    size = groups[f"{presenter.kind.error.name}_before"].median() / 10
+    for name, heading in presenter.wording.subgroup_scores.items():
+        digits = presenter.score_digits(name, size)
+        shown[heading] = [
+            WITHHELD if pd.isna(before) else f"{number(before, digits)} \u2192 {number(after, digits)}"
+            for before, after in groups[[f"{name}_before", f"{name}_after"]].to_numpy()
+        ]
+    shown[f"Gain in {words.METRICS[metric]}"] = [
+        words.change(row, metric, "") for row in groups[["gain", "low", "high"]].to_numpy()
+    ]
+    caption = f"Before \u2192 after removal. {presenter.wording.subgroups_caption}"
+    return Grid("Held-out performance by subgroup", caption, shown, "subgroups")

@@ -1,5 +1,6 @@
 """The second paper over time: how explanations change, and whether they foretell conversion."""
 
+from cohortlens.report.document import INTERVAL
 from functools import partial
 
 import pandas as pd
@@ -20,7 +21,7 @@ from cohortlens.report.document import (
 from cohortlens.report.figures import markers
 from cohortlens.report.tables import limits, tests_cells
 from cohortlens.report.titles import Titles, titles_of
-from cohortlens.report.words import BOXES, INTERVAL, SMALL_GROUPS, protocol_of, skipped
+from cohortlens.report.words import BOXES, SMALL_GROUPS, protocol_of, skipped
 from cohortlens.results import MarkersResults
 
 

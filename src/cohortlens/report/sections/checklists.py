@@ -1,5 +1,6 @@
 """What the author still has to weigh: this run's caveats, and the TRIPOD+AI items."""
 
+from cohortlens.report.outcomes import presenter_of
 import pandas as pd
 
 from cohortlens.report.document import Bullets, Grid, Section
@@ -9,26 +10,12 @@ from cohortlens.vocabulary.scores import score_named
 
 
 def caveats(results: Results) -> Section:
-    items = []
-    if any(
-        (score := score_named(name)) and score.worse and name != "APOE4"
-        for name in results.cohort_tables.features["feature"]
-    ):
-        items.append(
-            "Cognitive scores may also have informed the diagnosis, which makes them look more "
-            "predictive than they are."
-        )
+    presenter = presenter_of(results.cohort)
+    items = presenter.caveats(results.cohort_tables.features["feature"])
     if results.cohort.cohort == "ADNI":
         items.append(
             "In ADNI, phase, scanner and FreeSurfer version go together with follow-up and "
             "outcome. The table of characteristics shows how far they do here."
-        )
-    if None in results.cohort.class_rows:
-        items.append("A class has fewer than five people, so little can be learned about it.")
-    elif (fewest := min(count or 0 for count in results.cohort.class_rows)) < 100:
-        items.append(
-            f"The smallest class has {fewest} rows, so the intervals are wide and calibration is "
-            "rough."
         )
     if results.kind == "value":
         items.append(
@@ -36,10 +23,7 @@ def caveats(results: Results) -> Section:
             "rest would overstate the gain; the select command tests removal on held-out folds."
         )
     if results.kind == "select":
-        items.append(
-            "A removed subject is not proven wrong: they may be rare, hard or a late converter. "
-            "Performance is measured against the recorded labels, errors included."
-        )
+        items.append(presenter.wording.removal_caveat)
         if not results.external:
             items.append(
                 "There was no external cohort, so nothing here shows how the model fares elsewhere."
@@ -60,7 +44,7 @@ def caveats(results: Results) -> Section:
 
 
 def tripod(results: Results) -> Section:
-    selecting = isinstance(results, SelectResults)
+    selecting, wording = isinstance(results, SelectResults), presenter_of(results.cohort).wording
     by_group = isinstance(results, SelectResults) and len(results.tables.subgroups) > 0
     rows = [
         ("1-4 Title, abstract, background, objectives", "", "All"),
@@ -87,7 +71,7 @@ def tripod(results: Results) -> Section:
         ("12 Analytical methods", "Methods", ""),
         (
             "13 Class imbalance",
-            "No resampling; risks are calibrated"
+            wording.imbalance
             if selecting
             else "Balanced under-sampling, then calibration",
             "",
@@ -99,10 +83,7 @@ def tripod(results: Results) -> Section:
         ),
         (
             "15 Model output",
-            "Calibrated risks. The predicted class, accuracy and recalls follow the model's "
-            "uncalibrated output",
-            "Any clinical threshold",
-        ),
+            wording.output, "Any clinical threshold"        ),
         (
             "16 Training against evaluation data",
             "External check" if results.external else "The same cohort, split by subject",
@@ -119,7 +100,7 @@ def tripod(results: Results) -> Section:
             "The run's model folder, for the built-in models",
             "How others can obtain it",
         ),
-        ("23 Performance", "Discrimination and calibration, with intervals", "Clinical utility"),
+        ("23 Performance", wording.performance, "Clinical utility"),
         ("24 Model updating", "None was done", ""),
         ("25-27 Interpretation, limitations, usability", "Caveats, as a start", "All else"),
     ]

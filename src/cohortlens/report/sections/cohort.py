@@ -1,5 +1,6 @@
 """Who was analysed."""
 
+from cohortlens.report.outcomes import presenter_of
 from functools import partial
 
 from cohortlens.report import tables
@@ -28,45 +29,7 @@ def description(summary: CohortSummary) -> str:
     if too_few(summary.n_subjects):
         return people(summary.n_subjects, "subject")
     rows = f" with {counted(summary.n_rows, 'row')}" if summary.n_rows != summary.n_subjects else ""
-    classes = series(
-        f"a withheld number of class {name}" if count is None else f"{count:,} of class {name}"
-        for name, count in zip(summary.classes, summary.class_rows, strict=True)
-    )
-    return f"{counted(summary.n_subjects, 'subject')}{rows} ({classes})"
-
-
-def outcome(summary: CohortSummary) -> str:
-    """Say what is predicted, and over what time."""
-    if summary.conversion is None:
-        positive = (
-            f"The positive class is {summary.classes[-1]}. " if len(summary.classes) == 2 else ""
-        )
-        return (
-            f"{positive}Risks are those of the label as recorded; no horizon was set, so they "
-            "cover no fixed time."
-        )
-    start, end = summary.conversion
-    words = f"The positive class, {summary.classes[-1]}, is conversion from {start} to {end}"
-    if summary.horizon:
-        risk = (
-            f" The {'Aalen-Johansen' if summary.deaths else 'Kaplan-Meier'} risk is "
-            f"{with_limits(summary.kaplan_meier_risk, 1, 100, unit='%', lead='95% interval ')}."
-            if summary.kaplan_meier_risk
-            else ""
-        )
-        return (
-            f"{words} within {summary.horizon:g} months. Fits, metrics and calibration are "
-            f"weighted for those who left earlier.{risk}"
-        )
-    span = ""
-    if summary.follow_up_limits and summary.time_in_months:
-        span = " (from {} to {} months, leaving out the four shortest and longest)".format(
-            *(number(months, 0) for months in summary.follow_up_limits)
-        )
-    return (
-        f"{words} at any time in follow-up{span}, so the risks cover no fixed time, and a stable "
-        "subject may be a late converter."
-    )
+    return f"{counted(summary.n_subjects, 'subject')}{rows}{presenter_of(summary).composition()}"
 
 
 def changes(described: Described) -> list[Part]:
@@ -116,7 +79,7 @@ def cohort_parts(described: Described, title: Titles) -> list[Part]:
         "p-values that would give them back."
     )
     cells = tables.characteristics_cells(
-        stored.characteristics, summary.classes, summary.class_rows, title, summary.n_rows
+        stored.characteristics, summary, title
     )
     parts += [
         Grid("Characteristics", caption, cells, f"{prefix}characteristics"),
@@ -130,10 +93,8 @@ def section(results: Results) -> Section:
     opening = (
         f"The analysis covers {description(summary)} and {counted(summary.n_features, 'feature')}."
     )
-    return Section(
-        "Cohort",
-        [
-            opening + (f" {outcome(summary)}" if results.kind == "select" else ""),
-            *cohort_parts(results, titles_of(results)),
-        ],
-    )
+    if results.kind == "select":
+        opening += f" {presenter_of(summary).definition()}"
+    elif summary.outcome_name:
+        opening += f" {presenter_of(summary).in_brief()}"
+    return Section("Cohort", [opening, *cohort_parts(results, titles_of(results))])

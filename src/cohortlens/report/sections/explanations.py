@@ -1,5 +1,6 @@
 """What the models rely on, and whether that is plausible."""
 
+from cohortlens.report.outcomes import presenter_of
 from functools import partial
 
 import pandas as pd
@@ -64,7 +65,8 @@ def _model_parts(
     units = summary.shap_units
     if isinstance(results, SelectResults):
         units = results.summary.panel_units.get(next(iter(panels)), units)
-    target = results.cohort.classes[-1]
+    presenter = presenter_of(results.cohort)
+    target, units = presenter.toward(), presenter.shap_units(units)
     suffix = in_file_names(model)
 
     def by_panel(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -177,7 +179,7 @@ def section(results: SelectResults | MarkersResults) -> Section:
                 "brain",
                 "SHAP values by brain region",
                 caption,
-                partial(brain.regional_shap, importance, summary.shap_units),
+                partial(brain.regional_shap, importance, presenter_of(results.cohort).shap_units(summary.shap_units)),
             )
         )
     return Section("Explanations", [*parts, *filter(None, [_plausibility(results)])])

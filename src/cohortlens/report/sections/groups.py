@@ -1,5 +1,6 @@
 """Visits grouped by recorded and predicted class."""
 
+from cohortlens.report.document import INTERVAL
 from functools import partial
 
 import pandas as pd
@@ -8,7 +9,7 @@ from cohortlens.report.document import Grid, Part, Plot, Section, capital, serie
 from cohortlens.report.figures import explanations, markers
 from cohortlens.report.tables import tests_cells
 from cohortlens.report.titles import titles_of
-from cohortlens.report.words import BOXES, INTERVAL, SMALL_GROUPS, protocol_of, skipped
+from cohortlens.report.words import BOXES, SMALL_GROUPS, protocol_of, skipped
 from cohortlens.results import MarkersResults
 
 _MOST_FEATURES_SHOWN = 14

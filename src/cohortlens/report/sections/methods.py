@@ -1,5 +1,6 @@
 """The methods paragraph, written from the run's real settings."""
 
+from cohortlens.report.outcomes import presenter_of
 import re
 
 from cohortlens.report import words
@@ -33,17 +34,18 @@ _REFERENCES = (
 def _valuation(results: ValueResults | SelectResults) -> str:
     valuation = results.summary.valuation
     fits = f", from {valuation.evaluations:,} model fits" if valuation.evaluations else ""
-    return f"Subjects were valued by {words.value_description(valuation)}{fits}."
+    return f"Subjects were valued by {words.value_description(results)}{fits}."
 
 
 def _shap(results: SelectResults) -> str:
     summary = results.summary
+    units = presenter_of(results.cohort).shap_units(summary.shap_units)
     how = (
         "exact interventional SHAP values, against up to 1,000 training rows"
         if summary.shap_exact
         else "Kernel SHAP, with 3,000 samples against 20 training rows"
     )
-    return f"Predictions were explained in {summary.shap_units} by {how} (Lundberg and Lee, 2017)."
+    return f"Predictions were explained in {units} by {how} (Lundberg and Lee, 2017)."
 
 
 def _selection(results: SelectResults) -> list[str]:
@@ -69,27 +71,24 @@ def _selection(results: SelectResults) -> list[str]:
             "forest base models and validation accuracy as the utility.",
             f"Forests and XGBoost were refitted with {summary.n_seeds} seeds after every "
             f"{results.summary.curve_step} removals. The final model, "
-            f"{words.model_description(summary.model)}, "
+            f"{words.model_description(results)}, "
             "used the cutoff with the best validation accuracy and was calibrated on the "
             "validation set.",
         ]
+    presenter = presenter_of(results.cohort)
     chosen = (
         ""
         if summary.decided_by_rule
-        else " That fixed the number removed per class, and the lowest "
+        else f" That fixed the number removed per {presenter.wording.stratum}, and the lowest "
         f"{words.method_title(summary.decided_by)} values chose who."
     )
     return [
         "Adapting Bloch and Friedrich, 2021, we fitted "
-        f"{words.model_description(summary.model)} in five outer folds, stratified and "
+        f"{words.model_description(results)} in five outer folds, stratified and "
         "split by subject; every fitted step was repeated inside each.",
         prepared,
-        "By the removal rule, a subject was removed if a blend of out-of-bag predictions from two "
-        "forests and a "
-        "logistic model favoured another class by more than 0.15, both before and after "
-        "correcting for class sizes. No one was removed unless 5% of subjects met that rule, or "
-        f"1.5% by a margin of 0.7, and no class lost more than half.{chosen}",
-        "Risks were calibrated by Platt scaling on held-out predictions from inner folds, for "
+        f"{presenter.kind.describe_rule()}{chosen}",
+        f"{presenter.wording.calibration_method} on held-out predictions from inner folds, for "
         "training subjects whether removed or not.",
         _valuation(results),
     ]
@@ -154,19 +153,15 @@ def methods(results: Results) -> Section:
         f"We analysed {simulated}{description(results.cohort)} with cohortlens {version} (seed "
         f"{results.settings.seed})."
     ]
+    sentences += presenter_of(results.cohort).methods()
     match results:
         case ValueResults():
-            model = words.model_description(results.summary.model)
+            model = words.model_description(results)
             sentences += [f"The model was {model}.", _valuation(results)]
         case SelectResults():
             sentences += [*_selection(results), _shap(results)]
         case MarkersResults():
             sentences += _markers(results)
-    if results.cohort.horizon:
-        sentences.append(
-            "Subjects who left before the horizon were accounted for by inverse probability of "
-            "censoring weights."
-        )
     if results.cohort.n_families:
         sentences.append(
             f"The subjects come from {results.cohort.n_families:,} families, and every split "

@@ -1,5 +1,7 @@
 """Whether removing subjects helped, and how the model performs."""
 
+from cohortlens.report.outcomes import presenter_of
+from cohortlens.report.document import INTERVAL
 from functools import partial
 from typing import Any
 
@@ -13,16 +15,23 @@ from cohortlens.report.sections.cohort import cohort_parts, description
 from cohortlens.report.titles import Titles, titles_of
 from cohortlens.results import External, MarkersResults, NestedResults, SelectResults
 
-MODELS = {
-    "selected": "After removal",
-    "everyone": "Keeping everyone",
-    "clinical": "Clinical logistic model",
-}
 _PROBLEMS = {
     "absent": "is absent, so its training median stands in",
     "units": "seems to be in other units or categories",
     "range": "often lies outside the training range",
 }
+
+
+def _yardstick(results: SelectResults) -> str:
+    return words.model_name(presenter_of(results.cohort).kind.linear_model)
+
+
+def _models(results: SelectResults) -> dict[str, str]:
+    return {
+        "selected": "After removal",
+        "everyone": "Keeping everyone",
+        "clinical": f"Clinical {_yardstick(results)}",
+    }
 
 
 def verdict(results: SelectResults) -> str:
@@ -49,8 +58,8 @@ def verdict(results: SelectResults) -> str:
         )
     if summary.verdict.startswith("no") and summary.gain_interval[0] > 0:
         control += (
-            ", but the model is no better than chance, so that comes only from favouring the "
-            "commoner class"
+            ", but the model is no better than chance, so that comes only from "
+            f"{presenter_of(results.cohort).wording.mere_gain}"
         )
     effect = (
         "made no detectable difference" if summary.verdict.startswith("no") else summary.verdict
@@ -61,10 +70,10 @@ def verdict(results: SelectResults) -> str:
     )
 
 
-def _row(table: pd.DataFrame, **keys: str) -> Any:
+def _row(table: pd.DataFrame, **keys: str) -> list[float]:
     return table[(table[list(keys)] == pd.Series(keys)).all(axis=1)][
         ["estimate", "low", "high"]
-    ].to_numpy()[0]
+    ].to_numpy()[0].tolist()
 
 
 def how_good(results: SelectResults, cohort: str, where: str) -> str:
@@ -82,19 +91,17 @@ def how_good(results: SelectResults, cohort: str, where: str) -> str:
                 f", although {series(map(titles_of(results), features))} "
                 f"{'seems' if len(features) == 1 else 'seem'} to be in other units there{doubts}"
             )
-    auc, accuracy = (
-        _row(scores, cohort=cohort, model="selected", metric=name) for name in ("auc", "accuracy")
+    found = presenter_of(results.cohort).scores(
+        lambda metric: _row(scores, cohort=cohort, model="selected", metric=metric)
     )
     only_volumes = (results.cohort_tables.features["kind"] == "volume").all()
     basis = "all volumes" if only_volumes else "the clinical features alone"
-    against = words.change(
-        _row(comparisons, cohort=cohort, against="clinical", metric="auc"), "auc"
-    )
+    headline = results.summary.headline.name
+    against = _row(comparisons, cohort=cohort, against="clinical", metric=headline)
     return (
-        f"{where}, the {words.model_name(results.summary.model)} has an AUC of "
-        f"{with_limits(auc, lead=words.INTERVAL)} and an accuracy of "
-        f"{with_limits(accuracy, 0, 100, unit='%')}{doubts}. Its AUC differs from that of a "
-        f"logistic model on {basis} by {against}."
+        f"{where}, the {words.model_name(results.summary.model)} has {found}{doubts}. Its "
+        f"{words.METRICS[headline]} differs from that of a {_yardstick(results)} on {basis} by "
+        f"{words.change(against, headline)}."
     )
 
 
@@ -109,7 +116,7 @@ def _performance(results: SelectResults, cohort: str, heading: str) -> list[Part
         {"": [capital(words.METRICS[name]) for name in comparisons["metric"].unique()]}
     )
     for against, rows in comparisons.groupby("against", sort=False):
-        paired[f"Against {MODELS[str(against)].lower()}"] = [
+        paired[f"Against {_models(results)[str(against)].lower()}"] = [
             words.change(row[1:], row[0], "")
             for row in rows[["metric", "estimate", "low", "high"]].to_numpy()
         ]
@@ -119,16 +126,14 @@ def _performance(results: SelectResults, cohort: str, heading: str) -> list[Part
             f" The first gain is the mean over {results.summary.n_seeds} seeds, so it differs "
             "from the single models above."
         )
-    caption = (
-        "Estimates with 95% intervals over subjects. The Brier score and calibration judge the "
-        "calibrated risks: a slope of 1 and a mean error of 0 are ideal."
-    )
+    presenter = presenter_of(results.cohort)
+    caption = f"Estimates with 95% intervals over subjects. {presenter.wording.scores_caption}"
     return [
-        Grid(heading, caption, cells.performance_cells(scores, MODELS), "performance"),
+        Grid(heading, caption, cells.performance_cells(scores, _models(results), presenter), "performance"),
         Grid(
             "Paired gains of the model after removal",
             "On the same subjects, with 95% intervals. Positive is better for every metric; "
-            "accuracy and F1 are in points." + averaged,
+            f"{presenter.wording.gains_caption}.{averaged}",
             paired,
             "comparisons",
         ),
@@ -136,26 +141,21 @@ def _performance(results: SelectResults, cohort: str, heading: str) -> list[Part
 
 
 def calibration_plot(results: SelectResults | MarkersResults) -> list[Part]:
-    caption = (
-        "Held-out rows are grouped by prediction. Points on the diagonal mean that predicted and "
-        "observed shares agree; bars are 95% intervals."
-    )
     curves = results.tables.calibration
-    draw = partial(performance.calibration, curves)
-    return [Plot("calibration", "Calibration", caption, draw)] if len(curves) else []
+    return [presenter_of(results.cohort).calibration_plot(curves)] if len(curves) else []
 
 
 def _against_chance(results: NestedResults) -> list[Part]:
     summary, tables = results.summary, results.tables
-    metric = words.METRICS[results.summary.valuation.metric]
-    parts: list[Part] = []
-    parts.append(
+    metric = words.METRICS[summary.valuation.metric]
+    stratum = presenter_of(results.cohort).wording.stratum
+    parts: list[Part] = [
         "The whole procedure ran inside each of five outer folds, which removed "
         f"{series(map(str, summary.removed_per_fold))} subjects. The gain describes the "
         "procedure, not one fitted model."
-    )
+    ]
     caption = (
-        "Subjects go in the order that decides removal, or as many of each class at random. "
+        f"Subjects go in the order that decides removal, or as many of each {stratum} at random. "
         "Above zero is better than keeping everyone; bands are paired 95% intervals."
     )
     by_metric = {
@@ -172,8 +172,8 @@ def _against_chance(results: NestedResults) -> list[Part]:
     )
     if tables.random_removals is not None:
         caption = (
-            "Grey: the gain after removing as many subjects of each class at random. Blue: the "
-            "procedure's gain and its 95% interval."
+            f"Grey: the gain after removing as many subjects of each {stratum} at random. Blue: "
+            "the procedure's gain and its 95% interval."
         )
         parts.append(
             Plot(
@@ -197,7 +197,7 @@ def effect_section(results: SelectResults) -> Section:
     roc, two, curves = tables.roc, len(results.cohort.classes) == 2, {}
     if roc is not None:
         curves = {
-            MODELS[str(name)] if two else str(name): curve
+            _models(results)[str(name)] if two else str(name): curve
             for name, curve in (roc if two else roc[roc["model"] == "selected"]).groupby(
                 "model" if two else "class", sort=False
             )

@@ -1,5 +1,6 @@
 """Subjects' values, and how precise they are."""
 
+from cohortlens.report.outcomes import presenter_of
 from functools import partial
 
 from cohortlens.report.document import Part, Plot, Section, capital, percent
@@ -50,20 +51,23 @@ def precision(summary: ValueSummary) -> str:
 
 def section(results: ValueResults | SelectResults) -> Section:
     summary, tables = results.summary, results.tables
-    parts: list[Part] = [f"A value is {value_meaning(summary.valuation)}. {precision(summary)}"]
-    if limits := shared_range(tables.values["value"], tables.values["subject"]):
+    presenter = presenter_of(results.cohort)
+    strata, shown = presenter.subject_groups(tables.subjects)
+    stratum = presenter.wording.stratum
+    parts: list[Part] = [f"A value is {value_meaning(results)}. {precision(summary)}"]
+    if shown and (limits := shared_range(tables.values["value"], tables.values["subject"])):
         draw = partial(
             values.value_distribution,
             tables.values,
-            tables.subjects["label"],
-            results.cohort.classes,
+            strata,
+            shown,
             f"{capital(method_title(summary.valuation.method))} value",
             limits,
         )
         caption = (
-            "Left: a dot for each subject, by class. Right: values in order, with the 95% sampling "
-            "error of the computation as a band. Higher is more useful. Both stop at the fifth "
-            "lowest and the fifth highest value."
+            f"Left: a dot for each subject, by {stratum}. Right: values in order, with the 95% "
+            "sampling error of the computation as a band. Higher is more useful. Both stop at the "
+            "fifth lowest and the fifth highest value."
         )
         parts.append(Plot("values", "Subjects' values", caption, draw))
     for base, points in (
@@ -71,11 +75,13 @@ def section(results: ValueResults | SelectResults) -> Section:
         if isinstance(tables, SelectTables)
         else ()
     ):
+        if (points := points[points["class"].isin(shown)]).empty:
+            continue
         points = points.assign(feature=points["feature"].map(titles_of(results)))
         by_class = dict(list(points.groupby("class", sort=False))[:_MOST_CLASSES_SHOWN])
         caption = (
-            "Within each class, a forest predicts the values from the features. Each dot is a "
-            "subject; dots to the right mark feature values that go with being useful."
+            f"Within each {stratum}, a forest predicts the values from the features. Each dot is "
+            "a subject; dots to the right mark feature values that go with being useful."
         )
         parts.append(
             Plot(

@@ -1,5 +1,6 @@
 """The second paper, visit by visit: classification and its reliability."""
 
+from cohortlens.report.document import INTERVAL
 from functools import partial
 
 import pandas as pd
@@ -20,7 +21,7 @@ from cohortlens.report.figures import performance
 from cohortlens.report.sections.removal import calibration_plot
 from cohortlens.report.tables import limits
 from cohortlens.report.titles import titles_of
-from cohortlens.report.words import INTERVAL, assumption, protocol_of
+from cohortlens.report.words import assumption, protocol_of
 from cohortlens.results import MarkersResults
 from cohortlens.vocabulary.scores import score_named
 

@@ -31,9 +31,9 @@ def _least_people(described: Described, table: pd.DataFrame) -> list[int]:
     ]
 
 
-def _variable(rows: pd.DataFrame, n_classes: int) -> pd.DataFrame:
+def _variable(rows: pd.DataFrame, n_groups: int) -> pd.DataFrame:
     """Mark one variable's withheld cells, and drop its rare levels."""
-    people = rows["people"].to_numpy().reshape(-1, n_classes + 1)  # by level, and class or all
+    people = rows["people"].to_numpy().reshape(-1, n_groups + 1)  # by level, and class or all
     by_class, overall = people[:, :-1], people[:, -1]
     hidden = np.zeros(people.shape, bool)
     hidden[:, -1] = withheld(overall)
@@ -47,14 +47,14 @@ def _variable(rows: pd.DataFrame, n_classes: int) -> pd.DataFrame:
     shown.loc[shown["withheld"], ["mean", "sd"]] = np.nan
     if hidden.any():  # with the margins, a p-value gives a cell back
         shown["p"] = np.nan
-    return shown[np.repeat(~too_few(overall), n_classes + 1)]
+    return shown[np.repeat(~too_few(overall), n_groups + 1)]
 
 
 def _characteristics(described: Described, table: pd.DataFrame) -> pd.DataFrame:
     if "people" not in table:
         table = table.assign(people=_least_people(described, table))
-    n_classes = len(described.cohort.classes)
-    parts = [_variable(rows, n_classes) for _, rows in table.groupby("variable", sort=False)]
+    n_groups = table["class"].nunique()
+    parts = [_variable(rows, n_groups) for _, rows in table.groupby("variable", sort=False)]
     return pd.concat(parts) if parts else table
 
 

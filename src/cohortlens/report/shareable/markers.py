@@ -1,5 +1,6 @@
 """What may be said about groups of visits, subgroups and courses."""
 
+from cohortlens.stats.privacy import people_by
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cohortlens.report.shareable.people import calibration, people_by
+from cohortlens.report.shareable.people import calibration
 from cohortlens.results import MarkersResults
 from cohortlens.results.tables import MarkersTables
 from cohortlens.stats.privacy import LEAST_PEOPLE, too_few, withheld

@@ -1,5 +1,7 @@
 """Count the people behind a run's rows."""
 
+from cohortlens.report.outcomes import presenter_of
+from cohortlens.stats.privacy import people_by
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,10 +10,6 @@ import pandas as pd
 from cohortlens.arrays import Ints
 from cohortlens.results import Described, External, MarkersResults, SelectResults, ValueResults
 from cohortlens.stats.privacy import too_few
-
-
-def people_by(rows: pd.DataFrame, column: str, classes: Sequence[str]) -> Ints:
-    return rows.groupby(column)["subject"].nunique().reindex(classes, fill_value=0).to_numpy()
 
 
 def _labelled_rows(described: Described) -> list[pd.DataFrame]:
@@ -49,7 +47,7 @@ def calibration(results: SelectResults | MarkersResults) -> pd.DataFrame:
     curves, rows = results.tables.calibration, results.tables.predictions
     people = pd.Series(0, curves.index)
     for (name, output), curve in curves.groupby(["class", "output"]):
-        score = f"risk_{name}" if output == "risk" else f"p_{name}"
+        score = presenter_of(results.cohort).calibrated_column(str(name), str(output))
         ordered = rows.sort_values(score, kind="stable")["subject"]
         point = np.repeat(curve.index, curve["rows"])
         people[curve.index] = ordered.groupby(point).nunique()

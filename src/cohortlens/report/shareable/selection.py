@@ -1,11 +1,13 @@
 """What may be said about a selection: its audit, its subgroups and its performance."""
 
+from cohortlens.report.outcomes import presenter_of
+from cohortlens.stats.privacy import people_by
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from cohortlens.report.shareable.people import calibration, people_by
+from cohortlens.report.shareable.people import calibration
 from cohortlens.results import SelectResults
 from cohortlens.results.tables import PaperTables, SelectTables
 from cohortlens.stats.privacy import LEAST_PEOPLE, too_few, withheld
@@ -40,7 +42,8 @@ def _subgroups(results: SelectResults) -> pd.DataFrame:
     table = _groups(results, results.tables.subgroups)
     # An AUC compares two classes, so it rests on the smaller. Older runs did not count that.
     enough = table.get("second_class", pd.Series(0, table.index)) >= LEAST_PEOPLE
-    return table.assign(**{name: table[name].where(enough) for name in ("auc_before", "auc_after")})
+    columns = (f"{results.summary.headline.name}_{when}" for when in ("before", "after"))
+    return table.assign(**{name: table[name].where(enough) for name in columns})
 
 
 def tables(results: SelectResults) -> SelectTables:
@@ -49,7 +52,8 @@ def tables(results: SelectResults) -> SelectTables:
     if results.external:
         scored["external"] = results.external.predictions
     people = {cohort: people_by(rows, "label", classes) for cohort, rows in scored.items()}
-    unscored = [name for name, counts in people.items() if np.sum(counts >= LEAST_PEOPLE) < 2]
+    too_few_to_score = presenter_of(results.cohort).too_few_to_score
+    unscored = [cohort for cohort, rows in scored.items() if too_few_to_score(rows)]
     uneven = [name for name, counts in people.items() if too_few(counts).any()]
     scores = stored.performance
     by_small_class = scores["cohort"].isin(uneven) & scores["class"].notna()

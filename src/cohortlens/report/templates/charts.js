@@ -15,11 +15,11 @@ function shape(tag, attributes, ...children) {
   return node;
 }
 
-const signed = (value) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(3);
+const fixed = (value, digits, plus = "") => (Number(value.toFixed(digits)) < 0 ? "−" : plus) + Math.abs(value).toFixed(digits);
 const percent = (share) => `${Math.round(100 * share)}%`;
 
 // Steps are [name, size] and lead from `base` to `output`; what they leave over is one more step.
-function waterfall(base, output, steps, nOthers) {
+function waterfall(base, output, steps, nOthers, digits) {
   steps = steps.filter(([, size]) => size).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
   if (nOthers) steps.push(["All other features", output - base - steps.reduce((sum, [, size]) => sum + size, 0)]);
   const ends = [base];
@@ -31,22 +31,23 @@ function waterfall(base, output, steps, nOthers) {
     return element("div", { className: "step" }, element("span", {}, name), element("span", {}, bar), element("span", {}, text));
   };
   return element("div", { className: "waterfall" },
-    row(element("b", {}, "Average"), base, base, "#000", base.toFixed(3)),
-    ...steps.map(([name, size], place) => row(name, ends[place], ends[place + 1], COLOURS[+(size > 0)], signed(size))),
-    row(element("b", {}, "Model's output"), output, output, "#000", output.toFixed(3)));
+    row(element("b", {}, "Average"), base, base, "#000", fixed(base, digits)),
+    ...steps.map(([name, size], place) => row(name, ends[place], ends[place + 1], COLOURS[+(size > 0)], fixed(size, digits, "+"))),
+    row(element("b", {}, "Model's output"), output, output, "#000", fixed(output, digits)));
 }
 
 // Lines are [name, values], with one value for each of `times`, which are numbers or dates.
-function lineChart(times, lines, range) {
+function lineChart(times, lines, digits, range) {
   const at = times.map((time) => (typeof time === "string" ? Date.parse(time) : time));
   const all = lines.flatMap(([, values]) => values);
   const [low, high] = range ?? [Math.min(0, ...all), Math.max(0, ...all)];
+  const floor = Math.min(Math.max(0, low), high);
   const x = (time) => 48 + (370 * (time - at[0])) / (at.at(-1) - at[0] || 1);
   const y = (value) => 132 - (120 * (value - low)) / (high - low || 1);
   const label = (left, top, anchor, text) => shape("text", { x: left, y: top, "text-anchor": anchor, fill: "#57606a" }, text);
   const chart = shape("svg", { viewBox: "0 0 430 158", role: "img" },
-    shape("line", { x1: 48, x2: 418, y1: y(0), y2: y(0), stroke: "#999" }),
-    label(38, y(low) + 4, "end", low.toFixed(2)), label(38, y(high) + 4, "end", high.toFixed(2)),
+    shape("line", { x1: 48, x2: 418, y1: y(floor), y2: y(floor), stroke: "#999" }),
+    label(38, y(low) + 4, "end", fixed(low, digits)), label(38, y(high) + 4, "end", fixed(high, digits)),
     label(48, 154, "start", times[0]), label(233, 154, "middle", "Time"), label(418, 154, "end", times.at(-1)));
   const key = element("div", { className: "key" });
   lines.forEach(([name, values], place) => {

@@ -1,17 +1,21 @@
 const PAGE_SIZE = 20;
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
-const { subjects, visits } = data;
+const { subjects, visits, outcome } = data;
 const searchable = subjects.subject.map((name) => name.toLowerCase());
 const visitsOf = subjects.subject.map(() => []);
 visits?.subject.forEach((subject, visit) => visitsOf[subject].push(visit));
 const collator = new Intl.Collator(undefined, { numeric: true });
 const state = { order: [...searchable.keys()], shown: [], page: 0, chosen: null, filters: {} };
 
+const filled = (sentence, words) => sentence.replace(/\{(\w+)\}/g, (_, name) => words[name]);
+const outcomeText = (value) => (typeof value === "number" ? fixed(value, outcome.digits) : value);
+
 function cellText(column, subject) {
   const value = subjects[column][subject];
   if (value === null) return "–";
   if (column === "risk" || column === "removal_rate") return percent(value);
+  if (column === "label" || column === "predicted") return outcomeText(value);
   return column === "value" || column === "distance" ? value.toPrecision(3) : String(value);
 }
 
@@ -49,9 +53,9 @@ function aboutSelection(subject) {
   if (get("agreement") !== null) {
     const removed = get("status") === "removed";
     const why = data.decidedByValues ? `the value is ${removed ? "" : "not "}among the lowest`
-      : removed ? "models fitted without this subject clearly favour another class"
-      : data.anyoneRemoved ? "no other class leads clearly enough" : "too few labels are contradicted for removing anyone to be worthwhile";
-    lines.push(`${removed ? "Removed" : "Kept"}, since ${why}.${get("reason")?.startsWith("The label") ? "" : ` Other subjects' data gives the label a probability of ${percent(get("agreement"))}.`}`);
+      : removed ? `models fitted without this subject ${outcome.contradiction}`
+      : data.anyoneRemoved ? outcome.kept_by_rule : outcome.nobody_removed;
+    lines.push(`${removed ? "Removed" : "Kept"}, since ${why}.${get("reason")?.startsWith("The label") ? "" : ` ${filled(outcome.agreement, { agreement: percent(get("agreement")) })}`}`);
   }
   if (get("reason")) lines.push(get("reason"));
   if (get("course")) lines.push(`Course: ${get("course")}. The SHAP vector moved by a cosine distance of ${get("distance").toPrecision(2)} from the first visit to the last.`);
@@ -59,20 +63,23 @@ function aboutSelection(subject) {
 }
 
 function aboutVisit(visit, which, own) {
-  const get = (column) => visits[column]?.[visit] ?? null, name = visits.classes[which];
-  const lines = [`${get("label") === null ? "Predicted" : `Recorded as ${get("label")}, predicted`} as ${get("predicted")}. Calibrated risk of ${name}: ${percent(visits.risks[visit][which])}.`];
+  const get = (column) => visits[column]?.[visit] ?? null, name = outcome.outputs[which];
+  const words = { name, units: visits.units, label: outcomeText(get("label")), predicted: outcomeText(get("predicted")), estimate: percent(visits.estimates[visit][which]) };
+  const lines = [filled(get("label") === null ? outcome.unrecorded : outcome.recorded, words)];
   if (get("label_agreement") !== null) lines.push(`${percent(get("label_agreement"))} of refits agree with that prediction.${get("subgroup") ? ` Subgroup ${get("subgroup")}.` : ""}`);
   if (get("outside_training_range")) lines.push(`Outside the training range: ${get("outside_training_range")}.`);
   if (get("imputed")) lines.push(`Missing, and filled with the training median: ${get("imputed")}.`);
   const steps = visits.features[visit].map((feature, place) => [`${visits.titles[feature]} = ${visits.values[visit][place]}`, visits.shap[visit][which][place]]);
-  const parts = [...lines.map((line) => element("p", {}, line)), element("h3", {}, `From the average to this ${visits.units} of ${name}`),
-    waterfall(visits.base[visit][which], visits.output[visit][which], steps, visits.titles.length - steps.length)];
+  const parts = [...lines.map((line) => element("p", {}, line)), element("h3", {}, filled(outcome.waterfall, words)),
+    waterfall(visits.base[visit][which], visits.output[visit][which], steps, visits.titles.length - steps.length, outcome.digits)];
   if (!visits.time || own.length < 2) return parts;
   const times = own.map((each) => visits.time[each]);
+  const digits = Math.max(outcome.digits - 1, 0), estimates = own.flatMap((each) => visits.estimates[each]);
+  const range = outcome.are_shares ? [0, 1] : [Math.min(...estimates), Math.max(...estimates)];
   const shapOf = (each, feature) => visits.shap[each][which][visits.features[each].indexOf(feature)];
   return [...parts,
-    element("h3", {}, "Risk over time"), lineChart(times, visits.classes.map((label, place) => [label, own.map((each) => visits.risks[each][place])]), [0, 1]),
-    element("h3", {}, `SHAP trajectory toward ${name}`), lineChart(times, visits.followed.map((feature) => [visits.titles[feature], own.map((each) => shapOf(each, feature))]))];
+    element("h3", {}, outcome.over_time), lineChart(times, outcome.outputs.map((label, place) => [label, own.map((each) => visits.estimates[each][place])]), digits, range),
+    element("h3", {}, filled(outcome.trajectory, words)), lineChart(times, visits.followed.map((feature) => [visits.titles[feature], own.map((each) => shapOf(each, feature))]), digits)];
 }
 
 function aboutPredictions(own) {
@@ -81,7 +88,7 @@ function aboutPredictions(own) {
   const picker = (ariaLabel, names) => Object.assign(
     element("select", { ariaLabel, onchange: draw, hidden: names.length < 2 }, ...names.map((name) => element("option", {}, name))), { selectedIndex: names.length - 1 });
   const visit = picker("Visit", own.map((each, place) => (visits.time ? `Visit at ${visits.time[each]}` : `Row ${place + 1}`)));
-  const label = picker("Class", visits.classes.map((name) => `Toward ${name}`));
+  const label = picker("Class", outcome.outputs.map((name) => `Toward ${name}`));
   draw();
   return [element("h3", {}, data.heldOut ? "Held-out prediction" : "Prediction"), visit, label, body];
 }
@@ -95,10 +102,10 @@ function choose(subject, byUser) {
 
 for (const [column, heading] of data.columns) {
   byId("list").tHead.rows[0].append(element("th", { id: `by-${column}` }, element("button", { onclick: () => sortBy(column) }, heading)));
-  if (!["label", "status", "course"].includes(column)) continue;
+  if (!["label", "group", "status", "course"].includes(column) || subjects[column].some((value) => typeof value === "number")) continue;
   const options = [...new Set(subjects[column])].filter(Boolean).sort().map((value) => element("option", { value }, value));
   const onchange = (event) => { state.filters[column] = event.target.value; applyFilters(); };
-  byId("controls").append(element("select", { id: `only-${column}`, ariaLabel: heading, onchange }, element("option", { value: "" }, `Any ${column}`), ...options));
+  byId("controls").append(element("select", { id: `only-${column}`, ariaLabel: heading, onchange }, element("option", { value: "" }, `Any ${heading.toLowerCase()}`), ...options));
 }
 byId("search").oninput = applyFilters;
 byId("previous").onclick = () => { state.page -= 1; drawList(); };

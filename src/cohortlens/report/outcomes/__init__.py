@@ -1,0 +1,14 @@
+"""One presenter per task. A kind of outcome that shares a task needs none of its own."""
+
+from cohortlens.outcomes import OUTCOMES
+from cohortlens.report.outcomes.base import Presenter
+from cohortlens.report.outcomes.classes import ClassPresenter
+from cohortlens.report.outcomes.numbers import NumberPresenter
+from cohortlens.results.summaries import CohortSummary
+
+PRESENTERS: dict[str, type[Presenter]] = {"class": ClassPresenter, "number": NumberPresenter}
+
+
+def presenter_of(cohort: CohortSummary) -> Presenter:
+    kind = OUTCOMES[cohort.outcome]
+    return PRESENTERS[kind.task](cohort, kind)

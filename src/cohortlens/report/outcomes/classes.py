@@ -1,0 +1,175 @@
+"""Classes, as the pages show them."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from cohortlens.report.document import INTERVAL, WITHHELD, Plot, number, series, with_limits
+from cohortlens.report.outcomes.base import Presenter, SubjectPage, Wording
+from cohortlens.stats.privacy import LEAST_PEOPLE, people_by, withheld
+from cohortlens.vocabulary.scores import score_named
+
+
+class ClassPresenter(Presenter):
+    wording = Wording(
+        stratum="class",
+        stratum_heading="class",
+        estimate="risk",
+        contradiction="clearly favour another class",
+        mere_gain="favouring the commoner class",
+        review_reasons={
+            "label_disagrees": "a label that disagrees with similar subjects",
+            "implausible_measurement": "an implausible measurement",
+            "short_follow_up": "short follow-up",
+        },
+        scores={
+            "auc": "AUC",
+            "accuracy": "Accuracy",
+            "recall": "Recall",
+            "brier": "Brier score",
+            "calibration_slope": "Calibration slope",
+            "mean_risk_error": "Mean risk less observed share",
+        },
+        scores_caption="The Brier score and calibration judge the calibrated risks: a slope of 1 "
+        "and a mean error of 0 are ideal.",
+        gains_caption="accuracy and F1 are in points",
+        subgroup_scores={"auc": "AUC", "brier": "Brier", "mean_risk_error": "Risk error"},
+        subgroups_caption="Risk error is the mean risk less the observed share. Among this many "
+        "95% intervals, a few will exclude zero by chance. An AUC needs five people in each of two "
+        "classes.",
+        calibration_method="Risks were calibrated by Platt scaling",
+        removal_caveat="A removed subject is not proven wrong: they may be rare, hard or a late "
+        "converter. Performance is measured against the recorded labels, errors included.",
+        imbalance="No resampling; risks are calibrated",
+        output="Calibrated risks. The predicted class, accuracy and recalls follow the model's "
+        "uncalibrated output",
+        performance="Discrimination and calibration, with intervals",
+    )
+
+    def composition(self) -> str:
+        classes = series(
+            f"a withheld number of class {name}" if count is None else f"{count:,} of class {name}"
+            for name, count in zip(self.cohort.classes, self.cohort.class_rows, strict=True)
+        )
+        return f" ({classes})"
+
+    def in_brief(self) -> str:
+        classes = self.cohort.classes
+        return f"The positive class is {classes[-1]}." if len(classes) == 2 else ""
+
+    def definition(self) -> str:
+        cohort = self.cohort
+        if cohort.conversion is None:
+            return (
+                f"{self.in_brief()} Risks are those of the label as recorded; no horizon was set, "
+                "so they cover no fixed time."
+            ).lstrip()
+        start, end = cohort.conversion
+        words = f"The positive class, {cohort.classes[-1]}, is conversion from {start} to {end}"
+        if cohort.horizon:
+            risk = (
+                f" The {'Aalen-Johansen' if cohort.deaths else 'Kaplan-Meier'} risk is "
+                f"{with_limits(cohort.kaplan_meier_risk, 1, 100, unit='%', lead=INTERVAL)}."
+                if cohort.kaplan_meier_risk
+                else ""
+            )
+            return (
+                f"{words} within {cohort.horizon:g} months. Fits, metrics and calibration are "
+                f"weighted for those who left earlier.{risk}"
+            )
+        span = ""
+        if cohort.follow_up_limits and cohort.time_in_months:
+            span = " (from {} to {} months, leaving out the four shortest and longest)".format(
+                *(number(months, 0) for months in cohort.follow_up_limits)
+            )
+        return (
+            f"{words} at any time in follow-up{span}, so the risks cover no fixed time, and a "
+            "stable subject may be a late converter."
+        )
+
+    def table_groups(self, table: pd.DataFrame) -> tuple[Sequence[str], Sequence[int | None]]:
+        return self.cohort.classes, self.cohort.class_rows
+
+    def subject_groups(self, subjects: pd.DataFrame) -> tuple[pd.Series, Sequence[str]]:
+        return subjects["label"], self.cohort.classes
+
+    def too_few_to_score(self, rows: pd.DataFrame) -> bool:
+        return bool(np.sum(people_by(rows, "label", self.cohort.classes) >= LEAST_PEOPLE) < 2)
+
+    def scores(self, score: Callable[[str], Sequence[float]]) -> str:
+        return (
+            f"an AUC of {with_limits(score('auc'), lead=INTERVAL)} and an accuracy of "
+            f"{with_limits(score('accuracy'), 0, 100, unit='%')}"
+        )
+
+    def calibrated_column(self, name: str, output: str) -> str:
+        return f"risk_{name}" if output == "risk" else f"p_{name}"
+
+    def calibration_plot(self, curves: pd.DataFrame) -> Plot:
+        from cohortlens.report.figures.performance import calibration  # `inspect` draws nothing
+
+        caption = (
+            "Held-out rows are grouped by prediction. Points on the diagonal mean that predicted "
+            "and observed shares agree; bars are 95% intervals."
+        )
+        return Plot("calibration", "Calibration", caption, partial(calibration, curves))
+
+    def predicted(self, rows: pd.DataFrame) -> str:
+        classes = self.cohort.classes
+        hidden = withheld(people_by(rows, "predicted", classes))
+        return series(
+            f"a {WITHHELD} number as {name}"
+            if is_hidden
+            else f"{(rows['predicted'] == name).sum():,} as {name}"
+            for name, is_hidden in zip(classes, hidden, strict=True)
+        )
+
+    def toward(self) -> str:
+        return self.cohort.classes[-1]
+
+    def subject_page(self, predictions: pd.Series) -> SubjectPage:
+        classes = self.cohort.classes
+        shown = classes[1:] if len(classes) == 2 else classes
+        risk = "Calibrated risk of {name}: {estimate}."
+        return SubjectPage(
+            headings={"label": "Label", "predicted": "Predicted", "risk": f"Risk of {classes[-1]}"},
+            sources={"label": "label", "predicted": "predicted", f"risk_{classes[-1]}": "risk"},
+            outputs=shown,
+            estimates=[f"risk_{name}" for name in shown],
+            digits=3,
+            are_shares=True,
+            recorded="Recorded as {label}, predicted as {predicted}. " + risk,
+            unrecorded="Predicted as {predicted}. " + risk,
+            waterfall="From the average to this {units} of {name}",
+            over_time="Risk over time",
+            trajectory="SHAP trajectory toward {name}",
+            agreement="Other subjects' data gives the label a probability of {agreement}.",
+            kept_by_rule="no other class leads clearly enough",
+            nobody_removed="too few labels are contradicted for removing anyone to be worthwhile",
+        )
+
+    def methods(self) -> list[str]:
+        if not self.cohort.horizon:
+            return []
+        return [
+            "Subjects who left before the horizon were accounted for by inverse probability of "
+            "censoring weights."
+        ]
+
+    def caveats(self, features: pd.Series) -> list[str]:
+        items, counts = [], self.cohort.class_rows
+        if any((score := score_named(name)) and score.worse and name != "APOE4" for name in features):
+            items.append(
+                "Cognitive scores may also have informed the diagnosis, which makes them look more "
+                "predictive than they are."
+            )
+        if None in counts:
+            items.append("A class has fewer than five people, so little can be learned about it.")
+        elif (fewest := min(count or 0 for count in counts)) < 100:
+            items.append(
+                f"The smallest class has {fewest} rows, so the intervals are wide and calibration "
+                "is rough."
+            )
+        return items
