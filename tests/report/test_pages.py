@@ -169,6 +169,24 @@ def test_a_subjects_waterfall_and_trajectory_follow_the_chosen_visit(hostile, vi
     assert page.locator(".trajectory polyline").count() == 3 + 6
 
 
+def test_a_number_is_shown_as_a_number_under_its_own_name(tmp_path, visit):
+    name = "</script>{name}<b>$x"
+    visits = cohort("continuum", 0, 60).drop(columns="dx").rename(columns={"score0": name})
+    options = {"id": "id", "time": "month", "label": name, "model": "ridge", "budget": 200}
+    run = cl.run_selection(visits, tmp_path, outcome="number", quick=True, **options)
+    assert f"The outcome is {name}" in visit(tmp_path / "report.html").inner_text("main")
+    page = visit(tmp_path / "subjects.html")
+    own = run.predictions[run.predictions["subject"] == page.inner_text("#detail h2")]
+    end = page.inner_text(".waterfall .step:last-child > :last-child").replace("\u2212", "-")
+    assert float(end) == pytest.approx(own["predicted"].iloc[-1], abs=0.01)
+    assert f"{name}: " in page.inner_text("#detail")
+    assert "Prediction over time" in page.inner_text("#detail")
+    assert page.locator("#only-label").count() == 0
+    page.select_option("#only-group", "lowest fifth")
+    lowest = run.tables["subjects"]["group"].eq("lowest fifth").sum()
+    assert page.inner_text("#count").endswith(f"of {lowest}")
+
+
 def test_the_paper_protocol_makes_every_counterpart(simulated, tmp_path, command, visit):
     options = (
         "--protocol",

@@ -1,7 +1,5 @@
 """Nothing in `report.html` rests on fewer than five people, and it shows what it is handed."""
 
-import base64
-import html
 import re
 from pathlib import Path
 
@@ -9,12 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up import CLASSES, cohort
+from reading_pages import grid, readable, report
 
 import cohortlens as cl
 from cohortlens.api.runs import Run
-from cohortlens.report.document import Grid, mean_and_sd
+from cohortlens.report.document import mean_and_sd
 from cohortlens.report.figures.style import kept_apart
-from cohortlens.report.pages import document_of, render
+from cohortlens.report.pages import render
 from cohortlens.report.shareable import shareable
 from cohortlens.report.tables import changes_cells
 from cohortlens.report.titles import titles_of
@@ -39,24 +38,6 @@ def released(kind, tables=None, **summary):
 def changed(run, tables=None, **summary):
     stored = (run.summary | summary, run.tables | (tables or {}))
     return Run(results_from(run.kind, run.settings, *stored))
-
-
-def readable(page):
-    """Return the text of a page and of its figures."""
-    page = page.decode()
-    figures = [base64.b64decode(data).decode() for data in re.findall(r'base64,([^"]+)', page)]
-    page = re.sub(r"(?s)<style.*?</style>", "", " ".join([page, *figures]))
-    return html.unescape(re.sub(r"<[^>]*>", " ", page))
-
-
-def report(run):
-    return readable(render(run.results)["report.html"])
-
-
-def grid(run, title, place=0):
-    parts = [part for section in document_of(run.results).sections for part in section.parts]
-    cells = [part.cells for part in parts if isinstance(part, Grid) and part.title == title][place]
-    return cells.set_index(cells.columns[0])
 
 
 @pytest.fixture(scope="module")

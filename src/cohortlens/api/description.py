@@ -1,9 +1,9 @@
 """Describe a cohort, for `inspect` and for every report."""
 
-from cohortlens.arrays import Ints
 import numpy as np
 import pandas as pd
 
+from cohortlens.arrays import Ints
 from cohortlens.cohort.model import FOLLOW_UP, Cohort
 from cohortlens.results import Described
 from cohortlens.results.summaries import CohortSummary
@@ -72,7 +72,9 @@ def describe(cohort: Cohort) -> Described:
             "n_rows": len(subjects),
             "n_features": cohort.features.shape[1],
             "classes": list(cohort.classes),
-            "class_rows": [int(np.sum(cohort.labels == label)) for label in range(len(cohort.classes))],
+            "class_rows": [
+                int(np.sum(cohort.labels == label)) for label in range(len(cohort.classes))
+            ],
             "notes": list(cohort.flow.notes),
             "cautions": list(cohort.flow.cautions),
         }

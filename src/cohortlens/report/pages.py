@@ -1,16 +1,12 @@
 """Put each kind of run's sections in order, and render them as pages that need nothing else."""
 
-from cohortlens.report.outcomes import presenter_of
-from cohortlens.report.words import METRICS
-from cohortlens.stats.privacy import people_by
-from cohortlens.report.document import INTERVAL
 import base64
 import re
 
 import jinja2
 
 from cohortlens.report.document import (
-    WITHHELD,
+    INTERVAL,
     Bullets,
     Document,
     Grid,
@@ -18,10 +14,10 @@ from cohortlens.report.document import (
     counted,
     people,
     percent,
-    series,
     with_limits,
 )
 from cohortlens.report.figures.style import to_svg
+from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.sections import (
     audit,
     change,
@@ -40,7 +36,7 @@ from cohortlens.report.shareable import shareable
 from cohortlens.report.subjects import page_data
 from cohortlens.report.tables import flow_cells
 from cohortlens.report.titles import titles_of
-from cohortlens.report.words import assumption, model_name
+from cohortlens.report.words import METRICS, assumption, model_name
 from cohortlens.results import (
     MarkersResults,
     PaperResults,
@@ -49,7 +45,7 @@ from cohortlens.results import (
     SelectResults,
     ValueResults,
 )
-from cohortlens.stats.privacy import too_few, withheld
+from cohortlens.stats.privacy import too_few
 from cohortlens.version import __version__
 
 TEMPLATES = jinja2.Environment(
@@ -171,10 +167,11 @@ def _predicted(results: PredictResults) -> list[str]:
 
 
 def _predict(results: PredictResults) -> Content:
+    presenter = presenter_of(results.cohort)
     findings = [
         *_predicted(results),
-        presenter_of(results.cohort).definition(),
-        f"Each subject's {presenter_of(results.cohort).wording.estimate} and waterfall are in subjects.html.",
+        presenter.definition(),
+        f"Each subject's {presenter.wording.estimate} and waterfall are in subjects.html.",
     ]
     flow = Grid(
         "Who was predicted",

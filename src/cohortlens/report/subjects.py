@@ -1,18 +1,17 @@
 """The data behind `subjects.html`, kept small enough for 20,000 visits."""
 
-from cohortlens.report.outcomes import presenter_of
-from cohortlens.report.outcomes.base import Presenter, SubjectPage
 from dataclasses import asdict
-from cohortlens.results import ValueResults
 from functools import reduce
 
 import numpy as np
 import pandas as pd
 
+from cohortlens.report.outcomes import presenter_of
+from cohortlens.report.outcomes.base import SubjectPage
 from cohortlens.report.titles import titles_of
 from cohortlens.report.words import value_meaning
-from cohortlens.results import MarkersResults, PredictResults, Results, SelectResults
-from cohortlens.results.summaries import SelectSummary, ValueSummary
+from cohortlens.results import MarkersResults, PredictResults, Results, SelectResults, ValueResults
+from cohortlens.results.summaries import SelectSummary
 from cohortlens.results.tables import (
     MarkersTables,
     PaperTables,
@@ -83,7 +82,9 @@ def _subject_table(results: Results, page: SubjectPage) -> pd.DataFrame:
         elif results.kind == "select":
             part["status"] = "test set"
         else:
-            part["status"] = np.where(part["label"] == part["predicted"], "correct", "misclassified")
+            part["status"] = np.where(
+                part["label"] == part["predicted"], "correct", "misclassified"
+            )
         parts.append(part.assign(visits=latest.size()) if len(rows) > len(part) else part)
     parts += [table.set_index("subject") for table in _per_subject(tables)]
     table = pd.concat(parts, axis=1)
@@ -155,7 +156,8 @@ def page_data(results: Results) -> dict[str, object]:
         "visits": _visits(results, table["subject"], page)
         if isinstance(results, SelectResults | MarkersResults | PredictResults)
         else None,
-        "valueMeaning": value_meaning(results) if isinstance(results, ValueResults | SelectResults)
+        "valueMeaning": value_meaning(results)
+        if isinstance(results, ValueResults | SelectResults)
         else None,
         "decidedByValues": isinstance(summary, SelectSummary) and not summary.decided_by_rule,
         "anyoneRemoved": isinstance(summary, SelectSummary) and summary.n_removed > 0,

@@ -1,8 +1,5 @@
 """Stored tables, written out for reading. The terminal shows some of these too."""
 
-from cohortlens.report.outcomes import presenter_of
-from cohortlens.results.summaries import CohortSummary
-from cohortlens.report.outcomes.base import Presenter, SubjectPage
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.report.document import WITHHELD, mean_and_sd, number, p_value, percent, with_limits
+from cohortlens.report.outcomes import presenter_of
+from cohortlens.report.outcomes.base import Presenter
 from cohortlens.report.titles import Titles, known_title
-
+from cohortlens.results.summaries import CohortSummary
 
 
 def limits(

@@ -1,14 +1,13 @@
 """Words that several sections share."""
 
-from cohortlens.results import SelectResults, ValueResults
 from collections.abc import Iterable
 
 from cohortlens.learners.registry import MODELS
 from cohortlens.markers.protocols import PROTOCOLS, Protocol
 from cohortlens.outcomes import OUTCOMES
 from cohortlens.report.document import INTERVAL, capital, decimals, number, with_limits
-from cohortlens.results import MarkersResults
-from cohortlens.results.summaries import CohortSummary, ValuationSummary
+from cohortlens.results import MarkersResults, SelectResults, ValueResults
+from cohortlens.results.summaries import CohortSummary
 from cohortlens.valuation.methods import METHODS
 
 _METRICS = {name: metric for kind in OUTCOMES.values() for name, metric in kind.metrics.items()}

@@ -1,6 +1,7 @@
 """The table of characteristics per group of outcomes, with the first paper's tests."""
 
 from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from scipy import stats

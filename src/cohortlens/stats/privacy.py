@@ -1,12 +1,12 @@
 """The rule for what may be passed on: nothing rests on fewer than five people."""
 
 from collections.abc import Sequence
-from cohortlens.arrays import Ints
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cohortlens.arrays import Bools
+from cohortlens.arrays import Bools, Ints
 
 LEAST_PEOPLE = 5
 

@@ -1,7 +1,7 @@
 """How well a model predicts."""
 
-from typing import Any
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd

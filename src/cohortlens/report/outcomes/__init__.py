@@ -11,4 +11,6 @@ PRESENTERS: dict[str, type[Presenter]] = {"class": ClassPresenter, "number": Num
 
 def presenter_of(cohort: CohortSummary) -> Presenter:
     kind = OUTCOMES[cohort.outcome]
-    return PRESENTERS[kind.task](cohort, kind)
+    return PRESENTERS[kind.task](
+        cohort, kind(cohort.classes or (cohort.outcome_name or "the outcome",))
+    )

@@ -60,7 +60,7 @@ class Presenter(ABC):
     """The words, figures and privacy rules of one cohort's outcome."""
 
     cohort: CohortSummary
-    kind: type[Outcome]
+    outcome: Outcome
 
     wording: ClassVar[Wording]
 
@@ -115,7 +115,7 @@ class Presenter(ABC):
 
     @abstractmethod
     def toward(self) -> str:
-        """Complete "Positive SHAP values push toward"."""
+        """Complete "SHAP values above zero push toward"."""
 
     def shap_units(self, stored: str) -> str:
         return stored

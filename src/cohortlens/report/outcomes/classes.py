@@ -108,7 +108,8 @@ class ClassPresenter(Presenter):
         return f"risk_{name}" if output == "risk" else f"p_{name}"
 
     def calibration_plot(self, curves: pd.DataFrame) -> Plot:
-        from cohortlens.report.figures.performance import calibration  # `inspect` draws nothing
+        # Imported here, since `inspect` need not wait for Matplotlib.
+        from cohortlens.report.figures.performance import calibration
 
         caption = (
             "Held-out rows are grouped by prediction. Points on the diagonal mean that predicted "
@@ -145,7 +146,7 @@ class ClassPresenter(Presenter):
             waterfall="From the average to this {units} of {name}",
             over_time="Risk over time",
             trajectory="SHAP trajectory toward {name}",
-            agreement="Other subjects' data gives the label a probability of {agreement}.",
+            agreement="Other subjects' data gives the label a probability of {percent}.",
             kept_by_rule="no other class leads clearly enough",
             nobody_removed="too few labels are contradicted for removing anyone to be worthwhile",
         )
@@ -160,7 +161,9 @@ class ClassPresenter(Presenter):
 
     def caveats(self, features: pd.Series) -> list[str]:
         items, counts = [], self.cohort.class_rows
-        if any((score := score_named(name)) and score.worse and name != "APOE4" for name in features):
+        if any(
+            (score := score_named(name)) and score.worse and name != "APOE4" for name in features
+        ):
             items.append(
                 "Cognitive scores may also have informed the diagnosis, which makes them look more "
                 "predictive than they are."

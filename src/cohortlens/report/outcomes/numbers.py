@@ -5,7 +5,6 @@ from functools import partial
 
 import pandas as pd
 
-from cohortlens.outcomes import Number
 from cohortlens.report.document import (
     INTERVAL,
     Plot,
@@ -57,11 +56,11 @@ class NumberPresenter(Presenter):
 
     @property
     def _name(self) -> str:
-        return self.cohort.outcome_name or "the outcome"
+        return self.outcome.names[0]
 
     @property
     def _is_slope(self) -> bool:
-        return self.kind.labelled_by == "slope"
+        return self.outcome.labelled_by == "slope"
 
     def composition(self) -> str:
         return ""
@@ -87,7 +86,7 @@ class NumberPresenter(Presenter):
         return list(map(capital, own["class"])), counts
 
     def subject_groups(self, subjects: pd.DataFrame) -> tuple[pd.Series, Sequence[str]]:
-        fifths = Number((self._name,)).strata_names
+        fifths = self.outcome.strata_names
         sizes = zip(fifths, people_by(subjects, "group", fifths), strict=True)
         return subjects["group"], [name for name, size in sizes if size >= LEAST_PEOPLE]
 
@@ -108,7 +107,8 @@ class NumberPresenter(Presenter):
         return "predicted"
 
     def calibration_plot(self, curves: pd.DataFrame) -> Plot:
-        from cohortlens.report.figures.performance import mean_calibration  # as for classes
+        # Imported here, since `inspect` need not wait for Matplotlib.
+        from cohortlens.report.figures.performance import mean_calibration
 
         caption = (
             "Held-out rows are grouped by prediction. Points on the diagonal mean that a group's "
@@ -141,8 +141,7 @@ class NumberPresenter(Presenter):
             waterfall="From the average to this prediction",
             over_time="Prediction over time",
             trajectory="SHAP trajectory",
-            agreement="On a scale to 100%, predictions from other subjects' data agree with the "
-            "outcome by {agreement}.",
+            agreement=f"Agreement is {{share}}, which is {self.outcome.agreement_meaning}.",
             kept_by_rule="models fitted without this subject come close enough to the outcome",
             nobody_removed="too few outcomes are far off for removing anyone to be worthwhile",
         )
@@ -157,7 +156,8 @@ class NumberPresenter(Presenter):
             "the slope so that its own error could not predict it."
         )
         return [
-            f"The outcome, {self._name}, was the least-squares slope through each subject's {visits}",
+            f"The outcome, {self._name}, was the least-squares slope through each "
+            f"subject's {visits}",
             "Features were taken at baseline. In fits and scores, each slope was weighted by the "
             "inverse of its variance, which included the variance between subjects.",
         ]

@@ -1,7 +1,5 @@
 """Who was removed, by what rule, and whether any group is worse off."""
 
-from cohortlens.report.outcomes import presenter_of
-from cohortlens.report.outcomes.base import Presenter, SubjectPage
 from functools import partial
 
 import pandas as pd
@@ -22,6 +20,8 @@ from cohortlens.report.document import (
     series,
 )
 from cohortlens.report.figures import values
+from cohortlens.report.outcomes import presenter_of
+from cohortlens.report.outcomes.base import Presenter
 from cohortlens.report.titles import Titles, titles_of
 from cohortlens.results import NestedResults, PaperResults, SelectResults
 
@@ -129,11 +129,13 @@ def section(results: SelectResults) -> Section:
 
 def _subgroups(groups: pd.DataFrame, metric: str, presenter: Presenter, title: Titles) -> Grid:
     shown = pd.DataFrame({"Group": _group_names(groups, title), "Subjects": groups["subjects"]})
-    size = groups[f"{presenter.kind.error.name}_before"].median() / 10
+    size = groups[f"{presenter.outcome.error.name}_before"].median() / 10
     for name, heading in presenter.wording.subgroup_scores.items():
         digits = presenter.score_digits(name, size)
         shown[heading] = [
-            WITHHELD if pd.isna(before) else f"{number(before, digits)} \u2192 {number(after, digits)}"
+            WITHHELD
+            if pd.isna(before)
+            else f"{number(before, digits)} \u2192 {number(after, digits)}"
             for before, after in groups[[f"{name}_before", f"{name}_after"]].to_numpy()
         ]
     shown[f"Gain in {words.METRICS[metric]}"] = [

@@ -1,12 +1,12 @@
 """The second paper over time: how explanations change, and whether they foretell conversion."""
 
-from cohortlens.report.document import INTERVAL
 from functools import partial
 
 import pandas as pd
 
 from cohortlens.markers.change import REVERTED
 from cohortlens.report.document import (
+    INTERVAL,
     Grid,
     Part,
     Plot,

@@ -1,12 +1,11 @@
 """What the author still has to weigh: this run's caveats, and the TRIPOD+AI items."""
 
-from cohortlens.report.outcomes import presenter_of
 import pandas as pd
 
 from cohortlens.report.document import Bullets, Grid, Section
+from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.words import protocol_of
 from cohortlens.results import MarkersResults, PaperResults, Results, SelectResults
-from cohortlens.vocabulary.scores import score_named
 
 
 def caveats(results: Results) -> Section:
@@ -71,9 +70,7 @@ def tripod(results: Results) -> Section:
         ("12 Analytical methods", "Methods", ""),
         (
             "13 Class imbalance",
-            wording.imbalance
-            if selecting
-            else "Balanced under-sampling, then calibration",
+            wording.imbalance if selecting else "Balanced under-sampling, then calibration",
             "",
         ),
         (
@@ -81,9 +78,7 @@ def tripod(results: Results) -> Section:
             "Removal and performance by subgroup" if by_group else "",
             "Groups that the data does not record" if by_group else "All",
         ),
-        (
-            "15 Model output",
-            wording.output, "Any clinical threshold"        ),
+        ("15 Model output", wording.output, "Any clinical threshold"),
         (
             "16 Training against evaluation data",
             "External check" if results.external else "The same cohort, split by subject",

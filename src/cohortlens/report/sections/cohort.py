@@ -1,23 +1,11 @@
 """Who was analysed."""
 
-from cohortlens.report.outcomes import presenter_of
 from functools import partial
 
 from cohortlens.report import tables
-from cohortlens.report.document import (
-    Bullets,
-    Grid,
-    Part,
-    Plot,
-    Section,
-    capital,
-    counted,
-    number,
-    people,
-    series,
-    with_limits,
-)
+from cohortlens.report.document import Bullets, Grid, Part, Plot, Section, capital, counted, people
 from cohortlens.report.figures.cohort import flow_chart
+from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.titles import Titles, titles_of
 from cohortlens.results import Described, Results
 from cohortlens.results.summaries import CohortSummary
@@ -78,9 +66,7 @@ def cohort_parts(described: Described, title: Titles) -> list[Part]:
         "people hold are left out. Cells of fewer than five are withheld, with the cells and "
         "p-values that would give them back."
     )
-    cells = tables.characteristics_cells(
-        stored.characteristics, summary, title
-    )
+    cells = tables.characteristics_cells(stored.characteristics, summary, title)
     parts += [
         Grid("Characteristics", caption, cells, f"{prefix}characteristics"),
         *changes(described),

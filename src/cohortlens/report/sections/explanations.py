@@ -1,6 +1,5 @@
 """What the models rely on, and whether that is plausible."""
 
-from cohortlens.report.outcomes import presenter_of
 from functools import partial
 
 import pandas as pd
@@ -8,6 +7,7 @@ import pandas as pd
 from cohortlens.explaining.summaries import MOST_POINTS
 from cohortlens.report.document import Grid, Part, Plot, Section, number, series
 from cohortlens.report.figures import brain, explanations
+from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.titles import titles_of
 from cohortlens.report.words import in_file_names, model_name
 from cohortlens.results import MarkersResults, NestedResults, PaperResults, SelectResults
@@ -179,7 +179,11 @@ def section(results: SelectResults | MarkersResults) -> Section:
                 "brain",
                 "SHAP values by brain region",
                 caption,
-                partial(brain.regional_shap, importance, presenter_of(results.cohort).shap_units(summary.shap_units)),
+                partial(
+                    brain.regional_shap,
+                    importance,
+                    presenter_of(results.cohort).shap_units(summary.shap_units),
+                ),
             )
         )
     return Section("Explanations", [*parts, *filter(None, [_plausibility(results)])])

@@ -1,11 +1,19 @@
 """Visits grouped by recorded and predicted class."""
 
-from cohortlens.report.document import INTERVAL
 from functools import partial
 
 import pandas as pd
 
-from cohortlens.report.document import Grid, Part, Plot, Section, capital, series, with_limits
+from cohortlens.report.document import (
+    INTERVAL,
+    Grid,
+    Part,
+    Plot,
+    Section,
+    capital,
+    series,
+    with_limits,
+)
 from cohortlens.report.figures import explanations, markers
 from cohortlens.report.tables import tests_cells
 from cohortlens.report.titles import titles_of

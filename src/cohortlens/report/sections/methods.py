@@ -1,10 +1,10 @@
 """The methods paragraph, written from the run's real settings."""
 
-from cohortlens.report.outcomes import presenter_of
 import re
 
 from cohortlens.report import words
 from cohortlens.report.document import Bullets, Section, series
+from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.sections.cohort import description
 from cohortlens.results import (
     MarkersResults,
@@ -87,7 +87,7 @@ def _selection(results: SelectResults) -> list[str]:
         f"{words.model_description(results)} in five outer folds, stratified and "
         "split by subject; every fitted step was repeated inside each.",
         prepared,
-        f"{presenter.kind.describe_rule()}{chosen}",
+        f"{presenter.outcome.describe_rule()}{chosen}",
         f"{presenter.wording.calibration_method} on held-out predictions from inner folds, for "
         "training subjects whether removed or not.",
         _valuation(results),

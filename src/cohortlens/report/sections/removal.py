@@ -1,16 +1,14 @@
 """Whether removing subjects helped, and how the model performs."""
 
-from cohortlens.report.outcomes import presenter_of
-from cohortlens.report.document import INTERVAL
 from functools import partial
-from typing import Any
 
 import pandas as pd
 
 from cohortlens.report import tables as cells
 from cohortlens.report import words
-from cohortlens.report.document import Grid, Part, Plot, Section, capital, series, with_limits
+from cohortlens.report.document import Grid, Part, Plot, Section, capital, series
 from cohortlens.report.figures import performance, values
+from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.sections.cohort import cohort_parts, description
 from cohortlens.report.titles import Titles, titles_of
 from cohortlens.results import External, MarkersResults, NestedResults, SelectResults
@@ -23,7 +21,7 @@ _PROBLEMS = {
 
 
 def _yardstick(results: SelectResults) -> str:
-    return words.model_name(presenter_of(results.cohort).kind.linear_model)
+    return words.model_name(presenter_of(results.cohort).outcome.linear_model)
 
 
 def _models(results: SelectResults) -> dict[str, str]:
@@ -71,9 +69,11 @@ def verdict(results: SelectResults) -> str:
 
 
 def _row(table: pd.DataFrame, **keys: str) -> list[float]:
-    return table[(table[list(keys)] == pd.Series(keys)).all(axis=1)][
-        ["estimate", "low", "high"]
-    ].to_numpy()[0].tolist()
+    return (
+        table[(table[list(keys)] == pd.Series(keys)).all(axis=1)][["estimate", "low", "high"]]
+        .to_numpy()[0]
+        .tolist()
+    )
 
 
 def how_good(results: SelectResults, cohort: str, where: str) -> str:
@@ -129,7 +129,12 @@ def _performance(results: SelectResults, cohort: str, heading: str) -> list[Part
     presenter = presenter_of(results.cohort)
     caption = f"Estimates with 95% intervals over subjects. {presenter.wording.scores_caption}"
     return [
-        Grid(heading, caption, cells.performance_cells(scores, _models(results), presenter), "performance"),
+        Grid(
+            heading,
+            caption,
+            cells.performance_cells(scores, _models(results), presenter),
+            "performance",
+        ),
         Grid(
             "Paired gains of the model after removal",
             "On the same subjects, with 95% intervals. Positive is better for every metric; "

@@ -1,10 +1,10 @@
 """Subjects' values, and how precise they are."""
 
-from cohortlens.report.outcomes import presenter_of
 from functools import partial
 
 from cohortlens.report.document import Part, Plot, Section, capital, percent
 from cohortlens.report.figures import explanations, values
+from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.titles import titles_of
 from cohortlens.report.words import in_file_names, method_title, model_name, value_meaning
 from cohortlens.results import SelectResults, ValueResults

@@ -1,11 +1,11 @@
 """The second paper, visit by visit: classification and its reliability."""
 
-from cohortlens.report.document import INTERVAL
 from functools import partial
 
 import pandas as pd
 
 from cohortlens.report.document import (
+    INTERVAL,
     Grid,
     Part,
     Plot,

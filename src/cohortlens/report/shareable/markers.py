@@ -1,6 +1,5 @@
 """What may be said about groups of visits, subgroups and courses."""
 
-from cohortlens.stats.privacy import people_by
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,7 +10,7 @@ import pandas as pd
 from cohortlens.report.shareable.people import calibration
 from cohortlens.results import MarkersResults
 from cohortlens.results.tables import MarkersTables
-from cohortlens.stats.privacy import LEAST_PEOPLE, too_few, withheld
+from cohortlens.stats.privacy import LEAST_PEOPLE, people_by, too_few, withheld
 
 _TAILS = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.25, "q95": 0.05}
 _FEW_OUTCOMES = re.compile(r"\b\d+(?= subjects convert| do not)")

@@ -1,15 +1,12 @@
 """Count the people behind a run's rows."""
 
-from cohortlens.report.outcomes import presenter_of
-from cohortlens.stats.privacy import people_by
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
 from cohortlens.arrays import Ints
+from cohortlens.report.outcomes import presenter_of
 from cohortlens.results import Described, External, MarkersResults, SelectResults, ValueResults
-from cohortlens.stats.privacy import too_few
+from cohortlens.stats.privacy import people_by, too_few
 
 
 def _labelled_rows(described: Described) -> list[pd.DataFrame]:

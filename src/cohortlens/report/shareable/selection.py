@@ -1,16 +1,15 @@
 """What may be said about a selection: its audit, its subgroups and its performance."""
 
-from cohortlens.report.outcomes import presenter_of
-from cohortlens.stats.privacy import people_by
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.shareable.people import calibration
 from cohortlens.results import SelectResults
 from cohortlens.results.tables import PaperTables, SelectTables
-from cohortlens.stats.privacy import LEAST_PEOPLE, too_few, withheld
+from cohortlens.stats.privacy import LEAST_PEOPLE, people_by, too_few, withheld
 
 _OLD_RANGE = r"-?\d\S*(% of eTIV)? to -?\d\S*(% of eTIV)?|\(\S+, \S+\]"
 _IN_ORDER = {

@@ -55,7 +55,7 @@ function aboutSelection(subject) {
     const why = data.decidedByValues ? `the value is ${removed ? "" : "not "}among the lowest`
       : removed ? `models fitted without this subject ${outcome.contradiction}`
       : data.anyoneRemoved ? outcome.kept_by_rule : outcome.nobody_removed;
-    lines.push(`${removed ? "Removed" : "Kept"}, since ${why}.${get("reason")?.startsWith("The label") ? "" : ` ${filled(outcome.agreement, { agreement: percent(get("agreement")) })}`}`);
+    lines.push(`${removed ? "Removed" : "Kept"}, since ${why}.${get("reason")?.startsWith("The label") ? "" : ` ${filled(outcome.agreement, { percent: percent(get("agreement")), share: get("agreement").toFixed(2) })}`}`);
   }
   if (get("reason")) lines.push(get("reason"));
   if (get("course")) lines.push(`Course: ${get("course")}. The SHAP vector moved by a cosine distance of ${get("distance").toPrecision(2)} from the first visit to the last.`);
