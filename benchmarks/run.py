@@ -12,6 +12,7 @@ BENCHMARKS = (
     "scaling",
     "commands",
     "quality",
+    "outliers",
     "verdicts",
     "null_tests",
     "kills",

@@ -50,3 +50,11 @@ def simulated_table(n_rows, n_features, n_classes=2, seed=0, separation=1.2):
     features = severity[:, None] * generator.uniform(0, 0.7, n_features) + 0.3 * shared
     features += generator.normal(size=features.shape)
     return (features - features.mean(axis=0)) / features.std(axis=0), labels
+
+
+def number_table(n_rows, n_features, seed=0, noise=0.7):
+    """Return features and a `score` that follows the first two, not quite linearly."""
+    generator = np.random.default_rng(seed)
+    X = generator.normal(size=(n_rows, n_features))
+    score = X[:, 0] + np.tanh(X[:, 1]) + noise * generator.normal(size=n_rows)
+    return pd.DataFrame(X).add_prefix("x").assign(score=score)

@@ -1,4 +1,4 @@
-"""One entry in one table adds a method or a model, from the command line to the stored run."""
+"""One entry in one table adds a method, a model or an outcome, from the command line to the stored run."""
 
 import sys
 from dataclasses import dataclass
@@ -7,16 +7,17 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from made_up import simulated_table
+from made_up import number_table, simulated_table
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
-from scipy.special import softmax
+from scipy.special import softmax, xlogy
 
 import cohortlens as cl
 from cohortlens.learners.foreign import CheckedModel, ForeignLearner
 from cohortlens.learners.registry import MODELS, BuiltIn
-from cohortlens.outcomes import OUTCOMES
+from cohortlens.outcomes import OUTCOMES, Number
 from cohortlens.settings import SelectSettings
+from cohortlens.stats.metrics import Metric
 from cohortlens.valuation.estimate import Estimate
 from cohortlens.valuation.methods import METHODS, Method
 
@@ -73,6 +74,40 @@ def test_a_new_method_and_model_reach_the_report_and_predict(monkeypatch, tmp_pa
     means = [X[values["kept"] & (y == label)].mean(axis=0) for label in (0, 1)]
     predicted = cl.predict(run, table[:3], n_jobs=1).predictions
     assert_allclose(predicted[["p_0", "p_1"]], Centres(np.array(means)).predict(X[:3]))
+
+
+def poisson_deviance(predicted, counts, weights):
+    means = predicted[..., 0].clip(1e-3)
+    return 2 * (xlogy(counts, counts / means) - counts + means) @ weights.T / weights.sum(axis=1)
+
+
+@dataclass(frozen=True)
+class Count(Number):
+    """Scored by its deviance, and split by whether it is zero."""
+
+    kind = "count"
+    metrics = {
+        "deviance": Metric("deviance", "Poisson deviance", poisson_deviance, True)
+    } | Number.metrics
+    strata_names = ("none", "some")
+
+    def strata(self, labels):
+        return (labels > 0).astype(int)
+
+
+def test_a_new_outcome_reaches_the_report_and_predict(monkeypatch, tmp_path, command):
+    monkeypatch.setitem(OUTCOMES, "count", Count)
+    table, run = number_table(150, 2), tmp_path / "run"
+    falls = np.random.default_rng(0).poisson(np.exp(table.pop("score") / 2))
+    table.assign(falls=falls).to_csv(path := tmp_path / "people.csv", index=False)
+    options = ["--label", "falls", "--outcome", "count", "--quick", "--budget", 600, "--jobs", 1]
+    status, printed = command("select", path, *options, "--out", run)
+    assert status == 0, printed
+    assert "Poisson deviance" in (run / "report.html").read_text("utf-8")
+    stored = cl.load_run(run)
+    assert stored.summary["valuation"]["metric"] == "deviance"
+    assert stored.tables["audit"]["group"].tolist() == ["none", "some"]
+    assert np.corrcoef(cl.predict(run, table, n_jobs=1).predictions["predicted"], falls)[0, 1] > 0.5
 
 
 @pytest.mark.parametrize(
