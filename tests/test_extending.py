@@ -1,4 +1,4 @@
-"""One entry in one table adds a method, a model or an outcome, from the command line to the stored run."""
+"""One entry in one table adds a method, a model or an outcome, up to the stored run."""
 
 import sys
 from dataclasses import dataclass
