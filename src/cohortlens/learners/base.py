@@ -16,7 +16,8 @@ class Sample:
     """Rows ready for a learner.
 
     For classes, `targets` run from 0 to `n_outputs` - 1. For a number they are floats, and there is
-    one output.
+    one output. For a time to an event they are `EVENT_TIMES`, and the outputs are a score, higher
+    for sooner, and then the risk at each of `times`.
     """
 
     features: Any  # a float array, or the user's own table for a pipeline
@@ -24,6 +25,7 @@ class Sample:
     weights: Floats
     n_outputs: int
     groups: Ints | None = None  # each row's family or subject; None if rows are independent
+    times: Floats | None = None  # ascending; only for a time to an event
 
     @property
     def weighted(self) -> bool:
@@ -32,7 +34,8 @@ class Sample:
     def take(self, rows: Ints) -> "Sample":
         features = self.features.take(rows, axis=0)
         groups = None if self.groups is None else self.groups[rows]
-        return Sample(features, self.targets[rows], self.weights[rows], self.n_outputs, groups)
+        targets, weights = self.targets[rows], self.weights[rows]
+        return Sample(features, targets, weights, self.n_outputs, groups, self.times)
 
 
 class Subsets(NamedTuple):
