@@ -116,7 +116,7 @@ def execute_run(job: Job, options: RunOptions, compute: Callable[[Executor], Com
             executor = Executor(options.n_jobs, options.progress, checkpoint, cluster)
             working.enter_context(executor)
             if kind in ("select", "markers"):  # these two use every kernel
-                compile_kernels(executor)
+                compile_kernels(executor, bool(job.cohort.classes))
             summary, tables, predictor = compute(executor)
         results = _typed(job, summary, tables)
         if folder is None:

@@ -21,9 +21,7 @@ Paths: TypeAlias = str | Path | Sequence[str | Path]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class ReadingOptions(TypedDict, total=False):
-    """What `predict` takes."""
-
+class _ReadingOptions(TypedDict, total=False):
     label: str | None
     id: str | None
     time: str | None
@@ -37,7 +35,13 @@ class ReadingOptions(TypedDict, total=False):
     config: str | Path | None
 
 
-class _SampleOptions(ReadingOptions, total=False):
+class PredictOptions(_ReadingOptions, total=False):
+    """What `predict` takes."""
+
+    threshold: float | None
+
+
+class _SampleOptions(_ReadingOptions, total=False):
     features: Names
     drop: Names
     keep: Names
@@ -77,6 +81,9 @@ class SelectOptions(ValueOptions, total=False):
     """What `run_selection` takes."""
 
     protocol: Literal["default", "paper"]
+    remove: Literal["auto", "never"]
+    base: Names
+    threshold: float | None
     explainer: Literal["exact", "kernel"]
     external: Data | None
     external_mapping: str | Path | None

@@ -1,5 +1,6 @@
 """Apply a stored model to new subjects."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
@@ -8,9 +9,10 @@ import pandas as pd
 
 from cohortlens.api.cohorts import data_of
 from cohortlens.api.execute import Computed, Job, RunOptions, execute_run, fingerprint
-from cohortlens.api.options import Data, ReadingOptions, lists_options
-from cohortlens.api.resolving import settings_for, with_worded_remarks
+from cohortlens.api.options import Data, PredictOptions, lists_options
+from cohortlens.api.resolving import require_two_classes, settings_for, with_worded_remarks
 from cohortlens.api.runs import Run
+from cohortlens.arrays import Floats
 from cohortlens.cohort import comparison
 from cohortlens.cohort.external import new_subjects
 from cohortlens.cohort.recognition import is_download, reader_for_other
@@ -74,7 +76,7 @@ def predict(
     *,
     n_jobs: int = -1,
     progress: Progress | None = None,
-    **options: Unpack[ReadingOptions],
+    **options: Unpack[PredictOptions],
 ) -> Run:
     """Give unlabelled subjects a risk and an explanation, as `cohortlens predict` does.
 
@@ -104,6 +106,9 @@ def predict(
     settings = settings_for(PredictSettings, data, options).model_copy(
         update={name: getattr(trained, name) for name in FROM_THE_RUN}
     )
+    if settings.threshold:
+        require_two_classes(stored.outcome.classes)
+        predictor = replace(predictor, threshold=settings.threshold)
     table = data_of(data, settings)
     cohort = new_subjects(
         table,
@@ -126,17 +131,26 @@ def predict(
             "outside_training_range": marked(comparison.outside(features, about["profile"])),
             "imputed": marked(features.isna()),
         }
+        limits: dict[str, Floats] = {}
+        if predictor.replicates:
+            for end, risks in zip(("low", "high"), predictor.risk_limits(features), strict=True):
+                limits |= {
+                    f"risk_{end}_{name}": own
+                    for name, own in zip(cohort.classes, risks.T, strict=True)
+                }
         tables = {
             "predictions": cohort.outcome.predictions_table(
                 keys, predictor(features), cohort.labels
             )
-            .assign(**flags)
+            .assign(**limits, **flags)
             .astype(dict.fromkeys(flags, "str")),
             "shap": shap_table(attribution, keys, cohort.outcome.names, list(features)),
             "measurements": pd.concat([keys, features], axis=1),
             "feature_check": comparison.differences(features, about["profile"]),
         }
-        summary = {name: about[name] for name in ("horizon", "conversion") if name in about}
+        summary: dict[str, object] = {name: about[name] for name in ("horizon", "conversion") if name in about}
+        if len(cohort.classes) == 2 and predictor.threshold:
+            summary["threshold"] = predictor.threshold
         return (
             summary | {"shap_units": attribution.units, "shap_exact": attribution.exact},
             tables,

@@ -70,6 +70,13 @@ def _serves_both(cohort: Cohort) -> bool:
     return not (has_gaps or by_the_paper or time_matters or has_other_label)
 
 
+def require_two_classes(classes: tuple[str, ...]) -> None:
+    if len(classes) != 2:
+        raise CohortError(
+            "--threshold needs two classes. Of more, the predicted one has the highest risk."
+        )
+
+
 def _idle_options(settings: Definition, cohort: Cohort) -> dict[str, str]:
     """Return the options that the other choices leave without effect, each with the reason."""
     idle = {}
@@ -77,6 +84,7 @@ def _idle_options(settings: Definition, cohort: Cohort) -> dict[str, str]:
         idle["time_unit"] = "it is the unit of --time, which is not given"
     if isinstance(settings, SelectSettings) and settings.protocol == "paper":
         idle["site"] = "--protocol paper does not validate on sites left out"
+        idle["threshold"] = "--protocol paper predicts the class that the model itself favours"
     if (
         isinstance(settings, ValueSettings)
         and settings.method in _WITHOUT_A_METRIC

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from cohortlens.api.options import Data, ReadingOptions, lists_options
+from cohortlens.api.options import Data, PredictOptions, lists_options
 from cohortlens.errors import CohortError, listing, worded
 from cohortlens.results import Kind, Results
 from cohortlens.results.stored import stored_summary, stored_tables
@@ -94,7 +94,7 @@ class Run:
         out: str | Path | None = None,
         *,
         n_jobs: int = -1,
-        **options: Unpack[ReadingOptions],
+        **options: Unpack[PredictOptions],
     ) -> "Run":
         """Apply this run's model to new subjects, as `cohortlens.predict` does.
 

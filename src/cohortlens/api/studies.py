@@ -11,7 +11,12 @@ from cohortlens.api.description import describe
 from cohortlens.api.execute import Computed, Job, RunOptions, execute_run, fingerprint
 from cohortlens.api.options import Data, MarkerOptions, SelectOptions, ValueOptions, lists_options
 from cohortlens.api.overlap import refuse_copied_rows, refuse_shared_subjects
-from cohortlens.api.resolving import settings_for, with_worded_remarks, without_idle_options
+from cohortlens.api.resolving import (
+    require_two_classes,
+    settings_for,
+    with_worded_remarks,
+    without_idle_options,
+)
 from cohortlens.api.runs import Run
 from cohortlens.cohort import comparison
 from cohortlens.cohort.external import external_cohort
@@ -61,9 +66,16 @@ def _begin(
     is_named = model is None or isinstance(model, str)
     settings = settings_for(kind, data, dict(options) | ({} if is_named else {"model": None}))
     outcome = data.outcome if isinstance(data, Cohort) else outcome_kind(settings.outcome)
-    learner = learner_for(settings.model if is_named else model, outcome.task)
-    metric = outcome.metric_named(settings.metric)
-    settings = settings.model_copy(update={"metric": metric.name, "model": learner.signature})
+    update: dict[str, Any] = {"metric": outcome.metric_named(settings.metric).name}
+    default = "forest"
+    if isinstance(settings, SelectSettings):
+        if settings.protocol == "default":
+            # The verdict follows the metric only if the user chose one.
+            default, update["metric"] = "blend", settings.metric
+        if not isinstance(data, Cohort):
+            update["keep"] = tuple(dict.fromkeys((*settings.keep, *settings.base)))
+    learner = learner_for((settings.model or default) if is_named else model, outcome.task)
+    settings = settings.model_copy(update=update | {"model": learner.signature})
     cohort = _cohort_of_study(data, settings, out, options)
     unordered = len(cohort.classes) == 2 and not cohort.facts.get("classes_ordered", True)
     if settings.metric == "f1" and unordered:
@@ -204,6 +216,8 @@ def run_selection(
 
     second = as_pandas(options.pop("external")) if is_frame(options.get("external")) else None
     cohort, settings, learner = _begin(SelectSettings, data, out, options)
+    if settings.threshold:
+        require_two_classes(cohort.classes)
     external = _external(settings.external if second is None else second, settings, cohort)
 
     def compute(executor: Executor) -> Computed:

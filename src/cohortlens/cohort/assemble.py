@@ -15,10 +15,17 @@ from cohortlens.cohort.joining import join_table
 from cohortlens.cohort.labelling import Labelled
 from cohortlens.cohort.labels import label_column
 from cohortlens.cohort.model import FOLLOW_UP, Cohort, Flow, Purpose
+from cohortlens.cohort.patterns import matching
 from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.recognition import read_source
 from cohortlens.cohort.record import caution_about_changes, changes_table, titles_of
-from cohortlens.cohort.roles import DEMOGRAPHICS, FAMILY, context_columns, has_usual_name
+from cohortlens.cohort.roles import (
+    DEMOGRAPHICS,
+    FAMILY,
+    context_columns,
+    follow_up_columns,
+    has_usual_name,
+)
 from cohortlens.cohort.source import Source
 from cohortlens.errors import listing
 from cohortlens.limits import check_classes, check_finite
@@ -26,6 +33,7 @@ from cohortlens.outcomes import outcome_kind
 from cohortlens.settings import Definition
 from cohortlens.tables.cells import numbers_as_text
 from cohortlens.tables.reading import Reading
+from cohortlens.tables.table import bare
 from cohortlens.vocabulary.scores import MARKER_FEATURES, SELECTION_FEATURES
 
 
@@ -62,6 +70,7 @@ def gather_for(
 def assemble(
     source: Source, scans: pd.DataFrame | None, settings: Definition, purpose: Purpose
 ) -> Cohort:
+    definition, settings = settings.definition, _without_patterns(settings, source)
     if not settings.features:
         papers_own = (*SELECTION_FEATURES, ALL_VOLUMES) if purpose == "select" else MARKER_FEATURES
         source.require_tables(papers_own)
@@ -92,7 +101,26 @@ def assemble(
     families = kinship.families_of(cohort.subjects, cohort.features, family, source.flow)
     if families is not None:
         cohort.facts["n_families"] = int(families.max()) + 1
-    return replace(cohort, losses=losses, families=families)
+    return replace(cohort, losses=losses, families=families, definition=definition)
+
+
+def _without_patterns(settings: Definition, source: Source) -> Definition:
+    """Spell out the options' patterns. One never stands for the label, a key or the follow-up."""
+    if not any("*" in name for name in (*settings.features, *settings.keep, *settings.drop)):
+        return settings
+    label = () if settings.outcome == "slope" else (label_column(source, settings),)
+    barred = {*label, *source.key_names, *follow_up_columns(source, settings), "date", "diagnosis"}
+    barred |= {
+        name for name in source.columns if bare(name) in (bare(settings.time or ""), "simulated")
+    }
+    usable = [name for name in source.columns if name not in barred]
+    return settings.model_copy(
+        update={
+            "features": matching(settings.features, usable, required=True),
+            "keep": matching(settings.keep, usable, required=True),
+            "drop": matching(settings.drop, source.columns, required=True),
+        }
+    )
 
 
 def _with_classes_left(found: Labelled, flow: Flow) -> Labelled:

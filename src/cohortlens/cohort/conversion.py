@@ -29,7 +29,7 @@ def baseline_rows(rows: pd.DataFrame) -> pd.Series:
 
 
 def conversions(
-    rows: pd.DataFrame, stages: list[str], start: str, end: str, flow: Flow
+    rows: pd.DataFrame, stages: list[str], start: str, end: str, flow: Flow, keep_reverters: bool
 ) -> pd.DataFrame:
     """Return the eligible subjects' baseline rows, with `converted` and two times in months.
 
@@ -79,6 +79,8 @@ def conversions(
     rows = flow.keep(rows, rows["stage"] >= 0, "No baseline diagnosis")
     rows = flow.keep(rows, rows["stage"] == first, f"Not {start} at baseline", always=True)
     rows = flow.keep(rows, rows["follow_up"].notna(), "No follow-up diagnosis", always=True)
+    if keep_reverters:
+        return rows
     return flow.keep(rows, ~rows["reverted"], "Diagnosis reverted", always=True)
 
 

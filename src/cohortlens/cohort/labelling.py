@@ -118,7 +118,9 @@ def _conversion(
     )
     if positive == classes[0]:
         raise CohortError(f"The positive class of a conversion label is {classes[1]!r}.")
-    rows = with_scans(conversions(rows, stages, start, end, source.flow), "baseline scan")
+    # A risk at a horizon is for everyone at baseline: `predict` cannot know who will revert.
+    rows = conversions(rows, stages, start, end, source.flow, keep_reverters=bool(settings.horizon))
+    rows = with_scans(rows, "baseline scan")
     rows, censoring = at_horizon(rows, settings.horizon, source.flow)
     facts: dict[str, Any] = {"conversion": [start, end]}
     if deaths := int(rows["died"].sum()):

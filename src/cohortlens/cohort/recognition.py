@@ -15,6 +15,7 @@ from cohortlens.cohort.freesurfer.collect import (
     volume_sheets,
 )
 from cohortlens.cohort.passed_over import PassedOver, named_for
+from cohortlens.cohort.patterns import matching
 from cohortlens.cohort.readers import adni, aibl, nacc, oasis2, oasis3
 from cohortlens.cohort.readers.mapping import Headers, has
 from cohortlens.cohort.readers.mapping_file import MappingFile
@@ -83,6 +84,8 @@ def _read_download(
 ) -> Source:
     """Read a cohort's tables and any scans among them, and account for every other table."""
     shipped = {path: header for root in volumes for path, header in _own_tables(root).items()}
+    columns = dict.fromkeys(name for header in headers.values() for name in header)
+    readings.asked = list(matching(readings.asked, columns))
     try:
         source: Source = reader.read(headers | shipped, readings)
     except CohortError as error:

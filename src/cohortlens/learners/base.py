@@ -8,7 +8,7 @@ import numpy as np
 
 from cohortlens.arrays import Array, Floats, Ints
 
-Parts = dict[str, Any]  # arrays, or the bytes of a JSON file under its name
+Parts = dict[str, Any]  # arrays; one whose name ends in ".json" holds the bytes of such a file
 
 
 @dataclass(frozen=True, eq=False)

@@ -51,7 +51,7 @@ class Boosting(ForeignLearner):
         return BoostingModel(_train(settings, sample, state))
 
     def pack(self, model: Any) -> Parts:
-        return {"booster.json": bytes(model.model.native.save_raw("json"))}
+        return {"booster.json": np.frombuffer(model.model.native.save_raw("json"), np.uint8)}
 
     def unpack(self, parts: Parts, n_features: int, n_classes: int) -> CheckedModel:
         return CheckedModel(BoostingModel(_load(parts)), np.arange(n_classes), n_classes, self.name)

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit, stdtrit
 
+from cohortlens.arrays import Floats
 from cohortlens.learners.base import Model, Sample
 from cohortlens.learners.dataset import Transform
 from cohortlens.seeds import Seed
@@ -22,14 +24,36 @@ class Predictor:
     model: Model
     calibrator: Calibrator
     background: Any  # transformed training rows in random order, which stand in for absent features
+    threshold: float | None = None  # see `Predictions`
+    replicates: tuple[Model, ...] = ()  # refits on resampled subjects
 
     @property
     def n_outputs(self) -> int:
         return self.calibrator.offsets.size
 
     def __call__(self, features: pd.DataFrame) -> Predictions:
-        probabilities = self.model.predict(self.transform(features[self.columns]))
-        return Predictions(probabilities, self.calibrator(probabilities))
+        return self.from_outputs(self.model.predict(self._rows(features)))
+
+    def from_outputs(self, outputs: Floats) -> Predictions:
+        return Predictions(outputs, self.calibrator(outputs), self.threshold)
+
+    def members(self, features: pd.DataFrame) -> dict[str, Predictions]:
+        """Return the predictions of each model within a blend. Other models have none."""
+        members: dict[str, Floats] = getattr(self.model, "members", lambda rows: {})(self._rows(features))
+        return {name: self.from_outputs(outputs) for name, outputs in members.items()}
+
+    def risk_limits(self, features: pd.DataFrame) -> tuple[Floats, Floats]:
+        """Return each risk's limits: a t interval from the replicates' spread in log-odds."""
+        rows = self._rows(features)
+        centre, *others = (
+            logit(self.calibrator(model.predict(rows)).clip(1e-6, 1 - 1e-6))
+            for model in (self.model, *self.replicates)
+        )
+        half = stdtrit(len(others) - 1, 0.975) * np.std(others, axis=0, ddof=1)
+        return expit(centre - half), expit(centre + half)
+
+    def _rows(self, features: pd.DataFrame) -> Any:
+        return self.transform(features[self.columns])
 
 
 def background_of(sample: Sample, seed: Seed) -> Any:

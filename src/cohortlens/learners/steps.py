@@ -40,9 +40,5 @@ class Steps:
         left_out = set(table["feature"][~table["selected"]])
         return train.with_columns([name for name in train.features if name not in left_out])
 
-    def clinical(self, data: Dataset) -> list[str]:
-        """Return the features that need no scan, or all if there are no others."""
-        return [name for name in data.features if name not in self.volumes] or list(data.features)
-
 
 NO_STEPS = Steps()

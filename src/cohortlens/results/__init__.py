@@ -10,10 +10,10 @@ from cohortlens.results.summaries import (
     MarkersSummary,
     NestedSummary,
     PaperSummary,
+    PredictSummary,
     Provenance,
     Record,
     SelectSummary,
-    ShapSummary,
     ValueSummary,
 )
 from cohortlens.results.tables import (
@@ -115,7 +115,7 @@ class MarkersResults(Results):
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PredictResults(Results):
     settings: PredictSettings
-    summary: ShapSummary
+    summary: PredictSummary
     tables: PredictTables
 
     kind = "predict"

@@ -129,6 +129,10 @@ class ShapSummary(Record, frozen=True):
     shap_exact: bool
 
 
+class PredictSummary(ShapSummary, frozen=True):
+    threshold: float | None = None
+
+
 class SelectSummary(ValueSummary, ShapSummary, frozen=True):
     """What both protocols of `select` find."""
 
@@ -141,6 +145,13 @@ class SelectSummary(ValueSummary, ShapSummary, frozen=True):
     features_used: tuple[str, ...]
     decided_by: str  # a valuation, or "screen" for the removal rule
     panel_units: Mapping[str, str] = {}
+    metric: str = "accuracy"  # of the gain
+    valuation_model: str | None = None  # the model that the values belong to, if not `model`
+    base_features: tuple[str, ...] | None = None  # None where the base was all but the volumes
+    added_auc: Real | None = None  # the model's lead over the base model
+    added_auc_interval: Limits | None = None
+    added_r2: Real | None = None
+    added_r2_interval: Limits | None = None
 
     @property
     def gain_with_limits(self) -> tuple[float, float, float]:
@@ -155,6 +166,9 @@ class NestedSummary(SelectSummary, frozen=True):
     removed_per_fold: tuple[int, ...]
     noisy_folds: int = 0  # where the values were mostly noise, so that the removal rule chose
     n_resamples: int
+    remove: Literal["auto", "never"] = "auto"
+    threshold: float | None = None
+    shapley_fits: int | None = None  # per fold, if removal by Shapley values was tested
 
 
 class SplitSizes(Record, frozen=True):

@@ -62,6 +62,7 @@ class SelectTables(ValueTables, HeldOutTables):
     review: DataFrame
     audit: DataFrame
     value_drivers: DataFrame
+    models: DataFrame | None = None
     roc: DataFrame | None = None  # for classes
     importance: DataFrame | None = None  # if brain volumes were filtered
     force: DataFrame | None = None
@@ -70,7 +71,8 @@ class SelectTables(ValueTables, HeldOutTables):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NestedTables(SelectTables):
     folds: DataFrame
-    removal_curve: DataFrame
+    removal_curve: DataFrame | None = None  # this and the next: unless removal was ruled out
+    removals: DataFrame | None = None
     random_removals: DataFrame | None = None  # if any fold removed anyone
 
 

@@ -7,11 +7,11 @@ import pandas as pd
 
 from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.learners.dataset import Dataset
-from cohortlens.seeds import Seed
+from cohortlens.selection.evaluation import EVERYONE, SELECTED, Criterion
 from cohortlens.stats.characteristics import compare_groups, is_categorical
+from cohortlens.stats.gains import Gains
 from cohortlens.stats.intervals import wilson_interval
-from cohortlens.stats.metrics import Metric
-from cohortlens.stats.performance import Predictions, paired_difference
+from cohortlens.stats.performance import Predictions
 from cohortlens.stats.privacy import shared_range
 from cohortlens.tables.cells import numbers_as_text
 from cohortlens.vocabulary import value_text
@@ -79,20 +79,19 @@ def removed_by_group(groups: dict[str, pd.Series], kept: Bools, values: Floats) 
 def subgroup_performance(
     groups: dict[str, pd.Series],
     predictions: dict[str, Predictions],
-    data: Dataset,
-    metric: Metric,
-    seed: Seed,
+    gains: Gains,
+    criterion: Criterion,
 ) -> pd.DataFrame:
     """Score each group's held-out rows before and after removal."""
-    outcome, rows = data.outcome, []
+    outcome, rows = criterion.outcome, []
     for variable, column in groups.items():
         for group in column.cat.categories:
             members = np.flatnonzero(column == group)
-            part = data.scored.take(members)
+            part = gains.rows.take(members)
             if part.n_subjects() < LEAST_GROUP or np.unique(part.labels).size == 1:
                 continue
-            before = predictions["everyone"].take(members)
-            after = predictions["selected"].take(members)
+            before = predictions[EVERYONE].take(members)
+            after = predictions[SELECTED].take(members)
             row = [variable, str(group), part.n_subjects()]
             for measure in (outcome.headline, outcome.error):
                 both = np.stack([each.scored_by(measure) for each in (before, after)])
@@ -102,7 +101,7 @@ def subgroup_performance(
                 np.average(each.risks[:, -1] - observed, weights=part.weights)
                 for each in (before, after)
             ]
-            gain = paired_difference(metric, after, before, part, seed)
+            gain = gains.among(members).between(criterion.metric, after, before)
             rows.append((*row, *gain, outcome.fewest_in_a_group(part)))
     measures = [
         f"{name}_{when}"

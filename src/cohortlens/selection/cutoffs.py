@@ -113,7 +113,9 @@ def cutoff_table(
         }
         places = np.searchsorted(curve.counts, list(cutoffs.values()))
         chosen = curve.probabilities[name][places]
-        sets = np.concatenate([chosen.reshape(-1, *chosen.shape[2:]), clinical[name][None]])
+        sets = np.concatenate(
+            [chosen.reshape(-1, *chosen.shape[2:]), clinical.get(name, chosen[0, 0])[None]]
+        )
 
         def accuracies(weights: Floats, sets: Floats = sets, labels: Ints = data.labels) -> Floats:
             each = metrics.accuracy(sets, labels, weights).T
@@ -132,4 +134,5 @@ def cutoff_table(
         for measure in ("accuracy", "gain", "against_clinical")
         for end in ("", "_low", "_high")
     ]
-    return pd.DataFrame(rows, columns=["cohort", "cutoff", "removed", "f1", *measures])
+    table = pd.DataFrame(rows, columns=["cohort", "cutoff", "removed", "f1", *measures])
+    return table if clinical else table.assign(**dict.fromkeys(measures[-3:], np.nan))

@@ -16,17 +16,25 @@ from cohortlens.learners.predictor import Predictor
 from cohortlens.learners.steps import Steps
 from cohortlens.seeds import Seed
 from cohortlens.selection import nested
-from cohortlens.selection.evaluation import procedure_gain, score_models
+from cohortlens.selection.base_model import base_features
+from cohortlens.selection.controls import Controls
+from cohortlens.selection.evaluation import EVERYONE, SELECTED, Criterion, score_models
 from cohortlens.selection.explanations import Explanations
 from cohortlens.selection.procedure import BY_RULE, Procedure, Selected
 from cohortlens.selection.record import SelectionRecord, dataset_of
-from cohortlens.selection.removal_rule import removal_rates
+from cohortlens.selection.removal_rule import removal_rates, rule_for
+from cohortlens.selection.stability import LEAST_REPLICATES, MOST_REPLICATES, with_replicates
 from cohortlens.selection.valuing import Valuation
 from cohortlens.settings import SelectSettings
+from cohortlens.stats.gains import Gains
+from cohortlens.valuation.methods import METHODS
 from cohortlens.valuation.result import SubjectValues
 
 LEAST_PER_CLASS = 10
 _MOST_SUBJECTS_FOR_SUMMARY = 3000
+# For the test of removal by Shapley values, in each outer fold.
+_SHAPLEY_SECONDS, _QUICK_SHAPLEY_SECONDS = 4, 0.5
+_SHAPLEY_FITS_PER_SUBJECT = (20, 200)
 
 
 class NestedStudy:
@@ -38,17 +46,30 @@ class NestedStudy:
         self.data, self.names = dataset_of(cohort)
         self.data.require_subjects(LEAST_PER_CLASS, "select")
         self.settings, self.executor, self.seed = settings, executor, Seed(settings.seed)
+        outcome, base = cohort.outcome, base_features(cohort, settings.base)
         procedure = Procedure(
-            learner, cohort.outcome.metric_named(settings.metric_name), Steps(cohort.volumes)
+            learner,
+            outcome.metric_named(settings.metric),
+            Steps(tuple(name for name in cohort.volumes if name not in base)),
+            removes=settings.remove == "auto",
+            base=base,
+            threshold=settings.threshold or 0.5,
         )
         self.valuation = Valuation.plan(procedure.problem(self.data, self.seed), settings)
         if settings.method:
             procedure = replace(
                 procedure, method=self.valuation.method, budget=self.valuation.budget
             )
-        self.procedure = procedure
-        self.outputs = SelectionRecord(cohort, procedure.metric, self.seed / "intervals")
-        self.rows = np.arange(len(self.data.labels))
+        self.procedure, self.rows = procedure, np.arange(len(self.data.labels))
+        criterion = Criterion(outcome, procedure.metric if settings.metric else None)
+        self.outputs = SelectionRecord(cohort, criterion, self.seed / "intervals")
+        self.outputs.summary |= {
+            "remove": settings.remove,
+            "base_features": base,
+            "valuation_model": self.valuation.problem.learner.name,
+        }
+        if len(cohort.classes) == 2:
+            self.outputs.summary["threshold"] = procedure.threshold
 
     def announce(self, n_runs: int) -> None:
         valuing = self.valuation.seconds * (n_runs if self.settings.method else 1)
@@ -56,21 +77,34 @@ class NestedStudy:
             valuing + _rough_seconds(self.data, self.procedure.learner, n_runs), serial=10
         )
 
+    def _shapley_budget(self) -> int | None:
+        """Return the linear fits that each fold can afford, or None if they would give noise."""
+        problem, n_subjects = (
+            self.procedure.linear_problem(self.data, self.seed),
+            self.data.n_subjects,
+        )
+        seconds = _QUICK_SHAPLEY_SECONDS if self.settings.quick else _SHAPLEY_SECONDS
+        least, most = (each * n_subjects for each in _SHAPLEY_FITS_PER_SUBJECT)
+        affordable = int(seconds * least / METHODS["shapley"].seconds(problem, least))
+        return min(affordable, most) if affordable >= least and self.procedure.removes else None
+
+    def _gains(self, folds: list[nested.Fold]) -> Gains:
+        return Gains(self.data.scored, nested.fold_numbers(folds), self.outputs.seed)
+
     def test_on_folds(self) -> list[nested.Fold]:
-        data, procedure, outputs = self.data, self.procedure, self.outputs
+        data, outputs = self.data, self.outputs
+        procedure = replace(self.procedure, shapley_budget=self._shapley_budget())
         masks = data.folds(nested.N_OUTER_FOLDS, self.seed / "folds")
         with self.executor.stage("Testing on outer folds"):
             folds = nested.cross_validate(
                 data, masks, procedure, self.seed / "outer", self.executor
             )
-        refits = nested.seeded_refits(folds, procedure, self.seed / "seeds", self.executor)
-        test_rows = [fold.rows for fold in folds]
-        gain = procedure_gain(refits, data.scored, procedure.metric, test_rows, outputs.seed)
         removed = [int(np.sum(~fold.selected.kept)) for fold in folds]
         decided_by = [fold.selected.decided_by for fold in folds]
-        outputs.add_held_out(
-            data, self.rows, nested.held_out_predictions(folds), gain, any(removed)
-        )
+        predictions, gains = nested.held_out_predictions(folds), self._gains(folds)
+        members = nested.held_out(folds, lambda fit, rows: fit.predictors[SELECTED].members(rows))
+        candidates = {procedure.learner.name: predictions[SELECTED]} | members
+        outputs.add_held_out(self.rows, gains, predictions, candidates, any(removed))
         outputs.tables["folds"] = pd.DataFrame(
             {
                 "training_subjects": [fold.selected.train.n_subjects for fold in folds],
@@ -80,41 +114,46 @@ class NestedStudy:
             }
         )
         outputs.summary |= {
-            "n_seeds": refits.shape[1],
+            "n_seeds": 1,
             "removed_per_fold": removed,
-            "noisy_folds": decided_by.count(BY_RULE) if procedure.method else 0,
+            "noisy_folds": decided_by.count(BY_RULE)
+            if procedure.method and procedure.removes
+            else 0,
+            "shapley_fits": procedure.shapley_budget,
         }
-        with self.executor.stage("Comparing with random removal"):
-            baseline = procedure.metric(refits[1], data.labels, data.weights[None]).mean()
-            self._compare_with_chance(folds, baseline, any(removed))
+        if procedure.removes:
+            controls = Controls(
+                folds, predictions, procedure, outputs.criterion, gains, self.executor
+            )
+            with self.executor.stage("Comparing with random removal"):
+                self._compare_with_chance(controls, any(removed))
         return folds
 
-    def _compare_with_chance(
-        self, folds: list[nested.Fold], baseline: float, anyone_removed: bool
-    ) -> None:
-        data, procedure, executor = self.data, self.procedure, self.executor
-        summary, tables = self.outputs.summary, self.outputs.tables
-        with executor.part(0, 0.5):
-            curve = nested.removal_curve(data, folds, procedure, self.seed / "curve", executor)
-        tables["removal_curve"] = curve
+    def _compare_with_chance(self, controls: Controls, anyone_removed: bool) -> None:
+        summary, tables, at_random = self.outputs.summary, self.outputs.tables, None
+        with self.executor.part(0, 0.5):
+            tables["removal_curve"] = curve = controls.curve(self.seed / "curve")
         if anyone_removed:
-            most, seed = 20 if self.settings.quick else 100, self.seed / "control"
-            with executor.part(0.5, 1):
-                scores = nested.random_removals(data, folds, procedure, most, seed, executor)
-            tables["random_removals"] = pd.DataFrame({"gain": scores - baseline})
+            with self.executor.part(0.5, 1):
+                at_random = controls.at_random(
+                    20 if self.settings.quick else 100, self.seed / "control"
+                )
+            tables["random_removals"] = pd.DataFrame({"gain": controls.single_gains(at_random)})
         else:  # the gain is then exactly zero, so take the noise of removing a tenth
             tenth = curve.query("order == 'value' and share_removed == 0.1").iloc[0]
             floor = summary["smallest_detectable_gain"]
             summary["smallest_detectable_gain"] = max(floor, tenth["change"] - tenth["low"])
+        tables["removals"] = controls.removals(at_random)
 
     def test_on_sites(self, masks: list[Bools]) -> None:
-        data, procedure, outputs = self.data, self.procedure, self.outputs
         with self.executor.stage("Testing on sites left out"):
             folds = nested.cross_validate(
-                data, masks, procedure, self.seed / "sites", self.executor
+                self.data, masks, self.procedure, self.seed / "sites", self.executor
             )
-        predictions = nested.held_out_predictions(folds)
-        outputs.extend(score_models(predictions, data, procedure.metric, "new_sites", outputs.seed))
+        predictions, outputs = nested.held_out_predictions(folds), self.outputs
+        outputs.extend(
+            score_models(predictions, self._gains(folds), outputs.criterion, "new_sites")
+        )
 
     def select_among_all(self) -> tuple[Selected, SubjectValues]:
         outputs, executor, valuation = self.outputs, self.executor, self.valuation
@@ -124,21 +163,36 @@ class NestedStudy:
             values = valuation.labelled(final.values, self.names)
         else:
             values = valuation.run(self.names, executor)
-        outputs.add_decision(final.train, self.rows, values, final.kept, final.judgement.agreement)
-        with executor.stage("Resampling the decision"):
-            most = 10 if self.settings.quick else 40
-            rates, n_resamples = removal_rates(final.train, most, self.seed / "resamples", executor)
-        outputs.tables["subjects"]["removal_rate"] = rates
+        rule = rule_for(self.procedure.learner, final.train)
+        judgement = final.judgement or rule(self.seed / BY_RULE, executor)
+        outputs.add_decision(final.train, self.rows, values, final.kept, judgement.agreement)
+        n_resamples = 0
+        if self.procedure.removes:
+            with executor.stage("Resampling the decision"):
+                most, seed = 10 if self.settings.quick else 40, self.seed / "resamples"
+                rates, n_resamples = removal_rates(rule, final.train, most, seed, executor)
+            outputs.tables["subjects"]["removal_rate"] = rates
         outputs.summary |= {
             "decided_by": final.decided_by,
             "too_large_for_shapley": valuation.fell_back,
             "n_resamples": n_resamples,
         }
-        if self.procedure.steps.filters:
-            outputs.tables["importance"] = self.procedure.steps.importances(
-                self.data, self.seed / "features"
-            )
+        if (steps := self.procedure.own_steps).filters:
+            outputs.tables["importance"] = steps.importances(self.data, self.seed / "features")
         return final, values
+
+    def stored_model(self, final: Selected) -> Predictor:
+        most = LEAST_REPLICATES if self.settings.quick else MOST_REPLICATES
+        with self.executor.stage("Refitting on resampled subjects"):
+            return with_replicates(
+                final.predictors[SELECTED],
+                final.train,
+                final.kept,
+                self.procedure.learner,
+                most,
+                self.seed / "replicates",
+                self.executor,
+            )
 
     def explain(self, folds: list[nested.Fold], final: Selected, values: Floats) -> None:
         data, executor, name = self.data, self.executor, self.procedure.learner.name
@@ -147,18 +201,20 @@ class NestedStudy:
         )
         with executor.stage("Explaining"):
             with executor.part(0, 0.5):
-                before = after = _explain_folds(folds, "selected", explanations, executor)
+                before = after = _explain_folds(folds, SELECTED, explanations, executor)
             shown = data.features
             if not all(fold.selected.kept.all() for fold in folds):
                 # This model gets only a summary, for which a few thousand subjects are plenty.
                 some = [fold.thinned(_MOST_SUBJECTS_FOR_SUMMARY // len(folds)) for fold in folds]
                 shown = shown.take(np.sort(np.concatenate([fold.rows for fold in some])))
                 with executor.part(0.5, 0.8):
-                    before = _explain_folds(some, "everyone", explanations, executor)
+                    before = _explain_folds(some, EVERYONE, explanations, executor)
             explanations.add_summary(f"{name} before", before, shown)
             explanations.add_summary(f"{name} after", after, data.features)
             with executor.part(0.8, 1):
-                explanations.add_value_drivers(name, final.train, values)
+                explanations.add_value_drivers(
+                    self.valuation.problem.learner.name, final.train, values
+                )
         self.outputs.add_shap(after, self.rows)
         self.outputs.tables |= explanations.tables()
         self.outputs.summary["panel_units"] = explanations.units
@@ -181,7 +237,7 @@ def run(
     if external:
         study.outputs.add_external(external, final.predictors)
     study.explain(folds, final, values.values)
-    return study.outputs, final.predictors["selected"]
+    return study.outputs, study.stored_model(final)
 
 
 def _rough_seconds(data: Dataset, learner: Learner, n_runs: int) -> float:

@@ -1,38 +1,66 @@
-"""Score the three models on subjects that they never saw, and reach a verdict."""
+"""Score a study's models on subjects that they never saw, and reach a verdict."""
 
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from cohortlens.arrays import Floats, Ints
-from cohortlens.learners.dataset import Dataset
 from cohortlens.outcomes import Outcome
-from cohortlens.seeds import Seed
-from cohortlens.stats.intervals import Z_95, Interval, percentile_interval, resample_subjects
+from cohortlens.stats.gains import Gains
+from cohortlens.stats.intervals import Interval, percentile_interval, resample_subjects
 from cohortlens.stats.metrics import Metric
-from cohortlens.stats.performance import Predictions, ScoredRows, paired_difference
+from cohortlens.stats.performance import Predictions
+
+# A study's models, as its tables name them: the one that is stored, the same learner on everyone,
+# the same after removal by Shapley values, and the base model.
+SELECTED, EVERYONE, BY_SHAPLEY, BASE = "selected", "everyone", "shapley", "clinical"
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """What decides whether removal helped.
+
+    Unless the user chose the `metric`, it is the outcome's headline, and its error has a veto.
+    """
+
+    outcome: Outcome
+    chosen: Metric | None
+
+    @property
+    def metric(self) -> Metric:
+        return self.chosen or self.outcome.headline
+
+    @property
+    def measures(self) -> list[Metric]:
+        return list(dict.fromkeys((self.metric, self.outcome.headline, self.outcome.error)))
+
+    def verdict(
+        self, gain: Interval, lowest_score: float, error_gain: float, anyone_removed: bool
+    ) -> str:
+        if not anyone_removed:
+            return "nobody removed"
+        if gain.high < 0:
+            return "harmed"
+        # A model that knows nothing can still gain accuracy, by naming the commoner class more.
+        vetoed = lowest_score <= self.outcome.chance or (self.chosen is None and error_gain < 0)
+        return "helped" if gain.low > 0 and not vetoed else "no detectable difference"
 
 
 def score_models(
-    predictions: dict[str, Predictions], data: Dataset, metric: Metric, cohort: str, seed: Seed
+    predictions: dict[str, Predictions], gains: Gains, criterion: Criterion, cohort: str
 ) -> dict[str, pd.DataFrame]:
     """Return `performance` per model, and the selected model's paired `comparisons`."""
-    outcome, outcomes = data.outcome, data.scored
     tables = [
-        outcome.performance(each, outcomes, seed).assign(cohort=cohort, model=name)
+        criterion.outcome.performance(each, gains.rows, gains.seed).assign(
+            cohort=cohort, model=name
+        )
         for name, each in predictions.items()
     ]
     rows = [
-        (
-            cohort,
-            name,
-            measure.name,
-            *paired_difference(measure, predictions["selected"], other, outcomes, seed),
-        )
+        (cohort, name, measure.name, *gains.between(measure, predictions[SELECTED], other))
         for name, other in predictions.items()
-        if name != "selected"
-        for measure in dict.fromkeys((metric, outcome.headline, outcome.error))
+        if name != SELECTED
+        for measure in criterion.measures
     ]
     return {
         "performance": pd.concat(tables, ignore_index=True)[
@@ -44,62 +72,54 @@ def score_models(
     }
 
 
-def procedure_gain(
-    refits: Floats, outcomes: ScoredRows, metric: Metric, test_rows: list[Ints], seed: Seed
-) -> Interval:
-    """Return the gain over keeping everyone, with an interval for the procedure.
+def candidates_table(
+    candidates: dict[str, Predictions], gains: Gains, outcome: Outcome
+) -> pd.DataFrame:
+    """Return each model's held-out scores, and the first one's lead over it in the headline."""
+    rows, headline, scored = [], outcome.headline, gains.rows
+    first = next(iter(candidates.values()))
+    for name, each in candidates.items():
 
-    `refits` is (after or before removal, seed, row, class). One forest's luck can exceed the gain,
-    so that is the mean over seeds. Resampling subjects holds the fitted models fixed; where the
-    folds' gains differ by more than that explains, the interval takes their spread instead.
-    """
-    flat = refits.reshape(-1, *refits.shape[2:])
+        def score(weights: Any, metric: Metric = headline, each: Predictions = each) -> Any:
+            return metric.statistic(each.scored_by(metric)[None], scored.labels, weights)[0]
 
-    def gains(weights: Floats, rows: Ints | slice = slice(None)) -> Floats:
-        after, before = metric(flat[:, rows], outcomes.labels[rows], weights[:, rows]).reshape(
-            2, -1, len(weights)
-        )
-        return np.asarray((after - before).mean(axis=0))
-
-    gain = percentile_interval(resample_subjects(gains, outcomes.clusters, outcomes.weights, seed))
-    by_fold = [gains(outcomes.weights[None], rows)[0] for rows in test_rows]
-    # Seeing no prediction change among n subjects does not show that none ever would.
-    half = 2 / outcomes.n_subjects() * (1 if metric.winner_only else 0.25)
-    half *= float(outcomes.labels.std()) if metric.has_units else 1
-    if len(by_fold) > 1 and not np.isnan(by_fold).any():
-        # Nadeau and Bengio's correction, since the folds' training sets overlap.
-        spread = np.std(by_fold, ddof=1) * np.sqrt(1 / len(by_fold) + 1 / (len(by_fold) - 1))
-        half = max(half, Z_95 * float(spread))
-    return Interval(
-        gain.estimate, min(gain.low, gain.estimate - half), max(gain.high, gain.estimate + half)
+        draws = resample_subjects(score, scored.clusters, scored.weights, gains.seed)
+        lead = (None, None, None) if each is first else gains.between(headline, first, each)
+        error = score(scored.weights[None], outcome.error)[0]
+        rows.append((name, *percentile_interval(draws), error, *lead))
+    own = [f"{headline.name}{end}" for end in ("", "_low", "_high")]
+    table = pd.DataFrame(
+        rows, columns=["model", *own, outcome.error.name, "lead", "lead_low", "lead_high"]
     )
-
-
-def verdict_of(gain: Interval, beats_chance: bool, anyone_removed: bool) -> str:
-    # A model that knows nothing can still gain accuracy, by naming the commoner class more often.
-    if gain.low > 0 and beats_chance:
-        return "helped"
-    if gain.high < 0:
-        return "harmed"
-    return "no detectable difference" if anyone_removed else "nobody removed"
+    return table.astype(dict.fromkeys(table.columns[1:], float))
 
 
 def headline(
-    tables: dict[str, pd.DataFrame], outcome: Outcome, gain: Interval, anyone_removed: bool
+    tables: dict[str, pd.DataFrame], criterion: Criterion, anyone_removed: bool
 ) -> dict[str, Any]:
-    """Return the summary's figures, and the verdict that the gain's interval supports."""
-    scores = (
-        tables["performance"]
-        .query("cohort == 'held_out' and model == 'selected'")
-        .set_index("metric")
-    )
-    name = outcome.headline.name
-    score = scores.loc[[name], ["estimate", "low", "high"]].to_numpy()[0].tolist()
-    return {
-        name: score[0],
-        f"{name}_interval": score[1:],
-        "gain": gain.estimate + 0.0,
-        "gain_interval": [gain.low + 0.0, gain.high + 0.0],
+    """Return the summary's figures. They are the tables' own, so the two cannot disagree."""
+
+    def figure(table: str, **keys: str) -> Interval | None:
+        rows = tables[table].query("cohort == 'held_out'")
+        rows = rows[(rows[list(keys)] == pd.Series(keys)).all(axis=1)]
+        return Interval(*rows[["estimate", "low", "high"]].iloc[0]) if len(rows) else None
+
+    name, error = criterion.outcome.headline.name, criterion.outcome.error.name
+    score = figure("performance", model=SELECTED, metric=name)
+    gain = figure("comparisons", against=EVERYONE, metric=criterion.metric.name)
+    error_gain = figure("comparisons", against=EVERYONE, metric=error)
+    assert score
+    assert gain
+    assert error_gain
+    figures = {
+        name: score.estimate,
+        f"{name}_interval": list(score[1:]),
+        "metric": criterion.metric.name,
+        "gain": gain.estimate,
+        "gain_interval": list(gain[1:]),
         "smallest_detectable_gain": gain.estimate - gain.low,
-        "verdict": verdict_of(gain, score[1] > outcome.chance, anyone_removed),
+        "verdict": criterion.verdict(gain, score.low, error_gain.estimate, anyone_removed),
     }
+    if added := figure("comparisons", against=BASE, metric=name):
+        figures |= {f"added_{name}": added.estimate, f"added_{name}_interval": list(added[1:])}
+    return figures

@@ -13,17 +13,19 @@ from cohortlens.learners.base import Learner
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor
 from cohortlens.learners.registry import learner_for
-from cohortlens.learners.steps import Steps
+from cohortlens.learners.steps import NO_STEPS, Steps
 from cohortlens.seeds import Seed
 from cohortlens.selection import cutoffs
-from cohortlens.selection.evaluation import procedure_gain
+from cohortlens.selection.base_model import base_features
+from cohortlens.selection.evaluation import BASE, EVERYONE, SELECTED, Criterion
 from cohortlens.selection.explanations import Explanations
-from cohortlens.selection.procedure import clinical_predictor, fit_predictor
+from cohortlens.selection.procedure import Procedure, fit_predictor
 from cohortlens.selection.record import SelectionRecord, dataset_of
 from cohortlens.selection.removal_rule import RemovalRule
 from cohortlens.selection.valuing import Valuation
 from cohortlens.settings import SelectSettings
 from cohortlens.stats.calibration import PlattScaling
+from cohortlens.stats.gains import Gains
 from cohortlens.stats.metrics import CLASS_METRICS
 from cohortlens.valuation.estimate import mean_of_runs
 from cohortlens.valuation.game import Problem
@@ -71,9 +73,12 @@ class PaperStudy:
             executor,
         )
         self.seed = Seed(settings.seed)
-        self.outputs = SelectionRecord(cohort, CLASS_METRICS["accuracy"], self.seed / "intervals")
+        self.outputs = SelectionRecord(
+            cohort, Criterion(cohort.outcome, CLASS_METRICS["accuracy"]), self.seed / "intervals"
+        )
         self.whole = self.data.of_subjects(parts["training"]).reweighted()
-        self.steps = Steps(cohort.volumes)
+        self.base = base_features(cohort, settings.base)
+        self.steps = Steps(tuple(name for name in cohort.volumes if name not in self.base))
         self.train = self.steps.fitted_on(self.whole, self.seed / "features")
         self.valid = self.data.of_subjects(parts["validation"]).reweighted()
         self.scored = {"validation": self.valid, "test": self.data.of_subjects(parts["test"])}
@@ -85,7 +90,7 @@ class PaperStudy:
     def run(self, final: str) -> Predictor:
         """Return the `final` model at the cutoff that is best on the validation set."""
         values = self._value()
-        clinical = clinical_predictor(self.whole, self.steps, self.seed / "clinical")
+        clinical = self._base_model()
         curves = self._trace_curves(values, clinical)
         models = {
             model: self._final_models(model, curves[model, by])
@@ -93,7 +98,12 @@ class PaperStudy:
         }
         self._explain(models, final, values)
         by = FINAL_MODELS[final]
-        self._test(models[final] | {"clinical": clinical}, curves[final, by], values[by])
+        self._test(
+            final,
+            models[final] | ({BASE: clinical} if clinical else {}),
+            curves[final, by],
+            values[by],
+        )
         if self.steps.filters:
             self.outputs.tables["importance"] = self.steps.importances(
                 self.whole, self.seed / "features"
@@ -102,12 +112,26 @@ class PaperStudy:
         self.outputs.tables["split"] = pd.DataFrame({"subject": self.names, "set": sets})
         self.outputs.summary |= {
             "decided_by": by,
+            "base_features": self.base,
+            "valuation_model": by.partition(" ")[2],
             "curve_step": self.grid[0],
             "table_step": 5 * self.step,
             "n_seeds": self.grid[1],
             "split": {name: int(mask.sum()) for name, mask in self.parts.items()},
         }
-        return models[final]["selected"]
+        return models[final][SELECTED]
+
+    def _base_model(self) -> Predictor | None:
+        """The paper's yardstick is a logistic model."""
+        if not self.base:
+            return None
+        plain = Procedure(
+            learner_for("logistic"), CLASS_METRICS["accuracy"], NO_STEPS, removes=False
+        )
+        fitted = plain.fit(
+            self.whole.with_columns(list(self.base)), self.seed / BASE, self.executor
+        )
+        return replace(fitted.predictors[SELECTED], threshold=None)
 
     def _plan(self, name: str, run: int) -> Valuation:
         method, _, base = name.partition(" ")
@@ -151,10 +175,12 @@ class PaperStudy:
         return values
 
     def _trace_curves(
-        self, values: dict[str, SubjectValues], clinical: Predictor
+        self, values: dict[str, SubjectValues], clinical: Predictor | None
     ) -> dict[tuple[str, str], cutoffs.Curve]:
         scored, executor, curves = self.scored, self.executor, {}
-        yardstick = {name: clinical(part.features).probabilities for name, part in scored.items()}
+        yardstick = {
+            name: clinical(part.features).probabilities for name, part in scored.items() if clinical
+        }
         for model in FINAL_MODELS:
             with executor.stage(f"Removal curves: {model}"):
                 for _, (by, each) in executor.steps(values.items()):
@@ -175,7 +201,7 @@ class PaperStudy:
     def _final_models(self, model: str, curve: cutoffs.Curve) -> dict[str, Predictor]:
         """Fit without and with removal, and calibrate on the validation set."""
         valid, predictors = self.valid, {}
-        for name, count in (("selected", curve.best_count("validation", valid)), ("everyone", 0)):
+        for name, count in ((SELECTED, curve.best_count("validation", valid)), (EVERYONE, 0)):
             held_out = curve.probabilities["validation"][np.searchsorted(curve.counts, count), 0]
             calibrator = PlattScaling.fit(held_out, valid.labels, valid.weights)
             predictors[name] = fit_predictor(
@@ -195,7 +221,7 @@ class PaperStudy:
                 lowest = self.whole.features.take(
                     [self.train.first_rows[values[by].values.argmin()]]
                 )
-                for when, name in (("before", "everyone"), ("after", "selected")):
+                for when, name in (("before", EVERYONE), ("after", SELECTED)):
                     panel, predictor = f"{model} {when}", models[model][name]
                     attribution = explanations.explain(predictor, features, panel)
                     explanations.add_summary(panel, attribution, features)
@@ -212,14 +238,22 @@ class PaperStudy:
         self.outputs.summary["panel_units"] = explanations.units
 
     def _test(
-        self, predictors: dict[str, Predictor], curve: cutoffs.Curve, values: SubjectValues
+        self,
+        final: str,
+        predictors: dict[str, Predictor],
+        curve: cutoffs.Curve,
+        values: SubjectValues,
     ) -> None:
         data, test, outputs = self.data, self.scored["test"], self.outputs
         count = curve.best_count("validation", self.valid)
-        refits = curve.probabilities["test"][np.searchsorted(curve.counts, [count, 0])]
-        gain = procedure_gain(refits, test.scored, outputs.metric, [], outputs.seed)
         predictions = {name: predict(test.features) for name, predict in predictors.items()}
-        outputs.add_held_out(data, data.rows_of(self.parts["test"]), predictions, gain, count > 0)
+        outputs.add_held_out(
+            data.rows_of(self.parts["test"]),
+            Gains(test.scored, None, outputs.seed),
+            predictions,
+            {final: predictions[SELECTED]},
+            count > 0,
+        )
         agreement = RemovalRule(self.train)(self.seed / "screen", self.executor).agreement
         rows = data.rows_of(self.parts["training"])
         outputs.add_decision(self.train, rows, values, curve.kept(count), agreement)
@@ -236,6 +270,8 @@ def run(
 ) -> tuple[SelectionRecord, Predictor]:
     if not cohort.classes:
         raise CohortError("The paper protocol is for classes. Leave out --protocol or --outcome.")
+    if settings.remove == "never":
+        raise CohortError("The paper protocol is a study of removal. Leave out --remove.")
     as_published = settings.method in (None, "tmc") and settings.metric == "accuracy"
     if not as_published or learner.name not in FINAL_MODELS:
         raise CohortError(

@@ -1,7 +1,7 @@
 """Choose features, value, decide who to remove, refit and calibrate, on training rows only."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
@@ -11,16 +11,17 @@ from cohortlens.execution import Executor
 from cohortlens.learners.base import Learner
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor, background_of
-from cohortlens.learners.registry import learner_for
-from cohortlens.learners.steps import Steps
+from cohortlens.learners.registry import forest_for, learner_for
+from cohortlens.learners.steps import NO_STEPS, Steps
 from cohortlens.seeds import Seed
-from cohortlens.selection.removal import as_many_by, at_same_ranks, refit_without
-from cohortlens.selection.removal_rule import Judgement, RemovalRule
-from cohortlens.stats.calibration import Calibrator
+from cohortlens.selection.evaluation import BASE, BY_SHAPLEY, EVERYONE, SELECTED
+from cohortlens.selection.removal import as_many_by, at_same_ranks, refit_without, without_lowest
+from cohortlens.selection.removal_rule import Judgement, rule_for
+from cohortlens.stats.calibration import Calibrator, Unchanged
 from cohortlens.stats.metrics import Metric
 from cohortlens.valuation.estimate import Estimate
 from cohortlens.valuation.game import Problem
-from cohortlens.valuation.methods import Method
+from cohortlens.valuation.methods import METHODS, Method
 
 N_INNER_FOLDS = 5
 _ENOUGH_TO_CALIBRATE = 1000  # held-out subjects per class; more folds would only cost time
@@ -32,80 +33,136 @@ Removal = Callable[[Judgement, Ints], Bools]
 
 @dataclass(frozen=True, eq=False)
 class Selected:
-    """One run of the procedure."""
+    """One run of the procedure. Its masks and predictors go by the names in `evaluation`."""
 
     train: Dataset  # with the chosen features only
-    judgement: Judgement
-    values: Estimate | None
-    ranking: Floats  # what chose the removed: lowest first
-    decided_by: str
-    kept: Bools
-    predictors: dict[str, Predictor]  # "selected", "everyone" and "clinical"
+    masks: dict[str, Bools]  # who is kept
+    predictors: dict[str, Predictor]
+    judgement: Judgement | None = None  # this and the rest: only if the procedure removes
+    values: Estimate | None = None
+    ranking: Floats | None = None  # what chose the removed: lowest first
+    decided_by: str = BY_RULE
+
+    @property
+    def kept(self) -> Bools:
+        return self.masks[SELECTED]
 
 
 @dataclass(frozen=True)
 class Procedure:
-    """All that is fitted on training rows. With a `method`, its values choose who is removed."""
+    """All that is fitted on training rows.
+
+    Attributes:
+        learner: The model.
+        metric: What subjects' values measure.
+        steps: What is fitted before the learner.
+        method: If given, its values choose who is removed, within the removal rule's numbers.
+        budget: That method's.
+        removes: Whether anyone may be removed.
+        base: The features of a base model, which goes through the same procedure.
+        threshold: The risk from which a subject counts as positive.
+        shapley_budget: If given, a further model leaves out everyone whose Shapley value for the
+            linear model is below zero, as the first paper proposes.
+    """
 
     learner: Learner
     metric: Metric
     steps: Steps
     method: Method | None = None
     budget: int | None = None
+    removes: bool = True
+    base: tuple[str, ...] = ()
+    threshold: float = 0.5
+    shapley_budget: int | None = None
+
+    @property
+    def own_steps(self) -> Steps:
+        """A model that calibrates itself would be misled by features chosen on its own folds."""
+        return NO_STEPS if self.learner.is_calibrated else self.steps
 
     def problem(self, data: Dataset, seed: Seed) -> Problem:
-        return Problem(data, None, self.learner, self.metric, seed / "values", self.steps)
+        """A model that tunes itself is too slow to value subjects with, so the forest stands in."""
+        learner = forest_for(data.outcome.task) if self.learner.is_calibrated else self.learner
+        return Problem(data, None, learner, self.metric, seed / "values", self.steps)
+
+    def linear_problem(self, data: Dataset, seed: Seed) -> Problem:
+        outcome = data.outcome
+        learner = learner_for(outcome.linear_model, outcome.task)
+        return Problem(
+            data, None, learner, outcome.metric_named(None), seed / BY_SHAPLEY, self.steps
+        )
 
     def fit(self, data: Dataset, seed: Seed, executor: Executor) -> Selected:
         data = data.reweighted()
-        train = self.steps.fitted_on(data, seed / "features")
-        with executor.part(0, 0.05):
-            judgement = RemovalRule(train)(seed / BY_RULE, executor)
-        values, ranking, decided_by, kept = None, judgement.margin, BY_RULE, judgement.kept
+        train = self.own_steps.fitted_on(data, seed / "features")
+        everyone = np.ones(data.n_subjects, bool)
+        chosen = Selected(train, {SELECTED: everyone, EVERYONE: everyone}, {})
+        valuing = 0.7 if self.method or self.shapley_budget else 0.1
+        if self.removes:
+            with executor.part(0, valuing):
+                chosen = self._choose(data, chosen, seed, executor)
+        with executor.part(valuing, 0.9 if self.base else 1):
+            predictors = self._predictors(data, chosen, seed, executor)
+        if self.base:
+            plain = replace(self, steps=NO_STEPS, method=None, base=(), shapley_budget=None)
+            with executor.part(0.9, 1):
+                base = plain.fit(data.with_columns(list(self.base)), seed / BASE, executor)
+            predictors[BASE] = base.predictors[SELECTED]
+        return replace(chosen, predictors=predictors)
+
+    def _choose(self, data: Dataset, chosen: Selected, seed: Seed, executor: Executor) -> Selected:
+        with executor.part(0, 0.1):
+            judgement = rule_for(self.learner, chosen.train)(seed / BY_RULE, executor)
+        masks = chosen.masks | {SELECTED: judgement.kept}
+        chosen = replace(chosen, masks=masks, judgement=judgement, ranking=judgement.margin)
         if self.method:
-            with executor.part(0.05, 0.9):
+            with executor.part(0.1, 0.8):
                 values = self.method(self.problem(data, seed), self.budget, executor)
+            chosen = replace(chosen, values=values)
             if values.noise_share <= MOST_NOISE_TO_DECIDE:
-                ranking, decided_by = values.values, self.method.name
-                kept = as_many_by(ranking, kept, data.strata)
+                masks[SELECTED] = as_many_by(values.values, judgement.kept, data.strata)
+                chosen = replace(chosen, ranking=values.values, decided_by=self.method.name)
+        if self.shapley_budget:
+            with executor.part(0.8 if self.method else 0.1, 1):
+                problem = self.linear_problem(data, seed)
+                linear = METHODS["shapley"](problem, self.shapley_budget, executor).values
+            quota = np.bincount(data.strata, linear < 0)
+            masks[BY_SHAPLEY] = without_lowest(quota, linear, data.strata)
+        return chosen
 
-        def remove(inner: Judgement, strata: Ints) -> Bools:
-            """Valuing again in each inner fold would cost five times as much, so imitate it."""
-            if decided_by == BY_RULE:
-                return inner.kept
-            return at_same_ranks(kept, judgement.margin, data.strata, inner.margin, strata)
-
-        with executor.part(0.9 if self.method else 0.05, 1):
-            calibrators = self._calibrators(
-                data, None if kept.all() else remove, seed / "calibration", executor
+    def _predictors(
+        self, data: Dataset, chosen: Selected, seed: Seed, executor: Executor
+    ) -> dict[str, Predictor]:
+        """Fit and calibrate a model for each mask. One that keeps all is the model on everyone."""
+        distinct = [EVERYONE, *(name for name, kept in chosen.masks.items() if not kept.all())]
+        calibrators: list[Calibrator] = [Unchanged(1.0, np.zeros(data.n_outputs))] * len(distinct)
+        if not self.learner.is_calibrated:
+            removals = [_imitation(chosen, name) for name in distinct[1:]]
+            calibrators = self._calibrators(data, removals, seed / "calibration", executor)
+        fitted = {
+            name: replace(
+                fit_predictor(chosen.train, self.learner, chosen.masks[name], each, seed / "model"),
+                threshold=self.threshold,
             )
-        everyone = selected = fit_predictor(
-            train, self.learner, np.ones_like(kept), calibrators[0], seed / "model"
-        )
-        if not kept.all():
-            selected = fit_predictor(train, self.learner, kept, calibrators[1], seed / "model")
-        predictors = {
-            "selected": selected,
-            "everyone": everyone,
-            "clinical": clinical_predictor(data, self.steps, seed / "clinical"),
+            for name, each in zip(distinct, calibrators, strict=True)
         }
-        return Selected(train, judgement, values, ranking, decided_by, kept, predictors)
+        return {name: fitted.get(name, fitted[EVERYONE]) for name in chosen.masks}
 
     def _calibrators(
-        self, data: Dataset, remove: Removal | None, seed: Seed, executor: Executor
+        self, data: Dataset, removals: list[Removal], seed: Seed, executor: Executor
     ) -> list[Calibrator]:
-        """Calibrate without and with removal, on held-out predictions for everyone."""
+        """Calibrate without and after each removal, on held-out predictions for everyone."""
         rarest = np.unique(data.strata, return_counts=True)[1].min()
         n_folds = ceil(N_INNER_FOLDS * _ENOUGH_TO_CALIBRATE / rarest)
         folds = data.folds(N_INNER_FOLDS, seed)[:n_folds]
-        held_out = np.empty((2 if remove else 1, len(data.labels), data.n_outputs))
+        held_out = np.empty((1 + len(removals), len(data.labels), data.n_outputs))
         for fold, held in executor.steps(folds):
             train = self.steps.fitted_on(data.of_subjects(~held), seed / fold / "features")
             masks = [np.ones(train.n_subjects, bool)]
-            if remove:
+            if removals:
                 with executor.part(0, 0.9):
-                    judgement = RemovalRule(train)(seed / fold / BY_RULE, executor)
-                    masks.append(remove(judgement, train.strata))
+                    judgement = rule_for(self.learner, train)(seed / fold / BY_RULE, executor)
+                masks += [remove(judgement, train.strata) for remove in removals]
             with executor.part(0.9, 1):
                 held_out[:, data.rows_of(held)] = refit_without(
                     train, data.of_subjects(held), self.learner, masks, seed / fold, executor
@@ -114,23 +171,23 @@ class Procedure:
         return [fit(each[rows], data.labels[rows], data.weights[rows]) for each in held_out]
 
 
+def _imitation(chosen: Selected, name: str) -> Removal:
+    """Valuing again in each inner fold would cost five times as much, so imitate its choice."""
+
+    def remove(inner: Judgement, strata: Ints) -> Bools:
+        if name == SELECTED and chosen.decided_by == BY_RULE:
+            return inner.kept
+        assert chosen.judgement
+        margin, own = chosen.judgement.margin, chosen.train.strata
+        return at_same_ranks(chosen.masks[name], margin, own, inner.margin, strata)
+
+    return remove
+
+
 def fit_predictor(
     data: Dataset, learner: Learner, kept: Bools, calibrator: Calibrator, seed: Seed
 ) -> Predictor:
     sample, transform = data.prepare(learner)
-    model = learner.fit(sample.take(data.rows_of(kept)), seed.state())
+    model = learner.fit_on(sample, data.rows_of(kept), seed.state())
     background = background_of(sample, seed / "background")
     return Predictor(list(data.features), transform, model, calibrator, background)
-
-
-def clinical_predictor(data: Dataset, steps: Steps, seed: Seed) -> Predictor:
-    """Fit the yardstick: a linear model on everyone, without the brain volumes."""
-    clinical, outcome = data.with_columns(steps.clinical(data)), data.outcome
-    learner = learner_for(outcome.linear_model, outcome.task)
-    held_out = np.empty((len(data.labels), data.n_outputs))
-    for held in data.folds(N_INNER_FOLDS, seed):
-        sample, transform = clinical.of_subjects(~held).prepare(learner)
-        rows = data.rows_of(held)
-        held_out[rows] = learner.fit(sample, 0).predict(transform(clinical.features.take(rows)))
-    calibrator = outcome.calibrator.fit(held_out, data.labels, data.weights)
-    return fit_predictor(clinical, learner, np.ones(data.n_subjects, bool), calibrator, seed)

@@ -13,10 +13,15 @@ from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor
 from cohortlens.seeds import Seed
 from cohortlens.selection.audit import audit_removal, groupings, subgroup_performance
-from cohortlens.selection.evaluation import headline, score_models
+from cohortlens.selection.evaluation import (
+    SELECTED,
+    Criterion,
+    candidates_table,
+    headline,
+    score_models,
+)
 from cohortlens.selection.review import review
-from cohortlens.stats.intervals import Interval
-from cohortlens.stats.metrics import Metric
+from cohortlens.stats.gains import Gains
 from cohortlens.stats.performance import Predictions
 from cohortlens.valuation.result import SubjectValues
 
@@ -48,7 +53,7 @@ class SelectionRecord:
     """A study's results as they are gathered."""
 
     cohort: Cohort
-    metric: Metric
+    criterion: Criterion
     seed: Seed
     summary: dict[str, Any] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
@@ -64,30 +69,26 @@ class SelectionRecord:
 
     def add_held_out(
         self,
-        data: Dataset,
         rows: Ints,
+        gains: Gains,
         predictions: dict[str, Predictions],
-        gain: Interval,
+        candidates: dict[str, Predictions],
         anyone_removed: bool,
     ) -> None:
-        """Score predictions for `rows` of the cohort."""
-        held = data.of_subjects(np.isin(np.arange(data.n_subjects), data.subjects[rows]))
-        self.extend(score_models(predictions, held, self.metric, "held_out", self.seed))
-        comparisons = self.tables["comparisons"]
-        comparisons.loc[
-            (comparisons["against"] == "everyone") & (comparisons["metric"] == self.metric.name),
-            ["estimate", "low", "high"],
-        ] = list(gain)
-        self.summary |= headline(self.tables, data.outcome, gain, anyone_removed)
+        """Score predictions for `rows` of the cohort. The first candidate is the study's model."""
+        outcome = self.cohort.outcome
+        self.extend(score_models(predictions, gains, self.criterion, "held_out"))
+        self.summary |= headline(self.tables, self.criterion, anyone_removed)
         keys = self.cohort.keys().take(rows).reset_index(drop=True)
-        groups = groupings(self.cohort.context.take(rows), held.subjects)
+        groups = groupings(self.cohort.context.take(rows), gains.rows.subjects)
         self.tables |= {
-            "predictions": predictions_of(self.cohort, rows, predictions["selected"]),
+            "predictions": predictions_of(self.cohort, rows, predictions[SELECTED]),
             "measurements": pd.concat(
-                [keys, data.features.take(rows).reset_index(drop=True)], axis=1
+                [keys, self.cohort.features.take(rows).reset_index(drop=True)], axis=1
             ),
-            **data.outcome.curves(predictions, held.scored),
-            "subgroups": subgroup_performance(groups, predictions, held, self.metric, self.seed),
+            **outcome.curves(predictions, gains.rows),
+            "subgroups": subgroup_performance(groups, predictions, gains, self.criterion),
+            "models": candidates_table(candidates, gains, outcome),
         }
 
     def add_shap(self, attribution: Attribution, rows: Ints) -> None:
@@ -126,7 +127,11 @@ class SelectionRecord:
     def add_external(self, external: Cohort, predictors: dict[str, Predictor]) -> None:
         data = dataset_of(external)[0]
         predictions = {name: predict(external.features) for name, predict in predictors.items()}
-        self.extend(score_models(predictions, data, self.metric, "external", self.seed))
+        self.extend(
+            score_models(
+                predictions, Gains(data.scored, None, self.seed), self.criterion, "external"
+            )
+        )
         self.tables["external_predictions"] = predictions_of(
-            external, np.arange(len(data.labels)), predictions["selected"]
+            external, np.arange(len(data.labels)), predictions[SELECTED]
         )

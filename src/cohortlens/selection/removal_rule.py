@@ -135,13 +135,13 @@ def _blend(members: Floats, truth: Floats, constant: Floats, weights: Floats) ->
 
 
 def removal_rates(
-    data: Dataset, n_resamples: int, seed: Seed, executor: Executor
+    rule: RemovalRule | BlendRule, data: Dataset, n_resamples: int, seed: Seed, executor: Executor
 ) -> tuple[Floats, int]:
     """Return how often each subject is removed over bootstrap resamples, and their number."""
-    screen, n = RemovalRule(data), data.by_family.n_subjects
-    n_resamples = int(np.clip(20 / screen.seconds, min(n_resamples, 8), n_resamples))
+    n = data.by_family.n_subjects
+    n_resamples = int(np.clip(20 / rule.seconds, min(n_resamples, 8), n_resamples))
     removed = np.zeros(data.n_subjects)
     for resample, _ in executor.steps(range(n_resamples)):
         draws = (seed / resample).generator().multinomial(n, np.full(n, 1 / n))
-        removed += ~screen(seed / resample, executor, draws.astype(float)).kept
+        removed += ~rule(seed / resample, executor, draws.astype(float)).kept
     return removed / n_resamples, n_resamples

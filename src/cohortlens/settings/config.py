@@ -14,6 +14,7 @@ from cohortlens.settings.fields import option_name
 from cohortlens.settings.studies import FROM_THE_RUN, SETTINGS_OF, PredictSettings, options_of
 
 Kind = TypeVar("Kind", bound=Definition)
+_DEFAULTS_OF_0_2 = {"metric": "accuracy", "model": "forest"}
 _EVERY_FIELD = {
     name: field for kind in SETTINGS_OF.values() for name, field in kind.model_fields.items()
 }
@@ -26,7 +27,7 @@ def checked(kind: type[Kind], options: Mapping[str, Any]) -> Kind:
             raise CohortError(f"There is no setting {name!r}.")
     own = ("data", *options_of(kind))
     for name, value in options.items():
-        if name not in own and not _is_default(name, value):
+        if name not in own and not _is_idle(kind, name, value):
             users = [study for study, other in SETTINGS_OF.items() if name in options_of(other)]
             raise CohortError(
                 f"{option_name(name)} would have no effect here: it is an option of "
@@ -48,11 +49,16 @@ def stored(kind: type[Kind], values: Mapping[str, Any]) -> Kind:
 
 
 def _is_default(name: str, value: Any) -> bool:
-    # Version 0.2.0 wrote every option into every config.toml, and named the default metric.
-    default = "accuracy" if name == "metric" else _EVERY_FIELD[name].default
+    default = _EVERY_FIELD[name].default
     if isinstance(value, list):
         value = tuple(value)
     return value is None or (isinstance(value, type(default)) and value == default)
+
+
+def _is_idle(kind: type[Definition], name: str, value: Any) -> bool:
+    """Version 0.2.0 wrote every option into every config.toml, with its own defaults."""
+    was_default = name not in kind.model_fields and _DEFAULTS_OF_0_2.get(name) == value
+    return was_default or _is_default(name, value)
 
 
 def to_toml(settings: Definition) -> str:
@@ -83,7 +89,7 @@ def config_for(kind: type[Definition], path: str | Path) -> dict[str, Any]:
         for name, value in read_config(path).items()
         if name not in _EVERY_FIELD
         or not (
-            _is_default(name, value)
+            _is_idle(kind, name, value)
             or (kind is Definition and name not in Definition.model_fields)
             or (kind is PredictSettings and name in FROM_THE_RUN)
         )

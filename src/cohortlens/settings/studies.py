@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, TypeAlias
 from pydantic import BeforeValidator
 
 from cohortlens.settings.definition import Definition
-from cohortlens.settings.fields import File, Files, Word, lower, option
+from cohortlens.settings.fields import File, Files, Names, Word, lower, option
 
 Protocol = Annotated[Literal["default", "paper"], BeforeValidator(lower)]
 _PROTOCOL = "default, or paper for the published procedure"
@@ -21,9 +21,7 @@ class StudySettings(Definition, frozen=True):
 class ValuationSettings(StudySettings, frozen=True):
     """What `value` and `select` share."""
 
-    model: Word = option(
-        "method", "NAME", "forest (default), blend, logistic, ridge or xgboost", "forest"
-    )
+    model: Word | None = option("method", "NAME", "forest (default), logistic, ridge or xgboost")
     method: Word | None = option(
         "method", "NAME", "shapley (default), tmc, banzhaf, beta, loo, knn, oob or random"
     )
@@ -37,13 +35,6 @@ class ValuationSettings(StudySettings, frozen=True):
         "method", "N", "model fits per valuation (default: until precise)", gt=0
     )
 
-    @property
-    def metric_name(self) -> str:
-        """The metric of a run that has begun, by when the outcome's own has been filled in."""
-        if self.metric is None:
-            raise LookupError("The metric is still open.")
-        return self.metric
-
 
 class ValueSettings(ValuationSettings, frozen=True):
     """The settings of `value`."""
@@ -54,6 +45,31 @@ class ValueSettings(ValuationSettings, frozen=True):
 class SelectSettings(ValuationSettings, frozen=True):
     """The settings of `select`."""
 
+    model: Word | None = option(
+        "method", "NAME", "blend (default), forest, logistic, ridge or xgboost"
+    )
+    metric: Word | None = option(
+        "method",
+        "NAME",
+        "what decides the verdict: auc (default), accuracy, balanced_accuracy, f1, brier or "
+        "log_loss for classes, and r2 (default), rmse or mae for numbers. If given, subjects' "
+        "values measure it too",
+    )
+    remove: Annotated[Literal["auto", "never"], BeforeValidator(lower)] = option(
+        "method",
+        "WHEN",
+        "auto (default) or never: whether the model may leave subjects out",
+        "auto",
+    )
+    base: Names = option(
+        "method",
+        "A,B",
+        "the base model's features (default: the clinical ones, or demographics)",
+        (),
+    )
+    threshold: float | None = option(
+        "method", "P", "the risk from which a subject counts as positive (default 0.5)", gt=0, lt=1
+    )
     protocol: Protocol = option("method", "NAME", _PROTOCOL, "default")
     explainer: Annotated[Literal["exact", "kernel"], BeforeValidator(lower)] = option(
         "method",
@@ -86,6 +102,13 @@ class MarkerSettings(StudySettings, frozen=True):
 class PredictSettings(Definition, frozen=True):
     """How `predict` reads new subjects. The rest was settled by the model's run."""
 
+    threshold: float | None = option(
+        "method",
+        "P",
+        "the risk from which a subject counts as positive (default: the run's)",
+        gt=0,
+        lt=1,
+    )
     quick: bool = False  # as that run was
     protocol: ClassVar[Protocol] = "default"
     seed: ClassVar[int] = 0
@@ -111,6 +134,7 @@ _PREDICT_OPTIONS = (
     "time_unit",
     "where",
     "join",
+    "threshold",
 )
 
 

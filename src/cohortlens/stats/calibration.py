@@ -37,6 +37,17 @@ class Calibrator(ABC):
         return values, base
 
 
+class Unchanged(Calibrator):
+    """For a model that calibrates itself."""
+
+    @classmethod
+    def fit(cls, outputs: Floats, labels: Array, weights: Floats, /) -> Self:
+        return cls(1.0, np.zeros(outputs.shape[1]))
+
+    def __call__(self, outputs: Floats, /) -> Floats:
+        return outputs
+
+
 class Rescaling(Calibrator):
     """`slope * prediction + offset`. A model that knows nothing is shrunk to the mean."""
 

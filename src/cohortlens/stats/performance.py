@@ -9,12 +9,7 @@ from cohortlens.arrays import Array, Floats, Ints
 from cohortlens.seeds import Seed
 from cohortlens.stats import metrics
 from cohortlens.stats.calibration import calibration_slope, calibration_table
-from cohortlens.stats.intervals import (
-    Interval,
-    percentile_interval,
-    resample_subjects,
-    share_interval,
-)
+from cohortlens.stats.intervals import percentile_interval, resample_subjects, share_interval
 from cohortlens.stats.metrics import Metric
 
 
@@ -47,27 +42,49 @@ class ScoredRows:
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """A model's probabilities and their calibrated risks, each (n_rows, n_classes)."""
+    """A model's own outputs and their calibrated risks, each (..., n_rows, n_outputs).
+
+    With a `threshold`, the predicted class follows the risks: of two classes, it is the second from
+    that risk on. Without one, it follows the model's own outputs, as in the papers.
+    """
 
     probabilities: Floats
     risks: Floats
+    threshold: float | None = None
 
     def take(self, rows: Ints) -> "Predictions":
-        return Predictions(self.probabilities[rows], self.risks[rows])
+        return Predictions(self.probabilities[rows], self.risks[rows], self.threshold)
+
+    @property
+    def decisions(self) -> Floats:
+        """Scores whose largest is the predicted class."""
+        if self.threshold is None:
+            return self.probabilities
+        if self.risks.shape[-1] != 2:
+            return self.risks
+        positive = self.risks[..., 1] >= self.threshold
+        return np.stack([~positive, positive], axis=-1).astype(float)
 
     def scored_by(self, metric: Metric) -> Floats:
+        if metric.winner_only:
+            return self.decisions
         return self.risks if metric.calibrated else self.probabilities
 
 
 def performance(predictions: Predictions, outcomes: ScoredRows, seed: Seed) -> pd.DataFrame:
     """Return `metric, class, estimate, low, high`, with intervals that resample subjects."""
     labels, own, risks = outcomes.labels, predictions.probabilities[None], predictions.risks
+    decisions, commonest = (
+        predictions.decisions[None],
+        np.bincount(labels, outcomes.weights).argmax(),
+    )
 
     def statistics(weights: Floats) -> Floats:
         columns = [
             metrics.auc(own, labels, weights)[0],
-            metrics.accuracy(own, labels, weights)[0],
-            *metrics.recalls(own, labels, weights)[0].T,
+            metrics.accuracy(decisions, labels, weights)[0],
+            weights @ (labels == commonest) / weights.sum(axis=1),
+            *metrics.recalls(decisions, labels, weights)[0].T,
             metrics.brier(risks[None], labels, weights)[0],
         ]
         for label in outcomes.reported_labels:
@@ -79,6 +96,7 @@ def performance(predictions: Predictions, outcomes: ScoredRows, seed: Seed) -> p
     rows: list[tuple[object, ...]] = [
         ("auc", None, *percentile_interval(next(draws))),
         ("accuracy", None, *share_interval(next(draws), outcomes.n_subjects())),
+        ("commonest_class", None, *share_interval(next(draws), outcomes.n_subjects())),
     ]
     for label, name in enumerate(outcomes.classes):
         rows.append(("recall", name, *share_interval(next(draws), outcomes.n_subjects(label))))
@@ -87,21 +105,6 @@ def performance(predictions: Predictions, outcomes: ScoredRows, seed: Seed) -> p
         for measure in ("calibration_slope", "mean_risk_error"):
             rows.append((measure, outcomes.classes[label], *percentile_interval(next(draws))))
     return pd.DataFrame(rows, columns=["metric", "class", "estimate", "low", "high"])
-
-
-def paired_difference(
-    metric: Metric, first: Predictions, second: Predictions, outcomes: ScoredRows, seed: Seed
-) -> Interval:
-    """Return how much better `first` scores than `second` on the same subjects."""
-    both = np.stack([first.scored_by(metric), second.scored_by(metric)])
-
-    def difference(weights: Floats) -> Floats:
-        scores = metric(both, outcomes.labels, weights)
-        return np.asarray(scores[0] - scores[1])
-
-    return percentile_interval(
-        resample_subjects(difference, outcomes.clusters, outcomes.weights, seed)
-    )
 
 
 def calibration_curves(predictions: Predictions, outcomes: ScoredRows) -> pd.DataFrame:
@@ -139,7 +142,7 @@ def predictions_table(
 ) -> pd.DataFrame:
     """Return the rows of `predictions.csv`. A label of -1 is unknown."""
     names = pd.array([*classes, None], "str")
-    columns = {"label": names[labels], "predicted": names[predictions.probabilities.argmax(axis=1)]}
+    columns = {"label": names[labels], "predicted": names[predictions.decisions.argmax(axis=1)]}
     for label, name in enumerate(classes):
         columns |= {
             f"p_{name}": predictions.probabilities[:, label],

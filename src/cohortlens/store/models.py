@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from cohortlens.errors import CohortError
-from cohortlens.learners.base import Learner
+from cohortlens.learners.base import Learner, Model
 from cohortlens.learners.encoding import Encoder
 from cohortlens.learners.predictor import Predictor
 from cohortlens.learners.registry import learner_for
 from cohortlens.outcomes import Outcome, outcome_kind
+from cohortlens.stats.calibration import Unchanged
 
 _ENCODER_ARRAYS = ("fill", "centre", "spread")
 
@@ -35,13 +36,20 @@ def _outcome_in(about: dict[str, Any]) -> Outcome:
     return outcome_kind(about.get("outcome", "class"))(tuple(names))
 
 
+def _replicate(number: int) -> str:
+    return f"replicate_{number}_"
+
+
 def model_files(stored: StoredModel, learner: Learner) -> dict[str, bytes]:
     """Return the files of `model/`. A scikit-learn estimator has no safe format, and gets none."""
     predictor, encoder = stored.predictor, stored.predictor.transform
     if (parts := learner.pack(predictor.model)) is None or not isinstance(encoder, Encoder):
         return {}
-    files = {name: part for name, part in parts.items() if isinstance(part, bytes)}
+    files = {name: part.tobytes() for name, part in parts.items() if name.endswith(".json")}
     arrays = {name: part for name, part in parts.items() if name not in files}
+    for number, model in enumerate(predictor.replicates):
+        packed_replicate = learner.pack(model) or {}
+        arrays |= {_replicate(number) + name: part for name, part in packed_replicate.items()}
     arrays |= {name: getattr(encoder, name) for name in _ENCODER_ARRAYS}
     arrays |= {"background": predictor.background, "offsets": predictor.calibrator.offsets}
     np.savez_compressed(packed := io.BytesIO(), **arrays)
@@ -49,6 +57,8 @@ def model_files(stored: StoredModel, learner: Learner) -> dict[str, bytes]:
         "kind": learner.name,
         "categories": encoder.categories,
         "slope": predictor.calibrator.slope,
+        "threshold": predictor.threshold,
+        "replicates": len(predictor.replicates),
         "about": stored.about,
     }
     files["arrays.npz"] = packed.getvalue()
@@ -72,13 +82,28 @@ def read_model(folder: Path) -> StoredModel:
         if any(arrays[name].shape[-1] != n_features for name in (*_ENCODER_ARRAYS, "background")):
             raise ValueError("its arrays do not match its features")
         outcome = _outcome_in(description["about"])
-        model = learner_for(str(description["kind"]), outcome.task).unpack(
-            arrays | files, n_features, n_outputs
+        learner = learner_for(str(description["kind"]), outcome.task)
+        arrays |= {name: np.frombuffer(content, np.uint8) for name, content in files.items()}
+
+        def model(prefix: str) -> Model:
+            parts = {
+                name.removeprefix(prefix): arrays[name]
+                for name in arrays
+                if name.startswith(prefix)
+            }
+            return learner.unpack(parts, n_features, n_outputs)
+
+        calibrator = Unchanged if learner.is_calibrated else outcome.calibrator
+        threshold = description.get("threshold")
+        predictor = Predictor(
+            list(encoder.categories),
+            encoder,
+            model(""),
+            calibrator(float(description["slope"]), arrays["offsets"]),
+            arrays["background"],
+            None if threshold is None else float(threshold),
+            tuple(model(_replicate(number)) for number in range(description.get("replicates", 0))),
         )
-        calibrator = outcome.calibrator(float(description["slope"]), arrays["offsets"])
-        return StoredModel(
-            Predictor(list(encoder.categories), encoder, model, calibrator, arrays["background"]),
-            description["about"],
-        )
+        return StoredModel(predictor, description["about"])
     except Exception as error:  # zip, zlib, JSON, NumPy and XGBoost each have errors of their own
         raise CohortError(f"The model in {str(folder)!r} is damaged: {error}") from error

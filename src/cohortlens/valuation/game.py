@@ -92,6 +92,11 @@ class Problem:
     steps: Steps = NO_STEPS  # fitted within each fold
 
     def __post_init__(self) -> None:
+        if self.learner.is_calibrated:
+            raise CohortError(
+                f"The {self.learner.name} tunes itself in every fit, which is too slow for "
+                "valuing subjects. Choose another --model."
+            )
         if self.learner.gives_only_winners and not self.metric.winner_only:
             raise CohortError(
                 f"The metric {self.metric.name!r} needs probabilities, "

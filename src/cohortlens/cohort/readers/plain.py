@@ -8,6 +8,7 @@ import pandas as pd
 
 from cohortlens.cohort import kinship
 from cohortlens.cohort.model import Flow
+from cohortlens.cohort.patterns import matching
 from cohortlens.cohort.readers import redcap
 from cohortlens.cohort.readers.mapping import SIMULATED
 from cohortlens.cohort.readers.times import add_time
@@ -31,7 +32,7 @@ def read_plain_file(
     if not settings.features or len(header) <= _FEW_COLUMNS:
         return read_plain(read_table(path), settings, readings)
     keys = filter(None, (settings.id, settings.time, settings.label))
-    named = set(map(bare, [*readings.asked, *keys, *settings.drop, SIMULATED]))
+    named = set(map(bare, matching([*readings.asked, *keys, *settings.drop, SIMULATED], header)))
     wanted = {
         name
         for name, folded in zip(header, map(fold, header), strict=True)
@@ -102,7 +103,8 @@ def _refuse_unnamed_subjects(
     if readings.trained:  # rows that meet a finished model are not split
         return
     roles = filter(None, (settings.label, settings.site, settings.family))
-    spoken_for = set(map(bare, (*roles, *settings.features, *settings.keep, *settings.drop)))
+    named = matching((*settings.features, *settings.keep, *settings.drop), columns)
+    spoken_for = set(map(bare, (*roles, *named)))
     for name in columns:
         described, used = readings.described(name), readings.used[name]
         if bare(name) in spoken_for or (described and described.role) or used.type == "text":
