@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 _SAME_NAME = (
-    "budget classes codebook config covariates drop explainer external external-mapping "
+    "base budget classes codebook config covariates drop explainer external external-mapping "
     "external-volumes family features follow-up horizon id join keep label landmark mapping merge "
-    "method metric model out outcome positive protocol quick reader scheduler seed site time "
-    "time-unit to volumes where"
+    "method metric model out outcome positive protocol quick reader remove scheduler seed site "
+    "threshold time time-unit to volumes where"
 )
 ARGUMENT_OF = {f"--{name}": name.replace("-", "_") for name in _SAME_NAME.split()} | {
     "--for": "purpose",

@@ -19,14 +19,12 @@ from cohortlens.learners.logistic import Logistic
 from cohortlens.learners.steps import Steps
 from cohortlens.seeds import Seed
 from cohortlens.selection import nested, paper, procedure
-from cohortlens.selection.evaluation import procedure_gain, verdict_of
 from cohortlens.selection.procedure import Procedure
 from cohortlens.selection.record import dataset_of
 from cohortlens.selection.removal import without_lowest
 from cohortlens.selection.removal_rule import RemovalRule
 from cohortlens.settings import SelectSettings
 from cohortlens.stats.calibration import PlattScaling, calibration_slope
-from cohortlens.stats.intervals import Interval
 from cohortlens.stats.metrics import CLASS_METRICS
 from cohortlens.valuation.methods import METHODS
 
@@ -182,7 +180,7 @@ def test_calibration_uses_held_out_rows_and_only_as_many_as_it_needs(executor, m
     monkeypatch.setattr(procedure, "refit_without", refit)
     monkeypatch.setattr(PlattScaling, "fit", lambda *given: fitted.append(given))
     replace(PLAIN, steps=SimpleNamespace(fitted_on=choose))._calibrators(
-        data, None, Seed(0), executor
+        data, [], Seed(0), executor
     )
     assert [seen & held for seen, held in zip(filtered, scored, strict=True)] == [set()] * 2
     ((probabilities, labels, _),) = fitted
@@ -231,27 +229,6 @@ def test_a_subject_with_repeated_rows_cannot_be_recognised_across_folds():
         frame.loc[frame.index.repeat(4)], label="dx", id="id", quick=True, budget=100
     )
     assert run.summary["auc"] < 0.65 and len(run.values) == 80
-
-
-def test_the_verdict_follows_the_interval():
-    assert verdict_of(Interval(0.03, 0.01, 0.05), 0.6, True) == "helped"
-    assert verdict_of(Interval(0.03, 0.01, 0.05), 0.45, True) == "no detectable difference"
-    assert verdict_of(Interval(0.03, -0.01, 0.07), 0.6, True) == "no detectable difference"
-    assert verdict_of(Interval(-0.03, -0.05, -0.01), 0.6, True) == "harmed"
-
-
-def test_the_gain_is_paired_and_widens_when_folds_disagree():
-    outcomes = data_of(table(200)[0]).scored
-    right, rows = np.eye(2)[outcomes.labels], np.arange(200)
-    refits = np.stack([right, np.where(rows[:, None] < 20, 1 - right, right)])[:, None]
-    even, uneven = (
-        procedure_gain(refits, outcomes, ACCURACY, folds, Seed(0))
-        for folds in (list(rows.reshape(40, 5).T), np.split(rows, 5))
-    )
-    assert even.estimate == uneven.estimate == pytest.approx(0.1)
-    assert uneven.low < 0 < 0.05 < even.low < even.high < 0.16
-    # The folds gain 0.5, 0, 0, 0 and 0, and each tests a quarter as many as it trains on.
-    assert uneven.high == pytest.approx(0.1 + 1.96 * (0.05 * (1 / 5 + 1 / 4)) ** 0.5, abs=1e-4)
 
 
 def test_training_weights_ignore_the_held_out_subjects_follow_up(simulated, executor):

@@ -148,7 +148,9 @@ def predict(
             "measurements": pd.concat([keys, features], axis=1),
             "feature_check": comparison.differences(features, about["profile"]),
         }
-        summary: dict[str, object] = {name: about[name] for name in ("horizon", "conversion") if name in about}
+        summary: dict[str, object] = {
+            name: about[name] for name in ("horizon", "conversion") if name in about
+        }
         if len(cohort.classes) == 2 and predictor.threshold:
             summary["threshold"] = predictor.threshold
         return (

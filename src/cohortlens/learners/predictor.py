@@ -39,7 +39,9 @@ class Predictor:
 
     def members(self, features: pd.DataFrame) -> dict[str, Predictions]:
         """Return the predictions of each model within a blend. Other models have none."""
-        members: dict[str, Floats] = getattr(self.model, "members", lambda rows: {})(self._rows(features))
+        members: dict[str, Floats] = getattr(self.model, "members", lambda rows: {})(
+            self._rows(features)
+        )
         return {name: self.from_outputs(outputs) for name, outputs in members.items()}
 
     def risk_limits(self, features: pd.DataFrame) -> tuple[Floats, Floats]:

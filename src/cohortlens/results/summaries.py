@@ -145,13 +145,17 @@ class SelectSummary(ValueSummary, ShapSummary, frozen=True):
     features_used: tuple[str, ...]
     decided_by: str  # a valuation, or "screen" for the removal rule
     panel_units: Mapping[str, str] = {}
-    metric: str = "accuracy"  # of the gain
+    metric: str | None = None  # of the gain, if not the values' own
     valuation_model: str | None = None  # the model that the values belong to, if not `model`
     base_features: tuple[str, ...] | None = None  # None where the base was all but the volumes
     added_auc: Real | None = None  # the model's lead over the base model
     added_auc_interval: Limits | None = None
     added_r2: Real | None = None
     added_r2_interval: Limits | None = None
+
+    @property
+    def gain_metric(self) -> str:
+        return self.metric or self.valuation.metric
 
     @property
     def gain_with_limits(self) -> tuple[float, float, float]:

@@ -27,6 +27,7 @@ class ClassPresenter(Presenter):
         scores={
             "auc": "AUC",
             "accuracy": "Accuracy",
+            "commonest_class": "Accuracy of guessing the commonest class",
             "recall": "Recall",
             "brier": "Brier score",
             "calibration_slope": "Calibration slope",

@@ -28,12 +28,13 @@ def _models(results: SelectResults) -> dict[str, str]:
     return {
         "selected": "After removal",
         "everyone": "Keeping everyone",
-        "clinical": f"Clinical {_yardstick(results)}",
+        "shapley": "Removal by Shapley values",
+        "clinical": "Base model",
     }
 
 
 def verdict(results: SelectResults) -> str:
-    summary, metric = results.summary, results.summary.valuation.metric
+    summary, metric = results.summary, results.summary.gain_metric
     name = words.METRICS[metric]
     smallest = words.size(summary.smallest_detectable_gain, metric)
     if summary.verdict == "nobody removed":
@@ -94,6 +95,8 @@ def how_good(results: SelectResults, cohort: str, where: str) -> str:
     found = presenter_of(results.cohort).scores(
         lambda metric: _row(scores, cohort=cohort, model="selected", metric=metric)
     )
+    if not (comparisons["against"] == "clinical").any():
+        return f"{where}, the {words.model_name(results.summary.model)} has {found}{doubts}."
     only_volumes = (results.cohort_tables.features["kind"] == "volume").all()
     basis = "all volumes" if only_volumes else "the clinical features alone"
     headline = results.summary.headline.name
@@ -152,7 +155,9 @@ def calibration_plot(results: SelectResults | MarkersResults) -> list[Part]:
 
 def _against_chance(results: NestedResults) -> list[Part]:
     summary, tables = results.summary, results.tables
-    metric = words.METRICS[summary.valuation.metric]
+    if tables.removal_curve is None:
+        return []
+    metric = words.METRICS[summary.gain_metric]
     stratum = presenter_of(results.cohort).wording.stratum
     parts: list[Part] = [
         "The whole procedure ran inside each of five outer folds, which removed "
