@@ -8,6 +8,7 @@ from cohortlens.vocabulary.regions import ETIV, UCSF_COLUMNS, VOLUMES
 from cohortlens.vocabulary.scores import MARKER_FEATURES
 
 _DOWNLOADED = "27Jul2020"
+_DAYS_IN_TOUCH = 3 * 365  # after a last visit
 _PHASES = {
     "ADNI1": (0.36, 2, "2005-10-01"),
     "ADNI2": (0.41, 4000, "2011-03-01"),
@@ -159,6 +160,46 @@ def _scans(
     return pd.concat([table, repeats.dropna(subset="RID")])
 
 
+def _participant(rows: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "PHASE": rows["phase"],
+            "PTID": rows["site"].map("{:03d}_S_".format) + rows["RID"].map("{:04d}".format),
+            "RID": rows["RID"],
+        }
+    )
+
+
+def reports_death(endings: pd.DataFrame) -> pd.Series:
+    """Mark the deaths of which the study hears."""
+    return endings["death_day"] - endings["days"] <= _DAYS_IN_TOUCH
+
+
+def death_tables(endings: pd.DataFrame, generator: np.random.Generator) -> dict[str, pd.DataFrame]:
+    """Return the adverse events, fatal or not, and ADNI3's reasons for leaving, by file name."""
+    n, keys, died = len(endings), _participant(endings), reports_death(endings)
+    is_recent = endings["phase"] == "ADNI3"
+
+    def date(days: pd.Series) -> pd.Series:
+        return endings["first_day"] + pd.to_timedelta(days, "D")
+
+    # Some deaths are known only as the reason for leaving, which is filed weeks later.
+    fatal = died & ~(is_recent & (generator.random(n) < 0.2))
+    filed = endings["death_day"].where(died, endings["days"]) + generator.integers(7, 60, n)
+    has_event = fatal | (generator.random(n) < 0.3)
+    death_date = date(endings["death_day"].where(fatal))
+    files = {
+        "RECADV": keys.assign(
+            AEHDEATH=fatal.astype(int), AEHDTHDT=death_date.dt.strftime("%Y-%m-%d").fillna("-4")
+        )[has_event & ~is_recent],
+        "ADVERSE": keys.assign(
+            AEOUTCOME=np.where(fatal, 5, 1), SAEDEATH=fatal.astype(int), AEHDTHDT=death_date
+        )[has_event & is_recent],
+        "STUDYSUM": keys.assign(SDPRIMARY=np.where(died, 1, 2), SDDATE=date(filed))[is_recent],
+    }
+    return {f"{name}_{_DOWNLOADED}.csv": table for name, table in files.items()}
+
+
 def tables(visits: pd.DataFrame, generator: np.random.Generator) -> dict[str, pd.DataFrame]:
     """Return each file's table, by file name."""
     visits = _with_gaps(visits, generator).assign(image=10_000 + visits.index)
@@ -167,15 +208,10 @@ def tables(visits: pd.DataFrame, generator: np.random.Generator) -> dict[str, pd
     own = common.mask(
         visits["phase"] == "ADNI2", (10 + month // 6).map("v{:02d}".format).mask(baseline, "v03")
     )
-    keys = pd.DataFrame(
-        {
-            "PHASE": visits["phase"],
-            "PTID": visits["site"].map("{:03d}_S_".format) + visits["RID"].map("{:04d}".format),
-            "RID": visits["RID"],
-            "VISCODE": own,
-            "VISCODE2": common,
-            "VISDATE": visits["first_day"] + pd.to_timedelta(visits["days"], "D"),
-        }
+    keys = _participant(visits).assign(
+        VISCODE=own,
+        VISCODE2=common,
+        VISDATE=visits["first_day"] + pd.to_timedelta(visits["days"], "D"),
     )
     screening = keys.assign(
         VISCODE=np.where(visits["phase"] == "ADNI2", "v01", "sc"),

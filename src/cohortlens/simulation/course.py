@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cohortlens.cohort.source import DIAGNOSES
+from cohortlens.cohort.source import DAYS_PER_MONTH, DIAGNOSES
 
 WRONG_LABEL_SHARE = 0.08
 UNNOTICED_FAILURE_SHARE = 0.015
@@ -138,6 +138,23 @@ def draw_subjects(design: Design, n_subjects: int, generator: np.random.Generato
             "unnoticed_failure": np.isin(fate, ELIGIBLE)
             & (generator.random(n) < UNNOTICED_FAILURE_SHARE),
         }
+    )
+
+
+def draw_endings(visits: pd.DataFrame, generator: np.random.Generator) -> pd.DataFrame:
+    """Return each subject's last visit, with `death_day` and `onset_month`, both from baseline.
+
+    Everyone dies at some time after that visit, the old and the ill sooner. The onset is when the
+    severity reaches dementia, whatever is on file. It is missing for those who die first.
+    """
+    last = visits.drop_duplicates("person", keep="last").set_index("person")
+    age = last["age"] + last["month"] / 12
+    deaths_per_year = 0.04 * np.exp(0.09 * (age - 75) + 0.5 * last["severity"])
+    death_day = last["days"] + np.ceil(generator.exponential(365.25 / deaths_per_year))
+    onset = (1 - last["start"]) / last["slope"]
+    return last.assign(
+        death_day=death_day,
+        onset_month=onset.where((onset > 0) & (onset < death_day / DAYS_PER_MONTH)),
     )
 
 

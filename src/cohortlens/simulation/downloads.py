@@ -7,9 +7,18 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.cohort.readers.mapping import SIMULATED
+from cohortlens.cohort.source import DAYS_PER_MONTH
 from cohortlens.seeds import Seed
 from cohortlens.simulation import adni, aibl
-from cohortlens.simulation.course import ADNI, AIBL, ELIGIBLE, Design, draw_subjects, draw_visits
+from cohortlens.simulation.course import (
+    ADNI,
+    AIBL,
+    ELIGIBLE,
+    Design,
+    draw_endings,
+    draw_subjects,
+    draw_visits,
+)
 from cohortlens.simulation.measures import draw_scores, draw_volumes
 from cohortlens.vocabulary.regions import ETIV
 
@@ -33,8 +42,8 @@ def simulate_visits(design: Design, layout: Any, n_subjects: int, seed: Seed) ->
     )
 
 
-def _truth(visits: pd.DataFrame, design: Design) -> pd.DataFrame:
-    first = visits[visits["month"] == 0]
+def _truth(visits: pd.DataFrame, endings: pd.DataFrame, design: Design) -> pd.DataFrame:
+    first = visits[visits["month"] == 0].set_index("person")
     eligible = first["fate"].isin(ELIGIBLE)
     return pd.DataFrame(
         {
@@ -68,6 +77,9 @@ def _truth(visits: pd.DataFrame, design: Design) -> pd.DataFrame:
                     ETIV,
                 )
             },
+            "onset_month": endings["onset_month"].round(3),
+            "death_month": (endings["death_day"] / DAYS_PER_MONTH).round(3),
+            "death_recorded": adni.reports_death(endings) & (design is ADNI),
         }
     )
 
@@ -94,9 +106,13 @@ def download_files(n_subjects: int, seed: Seed) -> Iterator[tuple[str, bytes]]:
         folder = design.name.lower()
         visits = simulate_visits(design, layout, size, seed / design.name)
         yield f"{folder}/SIMULATED.md", _NOTICE
-        for path, table in layout.tables(
-            visits, (seed / design.name / "files").generator()
-        ).items():
+        tables = layout.tables(visits, (seed / design.name / "files").generator())
+        # Deaths have a stream of their own, so that no other table depends on them.
+        generator = (seed / design.name / "deaths").generator()
+        endings = draw_endings(visits, generator)
+        if design is ADNI:  # AIBL's extract records none
+            tables |= adni.death_tables(endings, generator)
+        for path, table in tables.items():
             yield f"{folder}/{path}", _encoded(path, table)
-        truths.append(_truth(visits, design))
+        truths.append(_truth(visits, endings, design))
     yield "truth.csv", _encoded("truth.csv", pd.concat(truths))
