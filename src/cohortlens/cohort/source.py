@@ -55,6 +55,8 @@ class Source:
         stages: A cohort's diagnoses, mildest first.
         key_names: Columns that may name the subject in a joined table.
         subject_of: Finds the subject that a name from another file refers to.
+        deaths: Per subject known to have died, the `earliest` and `latest` time at which they can
+            have, on the scale of `months`; missing if unknown. None if the data records no deaths.
         scans: Volumes that came with the download.
         images: `image`, `subject`, `visit` and `date`, for scans named by their image number.
         visit_codes: For a cohort with `visit`: turns subjects and the cohort's own visit codes
@@ -81,6 +83,7 @@ class Source:
     stages: tuple[str, ...] = DIAGNOSES
     key_names: tuple[str, ...] = ()
     subject_of: Callable[[str], str | None] = lambda name: None
+    deaths: pd.DataFrame | None = None
     scans: Scans | None = None
     images: pd.DataFrame | None = None
     visit_codes: Callable[[pd.Series, pd.Series], pd.Series] | None = None

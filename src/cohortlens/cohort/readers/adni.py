@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.cohort.model import Flow
-from cohortlens.cohort.readers import ucsf
+from cohortlens.cohort.readers import deaths, ucsf
 from cohortlens.cohort.readers.derived import ADNI_ITEMS, ADNI_SIDE_ITEMS, with_derived
 from cohortlens.cohort.readers.image_lists import pooled_images, read_image_lists
 from cohortlens.cohort.readers.mapping import Headers, Mapping, has
@@ -42,6 +42,7 @@ TABLES_FOR = {
     "EcogPt12": "ECOG12PT",
     "EcogSP12": "ECOG12SP",
     "volumes": "UCSFFSX7",
+    "deaths": "ADVERSE or RECADV or STUDYSUM",
 }
 
 
@@ -118,13 +119,15 @@ def read(headers: Headers, readings: Readings) -> Source:
             images.append(parts[place].assign(image=table.numbers("IMAGEUID")))
     images += lists.values()
     cautions = _fill_ecog(rows)
+    mortality = [path for path, header in own.items() if deaths.is_adni_table(header)]
     return mapping.source(
         rows,
         flow,
         key_names=("RID", "PTID"),
         subject_of=subject_of,
         visit_codes=visit_codes,
-        tables_read=[*used, *imaging, *lists],
+        tables_read=[*used, *imaging, *lists, *mortality],
+        deaths=deaths.in_adni(mortality, rows) if mortality else None,
         cautions_for=cautions,
         own_codes=ADNI_CODES,
         visits_in=partial(visits_in, "ADNI", common_codes),

@@ -10,6 +10,7 @@ import pandas as pd
 from cohortlens.cohort.freesurfer.model import Scans, volumes_in
 from cohortlens.cohort.freesurfer.names import DESIKAN
 from cohortlens.cohort.model import Flow
+from cohortlens.cohort.readers import deaths
 from cohortlens.cohort.readers.derived import IMPAIRED, UDS_FAQ, UDS_STAGES, uds_faq
 from cohortlens.cohort.readers.mapping import Headers, Mapping, has
 from cohortlens.cohort.readings import Readings
@@ -108,14 +109,16 @@ def read(headers: Headers, readings: Readings) -> Source:
         for path, header in headers.items()
         if has(header, "OASISID") or has(header, _OLD_KEY)
     }
-    parts = []
-    tables = dict(mapping.tables(own, [*chain(*_MARKS.values()), *UDS_FAQ]))
+    parts, died = [], None
+    tables = dict(mapping.tables(own, [*chain(*_MARKS.values()), *UDS_FAQ, deaths.OASIS_AGE]))
     for table in tables.values():
         part = _keys(table, "OASIS_session_label", _OLD_KEY).join(mapping.extract(table))
         if "NORMCOG" in table:
             part["diagnosis"] = _diagnosis(table)
         if has(table.names, *UDS_FAQ):
             part["FAQ"] = uds_faq(table)
+        if deaths.OASIS_AGE in table and "entry_age" in part:
+            died = deaths.in_oasis3(table, part)
         parts.append(part)
     if not any("diagnosis" in part for part in parts):
         flow.cautions.append(
@@ -153,6 +156,7 @@ def read(headers: Headers, readings: Readings) -> Source:
         subject_of=_subject_named,
         scans=_scans(imaging[0]) if imaging else None,
         visits_in=partial(_visits_in, visits),
+        deaths=died,
         scan_window=12,
         stages=UDS_STAGES,
         tables_read=[*tables, *imaging[:1]],
