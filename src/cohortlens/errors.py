@@ -12,7 +12,8 @@ _SAME_NAME = (
     "base budget classes codebook config covariates drop explainer external external-mapping "
     "external-volumes family features follow-up horizon id join keep label landmark mapping merge "
     "method metric model out outcome positive protocol quick reader remove scheduler seed site "
-    "threshold time time-unit to volumes where"
+    "threshold time time-unit to volumes where "
+    "competing death-window duration event start"
 )
 ARGUMENT_OF = {f"--{name}": name.replace("-", "_") for name in _SAME_NAME.split()} | {
     "--for": "purpose",
@@ -21,7 +22,7 @@ ARGUMENT_OF = {f"--{name}": name.replace("-", "_") for name in _SAME_NAME.split(
 }
 # Quoted text is the user's own, or a whole command, and stays as it is.
 _QUOTED = r"""(?<!\w)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`)"""
-_CHOICES = "class|number|slope|paper|select|markers"
+_CHOICES = "class|number|slope|time|paper|select|markers"
 _FLAG = re.compile(
     rf"{_QUOTED}|(?<![^\s(])(?P<flag>--[\w-]+)"
     rf"(?: (?P<value>{_QUOTED})|(?:(?<=outcome)|(?<=protocol)|(?<=for)) (?P<choice>{_CHOICES})\b)?"

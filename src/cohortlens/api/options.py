@@ -50,7 +50,8 @@ class _SampleOptions(_ReadingOptions, total=False):
     merge: Names
     from_: str | float | None
     to: str | float | None
-    horizon: float | None
+    horizon: float | str | Sequence[float] | None
+    death_window: float | None
     site: str | None
     family: str | None
     covariates: Names
@@ -61,6 +62,10 @@ class DataOptions(_SampleOptions, total=False):
     """What `load_cohort` takes."""
 
     outcome: str
+    duration: str | None
+    start: str | None
+    event: str | float | Sequence[str | float]
+    competing: str | float | Sequence[str | float]
 
 
 class _StudyOptions(TypedDict, total=False):

@@ -80,7 +80,7 @@ def require_two_classes(classes: tuple[str, ...]) -> None:
 def _idle_options(settings: Definition, cohort: Cohort) -> dict[str, str]:
     """Return the options that the other choices leave without effect, each with the reason."""
     idle = {}
-    if not settings.time and not settings.join:
+    if not (settings.time or settings.duration or settings.join):
         idle["time_unit"] = "it is the unit of --time, which is not given"
     if isinstance(settings, SelectSettings) and settings.protocol == "paper":
         idle["site"] = "--protocol paper does not validate on sites left out"

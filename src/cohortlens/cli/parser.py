@@ -10,7 +10,7 @@ from cohortlens.settings.studies import options_of
 from cohortlens.version import __version__
 
 _DATA = "a table (CSV, xlsx, Parquet, SPSS, Stata, SAS, R) or a cohort's download"
-_GROUP_TITLES = {"external": "external check"}
+_GROUP_TITLES = {"external": "external check", "events": "time to an event"}
 
 
 def _add_settings(command: Any, kind: type[Definition]) -> dict[str, Any]:

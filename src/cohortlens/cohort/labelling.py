@@ -60,7 +60,7 @@ def _classes(
         or (source.converts_by_default and purpose == "select" and not settings.label)
     ):
         return _conversion(rows, labels, source, settings, purpose, with_scans)
-    if settings.horizon and purpose == "select":
+    if settings.one_horizon() and purpose == "select":
         raise CohortError(
             "--horizon needs a conversion label: a cohort's download, or --time with --from and "
             "--to."
@@ -99,7 +99,7 @@ def _conversion(
             "Leave them out."
         )
     _require_visits(rows, source, settings, "A conversion label")
-    if settings.horizon:
+    if settings.one_horizon():
         _require_time_unit(source, settings, "--horizon is in months")
     if not source.converts_by_default and not (settings.from_ and settings.to):
         raise CohortError("A conversion label needs both --from and --to.")
@@ -108,9 +108,9 @@ def _conversion(
         find_class(name, stages, "the diagnoses", labels.reading)
         for name in (settings.from_ or "MCI", settings.to or "Dementia")
     )
-    if settings.horizon and "visit" in rows:  # the scheduled visit counts, early or late
+    if settings.one_horizon() and "visit" in rows:  # the scheduled visit counts, early or late
         rows["months"] = rows["months"].mask(
-            rows["visit"] == f"m{settings.horizon:g}", settings.horizon
+            rows["visit"] == f"m{settings.one_horizon():g}", settings.one_horizon()
         )
     classes = class_names(start)
     positive = settings.positive and find_class(
@@ -119,9 +119,11 @@ def _conversion(
     if positive == classes[0]:
         raise CohortError(f"The positive class of a conversion label is {classes[1]!r}.")
     # A risk at a horizon is for everyone at baseline: `predict` cannot know who will revert.
-    rows = conversions(rows, stages, start, end, source.flow, keep_reverters=bool(settings.horizon))
+    rows = conversions(
+        rows, stages, start, end, source.flow, keep_reverters=bool(settings.one_horizon())
+    )
     rows = with_scans(rows, "baseline scan")
-    rows, censoring = at_horizon(rows, settings.horizon, source.flow)
+    rows, censoring = at_horizon(rows, settings.one_horizon(), source.flow)
     facts: dict[str, Any] = {"conversion": [start, end]}
     if deaths := int(rows["died"].sum()):
         facts["deaths"] = deaths
@@ -140,7 +142,7 @@ def _measured(source: Source, settings: Definition, purpose: Purpose) -> tuple[s
         "--merge": settings.merge,
         "--from": settings.from_,
         "--to": settings.to,
-        "--horizon": settings.horizon,
+        "--horizon": settings.one_horizon(),
     }
     if given := [flag for flag, value in for_classes.items() if value]:
         raise CohortError(f"{given[0]} is for classes, and not for {kind}. Leave it out.")

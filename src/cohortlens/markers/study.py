@@ -222,7 +222,7 @@ class MarkerStudy:
 
     def look_ahead(self, months: Floats) -> None:
         settings = self.settings
-        people = forecast.at_risk(self.data, months, settings.landmark, settings.horizon)
+        people = forecast.at_risk(self.data, months, settings.landmark, settings.one_horizon())
         if isinstance(people, str):
             self.skipped["Forecast of conversion"] = people
             return
@@ -257,7 +257,7 @@ def run(
         study.skipped |= dict.fromkeys(
             ("Change over time", "Forecast of conversion"), "no --time was given"
         )
-    elif (settings.landmark or settings.horizon) and not cohort.facts["time_in_months"]:
+    elif (settings.one_horizon() or settings.landmark) and not cohort.facts["time_in_months"]:
         raise CohortError(
             "--landmark and --horizon are in months, but the unit of time is not known. Give it "
             "with --time-unit."

@@ -5,7 +5,21 @@ from typing import Annotated, Any, Literal
 import pydantic
 from pydantic import BeforeValidator, Field, PlainSerializer
 
-from cohortlens.settings.fields import File, Files, Merge, Names, Word, as_list, lower, option
+from cohortlens.errors import CohortError
+from cohortlens.settings.fields import (
+    File,
+    Files,
+    Merge,
+    Months,
+    Names,
+    Statuses,
+    Word,
+    as_list,
+    lower,
+    option,
+)
+
+DEATH_WINDOW = 24.0  # months; it spans one missed yearly visit
 
 
 def _name_of(reader: object) -> str:
@@ -25,7 +39,10 @@ class Definition(
 
     label: str | None = option("data", "COL", "the column to predict")
     outcome: Word = option(
-        "data", "KIND", "class (default), number or slope (the label's change per year)", "class"
+        "data",
+        "KIND",
+        "class (default), number, slope (the label's change per year) or time (to an event)",
+        "class",
     )
     id: str | None = option(
         "data", "COL", "the column that names the subject; without it, each row is one"
@@ -65,12 +82,31 @@ class Definition(
         "sample", "CLASS", "label conversion from this diagnosis (cohorts: MCI)", alias="from"
     )
     to: str | None = option("sample", "CLASS", "to this one (cohorts: Dementia)")
-    horizon: float | None = option(
+    horizon: Months = option(
         "sample",
         "MONTHS",
-        "conversion within this time (markers: after the landmark)",
+        "conversion within this time (markers: after the landmark); several, as in 24,60, for a "
+        "time to an event",
+    )
+    death_window: float | None = option(
+        "sample",
+        "MONTHS",
+        f"a death counts only this long after the last diagnosis (default {DEATH_WINDOW:g})",
         gt=0,
         allow_inf_nan=False,
+    )
+
+    duration: str | None = option(
+        "events",
+        "COL",
+        "the time from baseline to the end of follow-up; the label says how it ended",
+    )
+    start: str | None = option(
+        "events", "COL", "the age or date at baseline, if the duration holds that at the end"
+    )
+    event: Statuses = option("events", "A,B", "the labels that are the event", ())
+    competing: Statuses = option(
+        "events", "A,B", "the labels that rule it out, such as death; the rest are censored", ()
     )
 
     site: str | None = option("roles", "COL", "the site; select also validates on sites left out")
@@ -81,6 +117,27 @@ class Definition(
     follow_up: str | None = option(
         "roles", "COL", "the length of follow-up, which is never a feature"
     )
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _duration_implies_time(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return {"outcome": "time"} | values if values.get("duration") else values
+
+    @property
+    def horizons(self) -> tuple[float, ...]:
+        """In months, earliest first."""
+        if isinstance(self.horizon, tuple):
+            return self.horizon
+        return () if self.horizon is None else (self.horizon,)
+
+    def one_horizon(self) -> float | None:
+        """Return the horizon of a study that can have only one."""
+        if isinstance(self.horizon, tuple):
+            raise CohortError(
+                "--horizon takes several times only with --outcome time, in select and value. "
+                "Give one number of months."
+            )
+        return self.horizon
 
     @property
     def has_own_reader(self) -> bool:

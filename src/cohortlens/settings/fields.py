@@ -1,5 +1,7 @@
 """The types of options, and how one is declared."""
 
+import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,6 +31,29 @@ def _merge(text: str) -> str:
     return text
 
 
+def _items(value: Any) -> list[Any]:
+    return list(_split(value)) if isinstance(value, Iterable) else [value]
+
+
+def _statuses(value: Any) -> list[str]:
+    return [str(item).strip() for item in _items(value)]
+
+
+def _months(value: Any) -> Any:
+    """One number stays a number, as version 0.2.0 stored it."""
+    if value is None:
+        return None
+    try:
+        months = sorted({float(item) for item in _items(value)})
+    except (TypeError, ValueError):
+        months = []
+    if not months or not all(0 < each < math.inf for each in months):
+        raise ValueError("give months greater than 0, such as 36 or 24,60")
+    return months[0] if len(months) == 1 else tuple(months)
+
+
+Months = Annotated[float | tuple[float, ...] | None, BeforeValidator(_months)]
+Statuses = Annotated[tuple[str, ...], BeforeValidator(_statuses)]
 Merge = Annotated[str, AfterValidator(_merge)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
 Word = Annotated[str, BeforeValidator(lower)]

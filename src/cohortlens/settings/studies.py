@@ -122,7 +122,8 @@ SETTINGS_OF: dict[str, type[Settings]] = {
     "markers": MarkerSettings,
     "predict": PredictSettings,
 }
-FROM_THE_RUN = ("quick", "merge", "outcome")  # what `predict` takes over from training
+FROM_THE_RUN = ("quick", "merge", "outcome", "start")  # what `predict` takes over from training
+_OF_OTHER_OUTCOMES = ("outcome", "duration", "start", "event", "competing")
 _PREDICT_OPTIONS = (
     "label",
     "id",
@@ -142,5 +143,5 @@ def options_of(kind: type[Definition]) -> list[str]:
     """Return the settings that a user chooses, in the order in which help lists them."""
     if kind is PredictSettings:
         return list(_PREDICT_OPTIONS)
-    left_out = ("data", "outcome") if kind is MarkerSettings else ("data",)
+    left_out = ("data", *_OF_OTHER_OUTCOMES) if kind is MarkerSettings else ("data",)
     return [name for name in kind.model_fields if name not in left_out]
