@@ -9,6 +9,7 @@ import pytest
 from made_up import simulated_table
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
+from scipy.special import expit, softmax
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
@@ -346,4 +347,6 @@ def test_public_tables(public, path, options):
         [roc_auc_score(labels == name[2:], column) for name, column in probabilities.items()]
     )
     assert 0.75 < run.summary["auc"] == pytest.approx(expected)
-    assert_allclose(run.shap.iloc[:, 2:].sum(axis=1), probabilities.to_numpy().ravel(), atol=1e-9)
+    totals = run.shap.iloc[:, 2:].sum(axis=1).to_numpy().reshape(probabilities.shape)
+    risks = expit(totals) if totals.shape[1] == 2 else softmax(totals, axis=1)
+    assert_allclose(risks, run.predictions.filter(regex="^risk_(?!low|high)"), atol=1e-9)
