@@ -1,89 +1,32 @@
-"""What each removal rule does to a 50-tree forest's test accuracy, with and without faults.
+"""The blend against its peers, and what removal does to it, with clean and with flipped labels.
 
-The default rule's settings were chosen on the development sets, and the docs report the others.
+`python quality.py development` uses the sets on which the design was chosen, and the docs report
+the others. Each repeat draws up to 720 rows and splits them five ways, the same for every model.
+The peers' predictions are kept in the folder that `COHORTLENS_PEER_CACHE` names, if any.
 """
 
+import os
 import sys
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from harness import show
-from joblib import Parallel, delayed
-from made_up import PUBLIC_DATA, simulated_table
-from sklearn import datasets
+from joblib import Memory
+from quality_peers import PEERS, peer_risks
+from quality_sets import DEVELOPMENT, REPORTED
 from sklearn.metrics import roc_auc_score
 
-import cohortlens as cl
 from cohortlens.execution import Executor
 from cohortlens.learners.dataset import Dataset
-from cohortlens.learners.forest import Forest
 from cohortlens.learners.registry import learner_for
 from cohortlens.outcomes import Classes
 from cohortlens.seeds import Seed
-from cohortlens.selection import cutoffs, paper, removal
-from cohortlens.selection.removal_rule import RemovalRule
-from cohortlens.stats.metrics import CLASS_METRICS
-from cohortlens.valuation.game import Problem
-from cohortlens.valuation.methods import METHODS
+from cohortlens.selection.removal_rule import rule_for
+from cohortlens.stats.calibration import calibration_slope
 
-N_TRAIN, MOST_TEST, N_FOREST_SEEDS, FAULTY = 575, 1500, 6, 0.15
-CONDITIONS = ("clean", "flipped", "one way", "corrupted")
-# Method, base model, metric and fits. Each removes as many as the default rule does.
-RANKINGS = [
-    ("shapley", "forest", "accuracy", 8000),
-    ("shapley", "logistic", "brier", 40_000),
-    ("beta", "forest", "accuracy", 8000),
-    ("banzhaf", "forest", "accuracy", 1000),
-    ("tmc", "logistic", "accuracy", 40_000),
-    ("loo", "logistic", "log_loss", None),
-    ("knn", "forest", "accuracy", None),
-    ("oob", "forest", "accuracy", None),
-]
-
-
-def public(path, label, **options):
-    cohort = cl.load_cohort(PUBLIC_DATA / path, label=label, **options)
-    return cohort.features, cohort.labels
-
-
-def development_sets():
-    rng = np.random.default_rng(0)
-    z = rng.normal(size=(5000, 20))
-    rules = (
-        ((z[:, 0] > 0.2) & (z[:, 1] < 0.5))
-        | (z[:, 2] > 0.8)
-        | ((z[:, 3] < -0.3) & (z[:, 4] > -0.1))
-    )
-    digits = datasets.load_digits()
-    measures, progression = datasets.load_diabetes(return_X_y=True)
-    return {
-        "paquid": public("paquid/baseline.csv", "outcome", id="ID"),
-        "phoneme": public("phoneme/phoneme.csv", "column_6"),
-        "breast cancer": datasets.load_breast_cancer(return_X_y=True),
-        "digits": (digits.data, 1 * (digits.target > 4)),
-        "wine": datasets.load_wine(return_X_y=True),
-        "diabetes": (measures, 1 * (progression > 140)),
-        "simulated severity": simulated_table(5000, 39, separation=1.6),
-        "simulated rules": (z, 1 * rules),
-    }
-
-
-def reported_sets():
-    with tempfile.TemporaryDirectory() as folder:
-        cohort = cl.load_cohort(cl.simulate(folder, subjects=6000, seed=7) / "adni")
-        truth = pd.read_csv(Path(folder) / "truth.csv", index_col="subject")
-    return {
-        "ad_csf": public("ad_csf/ad_data.csv", "Class"),
-        "wu_neuropsych": public("wu_neuropsych/AL.csv", "group"),
-        "wind": public("wind/wind.csv", "binaryClass"),
-        "pol": public("pol/pol.csv", "binaryClass"),
-        "simulated ADNI": (
-            cohort.features,
-            1 * (truth.loc[cohort.subjects, "true_label"] == "pMCI").to_numpy(),
-        ),
-    }
+MOST_ROWS, N_FOLDS, FLIPPED = 720, 5, 0.15
+BLEND, FOREST = learner_for("blend"), learner_for("forest")
+cached_peer_risks = Memory(os.environ.get("COHORTLENS_PEER_CACHE"), verbose=0).cache(peer_risks)
 
 
 def dataset(features, labels, n_classes):
@@ -96,161 +39,97 @@ def dataset(features, labels, n_classes):
     )
 
 
-def draw(features, labels, condition, seed):
-    """Return a training set with planted faults, a clean test set, and the faulty rows."""
-    rng, k = np.random.default_rng(seed), labels.max() + 1
-    features, order = pd.DataFrame(features).rename(columns=str), rng.permutation(len(labels))
-    n = min(N_TRAIN, int(0.7 * len(labels)))
-    train, test = order[:n], order[n : n + MOST_TEST]
-    X, y, faulty = features.take(train).copy(), labels[train].copy(), np.zeros(n, bool)
-    if condition == "one way":  # late converters: 30% of the last class pass for the one before
-        members = np.flatnonzero(y == k - 1)
-        faulty[rng.permutation(members)[: round(2 * FAULTY * members.size)]] = True
-        y[faulty] -= 1
-    elif condition != "clean":
-        faulty[rng.permutation(n)[: round(FAULTY * n)]] = True
-    if condition == "flipped":
-        y[faulty] = (y[faulty] + rng.integers(1, k, faulty.sum())) % k
-    if condition == "corrupted":
-        numbers = X.select_dtypes("number").astype(float)
-        X[list(numbers)] = (
-            numbers
-            + 2 * numbers.std().to_numpy() * rng.normal(size=numbers.shape) * faulty[:, None]
-        )
-    return dataset(X, y, k), dataset(features.take(test), labels[test], k), faulty
+def splits(load, n_repeats):
+    """Yield each repeat's number, and a seed, training set and test set for each of its folds."""
+    features, labels = load()
+    features = pd.DataFrame(features).rename(columns=str)
+    for repeat in range(n_repeats):
+        rows = Seed(repeat).generator().permutation(len(labels))[:MOST_ROWS]
+        data = dataset(features.take(rows), labels[rows], 2)
+        for fold, held in enumerate(data.folds(N_FOLDS, Seed(repeat) / "folds")):
+            yield repeat, Seed(repeat) / fold, data.of_subjects(~held), data.of_subjects(held)
 
 
-def papers_rules(train, seed, executor):
-    """Value four fifths on the other fifth, and cut at zero or at the best validation score."""
-    valid = paper.split(train, seed)["test"]
-    part, scored = train.of_subjects(~valid), {"validation": train.of_subjects(valid)}
-    values = METHODS["shapley"](
-        Problem(part, scored["validation"], Forest(), CLASS_METRICS["accuracy"], seed),
-        8000,
-        executor,
-    ).values
-    curve = cutoffs.removal_curve(
-        part, values, scored, Forest(), (max(1, part.n_subjects // 47), 3), seed, executor
+def peers(train, test):
+    sample, transform = train.prepare(learner_for("logistic"))
+    arrays = sample.features, sample.targets, transform(test.features)
+    return {name: cached_peer_risks(name, *arrays) for name in PEERS}
+
+
+def with_and_without(learner, train, test, seed, executor):
+    """Return the test risks of a fit on everyone and of one after removal, and the judgement."""
+    judgement = rule_for(learner, train)(seed / "rule", executor)
+    sample, transform = train.prepare(learner)
+    everyone, selected = (
+        learner.fit_on(sample, train.rows_of(kept), seed.state()).predict(transform(test.features))
+        for kept in (np.ones_like(judgement.kept), judgement.kept)
     )
-    for name, count in (
-        ("paper: zero", curve.zero_count),
-        ("paper: max valid", curve.best_count("validation", scored["validation"])),
+    return everyone[:, 1], selected[:, 1], judgement
+
+
+def trial(train, test, seed, executor):
+    """Return each model's test risks, and the fold's other figures."""
+    risks = peers(train, test)
+    risks["0.2.0"] = with_and_without(FOREST, train, test, seed, executor)[1]
+    risks["blend"], risks["removal"], clean = with_and_without(BLEND, train, test, seed, executor)
+    n = train.n_subjects
+    flipped = (seed / "flips").generator().permutation(n) < FLIPPED * n
+    noisy = dataset(train.features, train.labels ^ flipped, 2)
+    risks["flipped blend"], risks["flipped removal"], judgement = with_and_without(
+        BLEND, noisy, test, seed, executor
+    )
+    knowing = np.where(flipped, 1 - clean.agreement, clean.agreement)
+    return risks, {
+        "finding": 100 * roc_auc_score(flipped, -judgement.agreement),
+        "finding, true labels": 100 * roc_auc_score(flipped, -knowing),
+        "removed": 100 * np.mean(~clean.kept),
+        "flipped removed": 100 * np.mean(~judgement.kept),
+    }
+
+
+def measure(name, load, n_repeats, executor):
+    """Return a row per fold, and the calibration slopes of all held-out risks together."""
+    rows, pooled = [], []
+    for repeat, seed, train, test in splits(load, n_repeats):
+        risks, figures = trial(train, test, seed, executor)
+        aucs = {model: 100 * roc_auc_score(test.labels, own) for model, own in risks.items()}
+        rows.append({"set": name, "repeat": repeat} | aucs | figures)
+        pooled.append((risks["blend"], risks["removal"], test.labels))
+    *risks, labels = map(np.concatenate, zip(*pooled, strict=True))
+    blend, removal = (
+        calibration_slope(own, labels == 1, np.ones((1, labels.size)))[0] for own in risks
+    )
+    return pd.DataFrame(rows).assign(**{"blend slope": blend, "removal slope": removal})
+
+
+def contrasts(results):
+    """Each set counts the same. Standard errors are over the repeats, for these sets."""
+    best = results[list(PEERS)].mean().idxmax()
+    by_repeat = results.groupby(["set", "repeat"]).mean()
+    for model, against in (
+        ("blend", best),
+        ("removal", best),
+        ("blend", "0.2.0"),
+        ("removal", "0.2.0"),
+        ("removal", "blend"),
+        ("flipped removal", "flipped blend"),
+        ("finding", "finding, true labels"),
     ):
-        kept, scores = ~valid, np.full(train.n_subjects, np.nan)
-        kept[~valid], scores[~valid] = curve.kept(count), values
-        yield name, kept, scores
+        gains = (by_repeat[model] - by_repeat[against]).groupby("set")
+        error = np.linalg.norm(gains.sem()) / gains.ngroups
+        yield {"model": model, "against": against, "points": gains.mean().mean(), "error": error}
 
 
-def cleanlab_rule(train, seed, executor):
-    from cleanlab.filter import find_label_issues
-
-    held_out = np.empty((train.n_subjects, len(train.classes)))
-    for fold, held in enumerate(train.folds(5, seed)):
-        everyone = [np.ones((~held).sum(), bool)]
-        held_out[held] = removal.refit_without(
-            train.of_subjects(~held),
-            train.of_subjects(held),
-            Forest(100),
-            everyone,
-            seed / fold,
-            executor,
-        )[0]
-    return (
-        "cleanlab",
-        ~find_label_issues(train.labels, held_out, n_jobs=1),
-        held_out[np.arange(len(held_out)), train.labels],
-    )
-
-
-def trial(name, features, labels, condition, number, with_values):
-    (train, test, faulty), seed = draw(features, labels, condition, number), Seed(number)
+def main(sets=REPORTED, n_repeats=3):
     with Executor(1) as executor:
-        opinion = RemovalRule(train)(seed, executor)
-        rules = [
-            ("everyone", np.ones_like(faulty), None),
-            ("oracle", ~faulty, None),
-            ("default", opinion.kept, opinion.agreement),
-            ("random", removal.random_like(opinion.kept, train.strata, seed, 1)[0], None),
-            cleanlab_rule(train, seed, executor),
-        ]
-        if with_values:
-            rules += papers_rules(train, seed, executor)
-            for method, model, metric, budget in RANKINGS:
-                values = METHODS[method](
-                    Problem(train, None, learner_for(model), CLASS_METRICS[metric], seed),
-                    budget,
-                    executor,
-                ).values
-                rules.append(
-                    (
-                        f"{method} ({model}, {metric})",
-                        removal.as_many_by(values, opinion.kept, train.strata),
-                        values,
-                    )
-                )
-        masks = [kept for _, kept, _ in rules for _ in range(N_FOREST_SEEDS)]
-        predicted = removal.refit_without(
-            train,
-            test,
-            Forest(),
-            masks,
-            seed,
-            executor,
-            np.tile(seed.states(N_FOREST_SEEDS), len(rules)),
-        ).argmax(axis=2)
-    accuracy = 100 * (predicted == test.labels).reshape(len(rules), -1).mean(axis=1)
-    return [
-        {
-            "set": name,
-            "condition": condition,
-            "draw": number,
-            "rule": rule,
-            "points": own - accuracy[0],
-            "removed": 100 * np.mean(~kept),
-        }
-        | {
-            "auc": np.nan
-            if scores is None or not faulty.any()
-            else roc_auc_score(faulty[~np.isnan(scores)], -scores[~np.isnan(scores)])
-        }
-        for (rule, kept, scores), own in zip(rules, accuracy, strict=True)
-    ]
-
-
-def tabulate(results, rows):
-    """Average over draws, then over sets, so that each set counts the same."""
-    results = (
-        results.groupby(["rule", "set", "condition"], sort=False)[["points", "auc"]]
-        .mean()
-        .reset_index()
-    )
-    points = results.pivot_table("points", rows, "condition", sort=False)[list(CONDITIONS)]
-    return (
-        points.join(results[results["condition"] == "flipped"].groupby(rows)["auc"].mean())
-        .round(3)
-        .reset_index()
-    )
-
-
-def main(sets=reported_sets, n_draws=10, n_valued_draws=1):
-    trials = Parallel(-1)(
-        delayed(trial)(name, *data, condition, number, number < n_valued_draws)
-        for name, data in sets().items()
-        for condition in CONDITIONS
-        for number in range(
-            n_draws if len(data[1]) > 1000 else 4 * n_draws
-        )  # few test rows need more
-    )
-    results = pd.DataFrame([row for rows in trials for row in rows]).query("rule != 'everyone'")
-    cheap = results[results["rule"].isin(["default", "oracle", "random", "cleanlab"])]
-    show("quality_all_draws", tabulate(cheap, ["rule"]))
-    show("quality_by_set", tabulate(cheap.query("rule != 'random'"), ["rule", "set"]))
-    per_set = cheap.query("rule == 'default'").groupby(["condition", "set"])["points"].sem()
-    errors = per_set.groupby("condition").agg(lambda each: np.linalg.norm(each) / len(each))
-    show("quality_standard_errors", errors.reset_index())
-    if n_valued_draws:
-        show("quality_valued_draws", tabulate(results[results["draw"] < n_valued_draws], ["rule"]))
+        results = pd.concat(measure(*each, n_repeats, executor) for each in sets.items())
+    by_set = results.drop(columns="repeat").groupby("set", sort=False).mean()
+    for model in ("blend", "removal"):
+        by_set[f"{model} less best peer"] = by_set[model] - by_set[list(PEERS)].max(axis=1)
+    by_set.loc["mean"] = by_set.mean()
+    show("quality_by_set", by_set.T.rename_axis("figure").reset_index())
+    show("quality_contrasts", contrasts(results))
 
 
 if __name__ == "__main__":
-    main(development_sets, n_valued_draws=0) if "development" in sys.argv else main()
+    main(DEVELOPMENT if "development" in sys.argv else REPORTED)

@@ -13,6 +13,7 @@ BENCHMARKS = (
     "commands",
     "quality",
     "outliers",
+    "forest_removal",
     "verdicts",
     "null_tests",
     "kills",

@@ -72,10 +72,11 @@ class LinearForm:
 
 @dataclass(frozen=True, eq=False)
 class SumForm:
-    """Trees plus a linear function, of features that `scaling` changes one by one."""
+    """Trees plus a line per feature, which may bend at zero. `scaling` acts on each feature."""
 
     scaling: Callable[[Any], Floats]
-    coefficients: Floats
+    slopes: Floats
+    bends: Floats  # the slopes of the absolute values
     trees: Trees
     units: str
     output: Callable[[Any], Floats]
@@ -83,9 +84,12 @@ class SumForm:
     def shap(self, rows: Floats, background: Floats, player_of: Ints) -> Floats:
         """Return values (n_rows, n_players, n_outputs). Those of a sum are the sum of theirs."""
         rows, background = (self.scaling(each).astype(float) for each in (rows, background))
-        linear = LinearForm(self.coefficients, self.units, self.output)
-        trees = TreeForm(self.trees, self.units, self.output)
-        return linear.shap(rows, background, player_of) + trees.shap(rows, background, player_of)
+        lines, bends = (LinearForm(own, self.units, self.output) for own in (self.slopes, self.bends))
+        return (
+            lines.shap(rows, background, player_of)
+            + bends.shap(np.abs(rows), np.abs(background), player_of)
+            + TreeForm(self.trees, self.units, self.output).shap(rows, background, player_of)
+        )
 
 
 Form = TreeForm | LinearForm | SumForm

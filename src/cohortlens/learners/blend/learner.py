@@ -9,13 +9,14 @@ from cohortlens.arrays import Floats, Ints
 from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
 from cohortlens.learners.blend import linear, trees
 from cohortlens.learners.blend.model import MEMBERS, BlendModel
-from cohortlens.learners.blend.stacking import fit_stack
+from cohortlens.learners.blend.stacking import Stack, fit_stack
 from cohortlens.learners.blend.training import Prepared, Training
 from cohortlens.seeds import Seed
 
 _FITS = {
     "linear": linear.ridge,
     "lasso": linear.lasso,
+    "spline": linear.spline,
     "boosting": trees.boosting,
     "forest": trees.forest,
 }
@@ -23,7 +24,7 @@ _FITS = {
 
 @dataclass(frozen=True)
 class Blend(Learner):
-    """Ridge, lasso, boosted trees and a forest. A sample with one output holds numbers."""
+    """Three regressions, boosted trees and a forest. A sample with one output holds numbers."""
 
     effort: float = 1.0  # scales the number of trees
 
@@ -38,20 +39,24 @@ class Blend(Learner):
         """Train the members on `rows`, but tune and stack them on held-out scores of all rows."""
         data = Prepared(sample)
         model, held_out = self.stacked(data, rows, state)
-        alone = [fit_stack(scores[None], data).in_units_of(data) for scores in held_out]
-        return replace(model, alone=dict(zip(MEMBERS, alone, strict=True)))
+        return replace(model, alone=dict(zip(MEMBERS, _alone(held_out, data), strict=True)))
 
-    def held_out(self, sample: Sample, rows: Ints, state: int) -> Floats:
-        """Return every row's outputs, from members that did not learn from its subject."""
+    def held_out(self, sample: Sample, state: int) -> tuple[Floats, Floats]:
+        """Return every row's outputs from fits without its subject: the blend's, and each member's.
+
+        Their shapes are (n_rows, n_outputs) and (n_members, n_rows, n_outputs).
+        """
         data = Prepared(sample)
-        model, held_out = self.stacked(data, rows, state)
-        return model.link.outputs(model.stack(held_out))[np.argsort(data.order)]
+        model, held_out = self.stacked(data, np.arange(data.order.size), state)
+        own = [stack(held_out[[place]]) for place, stack in enumerate(_alone(held_out, data))]
+        outputs = data.link.outputs(np.stack([model.stack(held_out), *own]))
+        outputs = outputs[:, np.argsort(data.order)]
+        return outputs[0], outputs[1:]
 
     def stacked(self, data: Prepared, rows: Ints, state: int) -> tuple[BlendModel, Floats]:
         """Return a model that lacks `members`, and its members' held-out scores."""
-        seed = Seed(int(state))
         weights = data.weights * np.bincount(rows, minlength=data.order.size)[data.order]
-        training = Training(data, weights, data.folds(seed / "folds"), seed, self.effort)
+        training = Training(data, weights, Seed(int(state)), self.effort)
         members = {name: _FITS[name](training) for name in MEMBERS}
         held_out = np.stack([member.held_out for member in members.values()])
         parts = {name: member.part for name, member in members.items()}
@@ -72,6 +77,10 @@ class Blend(Learner):
 
     def unpack(self, parts: Parts, n_features: int, n_classes: int) -> BlendModel:
         return BlendModel.unpacked(parts, n_features, n_classes)
+
+
+def _alone(held_out: Floats, data: Prepared) -> list[Stack]:
+    return [fit_stack(scores[None], data).in_units_of(data) for scores in held_out]
 
 
 @dataclass(frozen=True, eq=False)

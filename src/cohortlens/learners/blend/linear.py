@@ -1,4 +1,4 @@
-"""The linear members: ridge and lasso regression, each averaged along its path of penalties."""
+"""The members that are regressions, each averaged along its path of penalties."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from cohortlens.kernels.penalised import Regression, fit_path
 from cohortlens.learners.blend.training import N_FOLDS, Member, Training
 
 N_PENALTIES = 10
+_LEAST_SPREAD = 0.4  # half of a normal feature has 0.58; a few rows must not be magnified
 _TOLERANCE = 2e-5  # per unit of weight
 
 
@@ -16,16 +17,36 @@ def ridge(training: Training) -> Member:
     most = _curvature(training) * max(10, len(axes) / 2)
     l2 = np.geomspace(most, 0.1, N_PENALTIES)
     slopes, intercepts, held_out = _along_path(training, training.data.features @ axes, 0 * l2, l2)
-    return Member(np.vstack([axes @ slopes, intercepts]), held_out)
+    return Member(_unbent(axes @ slopes, intercepts), held_out)
 
 
 def lasso(training: Training) -> Member:
+    slopes, intercepts, held_out = _lasso_on(training, training.data.features)
+    return Member(_unbent(slopes, intercepts), held_out)
+
+
+def spline(training: Training) -> Member:
+    """The lasso, where a feature may also have slopes of its own above and below its median."""
+    features = training.data.features
+    halves = np.hstack([features.clip(min=0), features.clip(max=0)])
+    spreads = halves.std(axis=0).clip(_LEAST_SPREAD)
+    slopes, intercepts, held_out = _lasso_on(training, np.hstack([features, halves / spreads]))
+    whole, scaled = np.split(slopes, [features.shape[1]])
+    above, below = np.split(scaled / spreads[:, None], 2)
+    coefficients = [whole + (above + below) / 2, (above - below) / 2, intercepts]
+    return Member(np.vstack(coefficients), held_out)
+
+
+def _unbent(slopes: Floats, intercepts: Floats) -> Floats:
+    return np.vstack([slopes, np.zeros_like(slopes), intercepts])
+
+
+def _lasso_on(training: Training, features: Floats) -> tuple[Floats, Floats, Floats]:
     """Penalties are multiples of the noise in a useless feature's gradient."""
-    n_rows, n_features = training.data.features.shape
-    least = 0.25 if 4 * n_features > n_rows else 0.1
+    least = 0.25 if 4 * features.shape[1] > len(features) else 0.1
     l1 = np.sqrt(_curvature(training)) * np.geomspace(4, least, N_PENALTIES)
-    slopes, intercepts, held_out = _along_path(training, training.data.features, l1, l1 / 2)
-    return Member(np.vstack([slopes, intercepts]), held_out)
+    # A little of the ridge's penalty shares a slope among features that are much alike.
+    return _along_path(training, features, l1, l1 / 2)
 
 
 def _curvature(training: Training) -> float:
@@ -43,7 +64,7 @@ def _along_path(
     design = np.column_stack([features - centre, np.ones(len(features))]).astype(np.float32)
 
     def path_without(fold: int) -> Floats:
-        rows = np.flatnonzero((training.folds != fold) & (training.weights > 0))
+        rows = np.flatnonzero((data.folds != fold) & (training.weights > 0))
         problem = Regression(
             np.ascontiguousarray(design[rows].T),
             np.ascontiguousarray(data.targets[rows].T),
@@ -55,7 +76,7 @@ def _along_path(
 
     held_out = np.empty((l1.size, *data.targets.shape))
     for fold in range(N_FOLDS):
-        held = training.folds == fold
+        held = data.folds == fold
         held_out[:, held] = design[held] @ path_without(fold).transpose(0, 2, 1)
     support = training.support(held_out)
     whole = np.tensordot(support, path_without(N_FOLDS), 1).T

@@ -12,7 +12,7 @@ from cohortlens.learners.blend.links import Link, link_for
 from cohortlens.learners.blend.stacking import Stack
 from cohortlens.learners.blend.training import Scaling
 
-LINEAR_MEMBERS, TREE_MEMBERS = ("linear", "lasso"), ("boosting", "forest")
+LINEAR_MEMBERS, TREE_MEMBERS = ("linear", "lasso", "spline"), ("boosting", "forest")
 MEMBERS = (*LINEAR_MEMBERS, *TREE_MEMBERS)
 
 
@@ -20,7 +20,7 @@ def scores_of(part: Floats | Trees, scaled: Floats) -> Floats:
     """Return one member's scores, (n_rows, n_scores)."""
     if isinstance(part, Trees):
         return predict_trees(part, scaled)
-    return np.asarray(scaled @ part[:-1] + part[-1])
+    return np.asarray(np.hstack([scaled, np.abs(scaled)]) @ part[:-1] + part[-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +51,11 @@ class BlendModel:
             for name, scores in zip(self.parts, self._member_scores(features), strict=True)
         }
 
-    def terms(self) -> tuple[Floats, Trees]:
-        """Return slopes and trees, on scaled features, whose sum is `scores` less a constant."""
+    def terms(self) -> tuple[Floats, Floats, Trees]:
+        """Return the slopes of scaled features, those of their absolute values, and trees.
+
+        The three terms sum to `scores`, less a constant.
+        """
         weight = dict(zip(self.parts, self.stack.weights, strict=True))
         slopes = np.sum([weight[name] * self.parts[name][:-1] for name in LINEAR_MEMBERS], axis=0)
         weighted = [
@@ -60,7 +63,8 @@ class BlendModel:
             for name in TREE_MEMBERS
         ]
         mean = mean_of(weighted)
-        return slopes, mean._replace(value=mean.value * len(weighted))
+        plain, bends = np.split(slopes, 2)
+        return plain, bends, mean._replace(value=mean.value * len(weighted))
 
     def packed(self) -> Parts:
         records: Parts = {"scaling": self.scaling, "stack": self.stack}
@@ -86,7 +90,7 @@ class BlendModel:
             return Stack(weights, numbers(f"{name}_offsets", link.n_scores))
 
         parts: Parts = {
-            name: numbers(name, n_features + 1, link.n_scores) for name in LINEAR_MEMBERS
+            name: numbers(name, 2 * n_features + 1, link.n_scores) for name in LINEAR_MEMBERS
         }
         for name in TREE_MEMBERS:
             parts[name] = Trees(*(arrays[f"{name}_{field}"] for field in Trees._fields))

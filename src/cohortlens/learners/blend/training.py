@@ -73,9 +73,13 @@ class Prepared:
             return np.asarray(np.linalg.svd(centred, full_matrices=False)[2].T)
         return np.linalg.eigh(centred.T @ centred)[1]
 
-    def folds(self, seed: Seed) -> Ints:
-        """Return each row's fold. Subjects with like outcomes are dealt to different folds."""
-        generator, n = seed.generator(), self.mean_labels.size
+    @cached_property
+    def folds(self) -> Ints:
+        """Each row's fold. Subjects with like outcomes are dealt to different folds.
+
+        The deal is the same for every seed, so that the penalties do not change with it.
+        """
+        generator, n = Seed(0).generator(), self.mean_labels.size
         ranked = np.lexsort((generator.random(n), self.mean_labels))
         deals = generator.permuted(np.tile(np.arange(N_FOLDS), (n // N_FOLDS + 1, 1)), axis=1)
         fold_of = np.empty(n, np.int64)
@@ -89,7 +93,6 @@ class Training:
 
     data: Prepared
     weights: Floats
-    folds: Ints
     seed: Seed
     effort: float  # scales the number of trees
 
@@ -113,5 +116,5 @@ class Training:
 class Member(NamedTuple):
     """A fitted member, and its scores (n_rows, n_scores) for rows that it did not learn from."""
 
-    part: Floats | Trees  # coefficients (n_features + 1, n_scores) with the intercept last
+    part: Floats | Trees  # or coefficients: of the features, of their absolute values, and of one
     held_out: Floats

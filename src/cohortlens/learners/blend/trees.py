@@ -84,7 +84,7 @@ def boosting(training: Training) -> Member:
     rate = RATE * N_ROUNDS / N_STAGES / per_stage
     held_out, ensembles = np.empty((N_STAGES, *data.targets.shape)), []
     for fold in range(N_FOLDS):
-        held, seed = training.folds == fold, training.seed / "boosting" / fold
+        held, seed = data.folds == fold, training.seed / "boosting" / fold
         ensemble = _Ensemble(
             training, data.targets, training.weights * ~held, shape, N_STAGES * per_stage, seed
         )
