@@ -224,7 +224,10 @@ def main(sets=reported_sets, n_draws=10, n_valued_draws=1):
     errors = per_set.groupby("condition").agg(lambda each: np.linalg.norm(each) / len(each))
     show("forest_removal_standard_errors", errors.reset_index())
     if n_valued_draws:
-        show("forest_removal_valued_draws", tabulate(results[results["draw"] < n_valued_draws], ["rule"]))
+        show(
+            "forest_removal_valued_draws",
+            tabulate(results[results["draw"] < n_valued_draws], ["rule"]),
+        )
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from cohortlens.version import __version__ as __version__
 if TYPE_CHECKING:
     from cohortlens.api.cohorts import load_cohort as load_cohort
     from cohortlens.api.cohorts import simulate as simulate
+    from cohortlens.api.estimators import BlendClassifier as BlendClassifier
     from cohortlens.api.estimators import ForestClassifier as ForestClassifier
     from cohortlens.api.estimators import ForestRegressor as ForestRegressor
     from cohortlens.api.estimators import ValueSelectedClassifier as ValueSelectedClassifier
@@ -31,6 +32,7 @@ _HOMES = {
     "Cohort": "cohort.model",
     "CohortError": "errors",
     "Explanation": "api.explanations",
+    "BlendClassifier": "api.estimators",
     "ForestClassifier": "api.estimators",
     "ForestRegressor": "api.estimators",
     "Reader": "cohort.readers.own",

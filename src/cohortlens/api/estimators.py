@@ -14,15 +14,16 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
-from cohortlens.api.inputs import training_data, with_plain_gaps
+from cohortlens.api.inputs import subjects_of, training_data, with_plain_gaps
 from cohortlens.arrays import Array, Floats, Ints
 from cohortlens.errors import CohortError
-from cohortlens.execution import Executor
-from cohortlens.learners.base import Sample
+from cohortlens.execution import Executor, one_blas_thread
+from cohortlens.learners.base import Learner, Sample
+from cohortlens.learners.blend.learner import Blend
 from cohortlens.learners.estimator import unseeded
 from cohortlens.learners.forest import Forest, RegressionForest
 from cohortlens.seeds import Seed
-from cohortlens.selection.removal_rule import RemovalRule
+from cohortlens.selection.removal_rule import rule_for
 from cohortlens.tables.frames import as_pandas, is_frame
 
 
@@ -206,17 +207,79 @@ class ForestRegressor(RegressorMixin, _Forest):
         return self._outputs(X)[:, 0]
 
 
+class BlendClassifier(_Classifier):
+    """The model that `cohortlens select` fits by default. Its probabilities are calibrated risks.
+
+    It blends ridge regression, the lasso, linear splines, boosted trees and a forest, and tunes
+    itself within the training rows. A missing value counts as its feature's median.
+
+    Args:
+        random_state: The seed of the trees.
+
+    Example:
+        >>> import cohortlens as cl
+        >>> scores = [[score] for score in range(11, 31)] * 3
+        >>> diagnoses = ["AD" if score < 24 else "CN" for (score,) in scores]
+        >>> cl.BlendClassifier().fit(scores, diagnoses).predict([[18], [29]]).tolist()
+        ['AD', 'CN']
+    """
+
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012 - scikit-learn's own convention
+
+    def __init__(self, random_state: Any = 0) -> None:
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Tune and fit the blend, and return it.
+
+        Args:
+            X: Numeric features, (rows, features).
+            y: Each row's class.
+            groups: Each row's subject, whose rows stay on one side of every split.
+            sample_weight: Each row's relative weight.
+        """
+        sample = self._sample(X, y, groups, sample_weight)
+        return self._fit_on(sample, np.arange(len(sample.targets)))
+
+    def _sample(self, X: Any, y: Any, groups: Any, sample_weight: Any) -> Sample:
+        X = self._by_name(X, reset=True)
+        X, y = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan")
+        labels, weights = self._labels(y), _weights(sample_weight, len(y))
+        if np.unique(labels[weights > 0]).size < 2:
+            raise CohortError("The rows that count hold only one class; at least two are needed.")
+        subjects = None if groups is None else subjects_of(groups, len(y))[0]
+        return Sample(X, labels, weights, len(self.classes_), subjects)
+
+    def _fit_on(self, sample: Sample, rows: Ints) -> Self:
+        with one_blas_thread():
+            self.explained_model_ = Blend().fit_on(sample, rows, self._state())
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Return the most probable class of each row."""
+        probabilities = self.predict_proba(X)
+        return np.asarray(self.classes_[probabilities.argmax(axis=1)])
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each class's risk."""
+        check_is_fitted(self)
+        X = self._by_name(X, reset=False)
+        rows = validate_data(self, X, reset=False, dtype=float, ensure_all_finite="allow-nan")
+        return self.explained_model_.predict(rows)
+
+
 class ValueSelectedClassifier(_Classifier):
     """Fit a classifier on the subjects that `cohortlens select` would keep.
 
     Args:
-        estimator: The classifier to fit; None is `ForestClassifier()`.
+        estimator: The classifier to fit; None is `ForestClassifier()`. A `BlendClassifier` has
+            a removal rule of its own, and stays calibrated for everyone.
         random_state: The seed of the selection, and of an estimator that has none.
         n_jobs: Threads for the selection.
 
     Attributes:
         kept_: A boolean mask over the training rows.
-        agreement_: Per row, the out-of-bag probability of its subject's own label.
+        agreement_: Per row, the held-out probability of its subject's own label.
         estimator_: The fitted classifier.
 
     Example:
@@ -271,13 +334,20 @@ class ValueSelectedClassifier(_Classifier):
         )
         estimator.set_params(**dict.fromkeys(unseeded(estimator), state))
         keyword = None if sample_weight is None else _weight_keyword(estimator)
-        self._select(rows, labels, groups, weights, state)
-        options = {keyword: weights[self.kept_]} if keyword else {}
-        estimator.fit(rows[self.kept_], y[self.kept_], **options)
+        if isinstance(estimator, BlendClassifier):
+            sample = estimator._sample(rows, y, groups, weights)
+            self._select(Blend(), rows, labels, groups, weights, state)
+            estimator._fit_on(sample, np.flatnonzero(self.kept_))
+        else:
+            self._select(Forest(), rows, labels, groups, weights, state)
+            options = {keyword: weights[self.kept_]} if keyword else {}
+            estimator.fit(rows[self.kept_], y[self.kept_], **options)
         self.estimator_ = self.explained_model_ = estimator
         return self
 
-    def _select(self, rows: Any, labels: Ints, groups: Any, weights: Floats, state: int) -> None:
+    def _select(
+        self, learner: Learner, rows: Any, labels: Ints, groups: Any, weights: Floats, state: int
+    ) -> None:
         counted = weights > 0
         self.kept_: Array = counted.copy()
         self.agreement_: Array = np.where(counted, 1.0, np.nan)
@@ -289,7 +359,7 @@ class ValueSelectedClassifier(_Classifier):
         data = training_data(rows[counted], labels[counted], groups)[0]
         data = replace(data, weights=weights[counted] / weights[counted].mean())
         with Executor(self.n_jobs) as executor:
-            judgement = RemovalRule(data)(Seed(state), executor)
+            judgement = rule_for(learner, data)(Seed(state), executor)
         self.kept_[counted] = judgement.kept[data.subjects]
         self.agreement_[counted] = judgement.agreement[data.subjects]
 
@@ -300,7 +370,7 @@ class ValueSelectedClassifier(_Classifier):
 
     @available_if(lambda self: self.estimator is None or hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> Floats:
-        """Return the fitted classifier's probabilities, which removal makes too confident."""
+        """Return the fitted classifier's probabilities: too confident, unless it is a blend."""
         check_is_fitted(self)
         return np.asarray(self.estimator_.predict_proba(self._rows(X, reset=False)))
 

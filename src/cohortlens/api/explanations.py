@@ -65,8 +65,8 @@ class Explanation:
 def explain(model: Any, X: Any, background: Any, seed: int = 0, n_jobs: int = -1) -> Explanation:
     """Return interventional SHAP values of a fitted model, against the whole background.
 
-    They are exact for our forest, scikit-learn's trees, forests, extra trees and linear models,
-    and XGBoost. Any other model or function gets Kernel SHAP's estimate, drawn from `seed`.
+    They are exact for our forest and blend, scikit-learn's trees, forests, extra trees and linear
+    models, and XGBoost. Any other model or function gets Kernel SHAP's estimate, drawn from `seed`.
 
     Args:
         model: A fitted classifier or regressor.

@@ -131,15 +131,21 @@ def _as_column(values: Any, n_rows: int, name: str) -> Array:
     return column.ravel()
 
 
+def subjects_of(groups: Any, n_rows: int) -> tuple[Array, Array]:
+    """Return each row's subject as a number, and the subjects' identifiers."""
+    names = np.arange(n_rows) if groups is None else _as_column(groups, n_rows, "groups")
+    subjects, identifiers = pd.factorize(names)
+    if identifiers.size < 2:
+        raise CohortError("All rows belong to one subject; at least two are needed.")
+    return subjects, np.asarray(identifiers)
+
+
 def training_data(X: Any, y: Any, groups: Any, kind: str = "class") -> tuple[Dataset, Array]:
     """Return the dataset and its subjects' identifiers."""
     table = _as_features(X)
     outcome, labels = outcome_kind(kind).of(_as_column(y, len(table), "y"), "y")
-    names = np.arange(len(table)) if groups is None else _as_column(groups, len(table), "groups")
-    subjects, identifiers = pd.factorize(names)
-    if identifiers.size < 2:
-        raise CohortError("All rows belong to one subject; at least two are needed.")
-    return Dataset(table, labels, subjects, np.ones(len(table)), outcome), np.asarray(identifiers)
+    subjects, identifiers = subjects_of(groups, len(table))
+    return Dataset(table, labels, subjects, np.ones(len(table)), outcome), identifiers
 
 
 def validation_data(valid: Any, train: Dataset, identifiers: Array | None) -> Dataset:

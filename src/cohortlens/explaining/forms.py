@@ -84,7 +84,9 @@ class SumForm:
     def shap(self, rows: Floats, background: Floats, player_of: Ints) -> Floats:
         """Return values (n_rows, n_players, n_outputs). Those of a sum are the sum of theirs."""
         rows, background = (self.scaling(each).astype(float) for each in (rows, background))
-        lines, bends = (LinearForm(own, self.units, self.output) for own in (self.slopes, self.bends))
+        lines, bends = (
+            LinearForm(own, self.units, self.output) for own in (self.slopes, self.bends)
+        )
         return (
             lines.shap(rows, background, player_of)
             + bends.shap(np.abs(rows), np.abs(background), player_of)

@@ -21,7 +21,7 @@ class BuiltIn:
 _BLEND = BuiltIn(
     "blend.learner:Blend",
     "blend",
-    "a blend of ridge regression, the lasso, linear splines, boosted trees and a forest of randomised trees, "
+    "a blend of ridge regression, the lasso, linear splines, boosted trees and a forest, "
     "tuned, weighted and calibrated on held-out scores within the training subjects",
 )
 MODELS = {

@@ -127,6 +127,14 @@ class Outcome(ABC):
     def contradicted(self, margins: Floats) -> Bools:
         """Return which subjects to remove, given their mean margins."""
 
+    def refuted(self, margins: Floats) -> Bools:
+        """Like `contradicted`, for a blend. `margins` are the best that any member gives."""
+        return self.contradicted(margins)
+
+    def describe_refutation(self) -> str:
+        """Return the removal rule for a blend, for a methods section."""
+        return self.describe_rule()
+
     @abstractmethod
     def describe_rule(self) -> str:
         """Return the removal rule, for a methods section."""

@@ -21,6 +21,8 @@ MARGIN = 0.15  # by which another class must lead
 # A few contradicted labels are usually hard but learnable cases, unless they are glaring.
 LEAST_SHARE = 0.05
 GLARING_MARGIN, LEAST_GLARING_SHARE = 0.7, 0.015
+# A blend gains from hard cases that a forest is misled by, so it keeps more of them.
+BLEND_MARGIN = 0.5
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,16 @@ class Classes(Outcome):
         contradicted = margins < -MARGIN
         glaring = np.mean(margins < -GLARING_MARGIN) >= LEAST_GLARING_SHARE
         return np.asarray(contradicted & (contradicted.mean() >= LEAST_SHARE or glaring))
+
+    def refuted(self, margins: Floats) -> Bools:
+        return margins < -BLEND_MARGIN
+
+    def describe_refutation(self) -> str:
+        return (
+            "A subject was removed if every member of the blend, fitted without them, favoured "
+            f"another class by more than {BLEND_MARGIN:g} in probability, both before and after "
+            "correcting for class sizes. No class lost more than half."
+        )
 
     def describe_rule(self) -> str:
         return (

@@ -94,10 +94,18 @@ class Number(Outcome):
     def contradicted(self, margins: Floats) -> Bools:
         return np.asarray((margins < 0) & (np.mean(margins < 0) >= LEAST_SHARE))
 
+    def describe_refutation(self) -> str:
+        return self._describe("every member of the blend, fitted without them,")
+
     def describe_rule(self) -> str:
+        return self._describe(
+            "a blend of out-of-bag predictions from two forests and a ridge regression"
+        )
+
+    def _describe(self, judge: str) -> str:
         return (
-            "A subject was removed if a blend of out-of-bag predictions from two forests and a "
-            f"ridge regression missed their outcome by more than {MOST_DEVIATIONS:g} standard "
+            f"A subject was removed if {judge} "
+            f"missed their outcome by more than {MOST_DEVIATIONS:g} standard "
             "deviations of all such errors, estimated from their mean absolute size. No one was "
             f"removed unless {LEAST_SHARE:.1%} of subjects met that rule, and no fifth of the "
             "outcome lost more than half."

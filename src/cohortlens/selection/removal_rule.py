@@ -1,7 +1,8 @@
 """The default rule: remove those whose label the other subjects' data clearly contradicts.
 
 Three bagged models give each subject out-of-bag predictions, and the outcome judges each label by a
-least-squares blend of them. Its limits are fixed, so no cutoff is tuned on the user's data.
+least-squares blend of them. The model `blend` is judged by its own members instead. The limits are
+fixed, so no cutoff is tuned on the user's data.
 """
 
 from dataclasses import dataclass, replace
@@ -77,11 +78,16 @@ class RemovalRule:
         outcome, truth = data.outcome, data.outcome.targets(data.labels)
         constant = outcome.feasible(np.average(truth, axis=0, weights=weights))
         members = outcome.mean_of_votes(votes, counts, constant)
-        return _judge(data, outcome.feasible(_blend(members, truth, constant, weights)), constant)
+        outputs = outcome.feasible(_blend(members, truth, constant, weights))
+        margin = _margin(data, outputs, constant)
+        return _judgement(data, outputs, margin, outcome.contradicted(margin))
 
 
 class BlendRule:
-    """The rule for a blend, which judges each label by the blend's own held-out outputs."""
+    """The rule for a blend: all of its members must contradict a label (Brodley and Friedl, 1999).
+
+    A label that one member can explain is usually a hard case, which the blend learns from.
+    """
 
     def __init__(self, data: Dataset, blend: Blend) -> None:
         self._data, self._blend, self._sample = data, blend, data.prepare(blend)[0]
@@ -95,12 +101,15 @@ class BlendRule:
         shared = (self._blend, replace(self._sample, weights=weights))
         (result,) = executor.run_all([Block(_held_out_block, shared, seed)])
         constant = outcome.feasible(outcome.constant(data.labels, weights))
-        return _judge(data, outcome.feasible(result["outputs"]), constant)
+        margins = [_margin(data, outcome.feasible(own), constant) for own in result["members"]]
+        margin = np.max(margins, axis=0)
+        return _judgement(data, result["blend"], margin, outcome.refuted(margin))
 
 
 def _held_out_block(shared: tuple[Blend, Sample], seed: Seed) -> BlockOutput:
     blend, sample = shared
-    return {"outputs": blend.held_out(sample, np.arange(len(sample.targets)), seed.state())}
+    outputs, members = blend.held_out(sample, seed.state())
+    return {"blend": outputs, "members": members}
 
 
 def rule_for(learner: Learner, data: Dataset) -> RemovalRule | BlendRule:
@@ -110,19 +119,17 @@ def rule_for(learner: Learner, data: Dataset) -> RemovalRule | BlendRule:
 
 def describe_rule(learner: Learner, outcome: Outcome) -> str:
     """Return that rule, for a methods section."""
-    return outcome.describe_rule()
+    return outcome.describe_refutation() if isinstance(learner, Blend) else outcome.describe_rule()
 
 
-def _judge(data: Dataset, outputs: Floats, constant: Floats) -> Judgement:
-    outcome = data.outcome
-    margin = data.mean_by_subject(outcome.margins(outputs, data.labels, data.weights, constant))
-    sizes = np.bincount(data.strata)
-    quota = np.bincount(data.strata, outcome.contradicted(margin))
-    return Judgement(
-        data.mean_by_subject(outcome.agreement(outputs, data.labels)),
-        margin,
-        without_lowest(quota * (sizes >= _LEAST_PER_STRATUM), margin, data.strata),
-    )
+def _judgement(data: Dataset, outputs: Floats, margin: Floats, doomed: Bools) -> Judgement:
+    quota = np.bincount(data.strata, doomed) * (np.bincount(data.strata) >= _LEAST_PER_STRATUM)
+    agreement = data.mean_by_subject(data.outcome.agreement(outputs, data.labels))
+    return Judgement(agreement, margin, without_lowest(quota, margin, data.strata))
+
+
+def _margin(data: Dataset, outputs: Floats, constant: Floats) -> Floats:
+    return data.mean_by_subject(data.outcome.margins(outputs, data.labels, data.weights, constant))
 
 
 def _blend(members: Floats, truth: Floats, constant: Floats, weights: Floats) -> Floats:

@@ -67,7 +67,8 @@ class Blend(Learner):
         return _BlendRefitter(self, Prepared(sample), queries)
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
-        return 0.02 + self.effort * n_rows * (1e-4 + 2e-6 * n_features) + 3e-5 * n_queries
+        fitting = 0.005 + n_rows * (6e-5 + 1.3e-6 * n_features)
+        return fitting * (0.4 + 0.6 * self.effort) + 2e-5 * self.effort * n_queries
 
     def replicate(self) -> Self:
         return replace(self, effort=0.25)

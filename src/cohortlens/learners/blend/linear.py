@@ -4,7 +4,7 @@ import numpy as np
 
 from cohortlens.arrays import Floats
 from cohortlens.kernels.penalised import Regression, fit_path
-from cohortlens.learners.blend.training import N_FOLDS, Member, Training
+from cohortlens.learners.blend.training import Member, Training
 
 N_PENALTIES = 10
 _LEAST_SPREAD = 0.4  # half of a normal feature has 0.58; a few rows must not be magnified
@@ -60,10 +60,10 @@ def _along_path(
     training: Training, features: Floats, l1: Floats, l2: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """Return the slopes, the intercepts and the held-out scores."""
-    data, centre = training.data, features.mean(axis=0)
+    data, centre = training.data, training.weights @ features / training.weights.sum()
     design = np.column_stack([features - centre, np.ones(len(features))]).astype(np.float32)
 
-    def path_without(fold: int) -> Floats:
+    def path_without(fold: int | None) -> Floats:
         rows = np.flatnonzero((data.folds != fold) & (training.weights > 0))
         problem = Regression(
             np.ascontiguousarray(design[rows].T),
@@ -75,9 +75,9 @@ def _along_path(
         return fit_path(problem, training.constant, np.column_stack([l1, l2]))
 
     held_out = np.empty((l1.size, *data.targets.shape))
-    for fold in range(N_FOLDS):
+    for fold in range(data.n_folds):
         held = data.folds == fold
         held_out[:, held] = design[held] @ path_without(fold).transpose(0, 2, 1)
     support = training.support(held_out)
-    whole = np.tensordot(support, path_without(N_FOLDS), 1).T
+    whole = np.tensordot(support, path_without(None), 1).T
     return whole[:-1], whole[-1] - centre @ whole[:-1], np.tensordot(support, held_out, 1)

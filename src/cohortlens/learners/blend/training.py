@@ -12,7 +12,8 @@ from cohortlens.learners.base import Sample
 from cohortlens.learners.blend.links import link_for
 from cohortlens.seeds import Seed
 
-N_FOLDS = 5
+MOST_FOLDS = 5
+_SUBJECTS_TIMES_FOLDS = 15_000  # with many subjects, more than two folds would only cost time
 MOST_DEVIATIONS = 4.0
 
 
@@ -27,7 +28,7 @@ class Scaling(NamedTuple):
         values = np.array(features, float, order="C")
         values[:, np.isnan(values).all(axis=0)] = 0
         medians = (np.nanmedian if np.isnan(values).any() else np.median)(values, axis=0)
-        deviations = np.nanstd(values - medians, axis=0)
+        deviations = np.nan_to_num(values - medians).std(axis=0)
         return cls(medians, 1 / np.where(deviations > 1e-300, deviations, np.inf))
 
     def apply(self, features: Any) -> Floats:
@@ -46,6 +47,7 @@ class Prepared:
             groups[self.order], return_inverse=True, return_counts=True
         )
         self.starts = np.cumsum([0, *sizes])
+        self.n_folds = int(np.clip(_SUBJECTS_TIMES_FOLDS // sizes.size, 2, MOST_FOLDS))
         self.link = link_for(sample.n_outputs)
         self.scaling = Scaling.of(np.asarray(sample.features)[sample.weights > 0])
         self.features = self.scaling.apply(sample.features)[self.order]
@@ -81,7 +83,8 @@ class Prepared:
         """
         generator, n = Seed(0).generator(), self.mean_labels.size
         ranked = np.lexsort((generator.random(n), self.mean_labels))
-        deals = generator.permuted(np.tile(np.arange(N_FOLDS), (n // N_FOLDS + 1, 1)), axis=1)
+        rounds = np.tile(np.arange(self.n_folds), (n // self.n_folds + 1, 1))
+        deals = generator.permuted(rounds, axis=1)
         fold_of = np.empty(n, np.int64)
         fold_of[ranked] = deals.ravel()[:n]
         return fold_of[self.subjects]

@@ -8,23 +8,23 @@ from cohortlens.arrays import Floats
 from cohortlens.kernels.ensembles import Lesson, Tally, add_trees, room_for
 from cohortlens.kernels.random_cuts import Shape, growth_for
 from cohortlens.kernels.trees import Trees, mean_of
-from cohortlens.learners.blend.training import N_FOLDS, Member, Training
+from cohortlens.learners.blend.training import Member, Training
 from cohortlens.seeds import Seed
 
 LEAST_SUBJECTS = 5  # in a leaf, so that a stored model describes no one
-DRAWN_SHARE = 0.6
+DRAWN_SHARE = 0.7
 MOST_ROWS_PER_TREE = 4000
-N_TREES, N_ROUNDS, N_STAGES, RATE = 400, 160, 8, 0.06
+N_TREES, N_ROUNDS, N_STAGES, RATE = 400, 200, 8, 0.05
 _TREES_AT_ONCE = 50  # keeps a compiled call short enough to interrupt
 
 
 def boosted_shape(n_rows: int, n_features: int) -> Shape:
-    depth = int(np.clip(np.log2(n_rows / 100), 3, 6))
-    return Shape(depth, int(np.clip(n_features / 2, 6, 100)), float(LEAST_SUBJECTS), 2.0)
+    depth = int(np.clip(np.log2(n_rows / 100), 2, 6))
+    return Shape(depth, int(np.clip(n_features / 2, 16, 100)), float(LEAST_SUBJECTS), 2.0)
 
 
-def forest_shape(n_rows: int, n_features: int) -> Shape:
-    return Shape(20, int(np.clip(2 * np.sqrt(n_features), 4, 100)), float(LEAST_SUBJECTS), 1e-9)
+def forest_shape(n_features: int) -> Shape:
+    return Shape(20, int(np.clip(2 * np.sqrt(n_features), 4, 100)), float(LEAST_SUBJECTS), 1e-3)
 
 
 class _Ensemble:
@@ -43,7 +43,7 @@ class _Ensemble:
         sizes = np.bincount(data.subjects, weights > 0)
         pool = np.flatnonzero(sizes)
         share = min(DRAWN_SHARE, MOST_ROWS_PER_TREE / max(sizes.sum(), 1))
-        n_drawn = min(pool.size, max(4 * LEAST_SUBJECTS, ceil(share * pool.size)), pool.size - 1)
+        n_drawn = min(max(4 * LEAST_SUBJECTS, ceil(share * pool.size)), pool.size - 1)
         if n_drawn < LEAST_SUBJECTS:  # even a tree of one leaf would describe too few
             n_drawn = 0
         self._lesson = Lesson(
@@ -83,7 +83,7 @@ def boosting(training: Training) -> Member:
     per_stage = ceil(training.effort * N_ROUNDS / N_STAGES)
     rate = RATE * N_ROUNDS / N_STAGES / per_stage
     held_out, ensembles = np.empty((N_STAGES, *data.targets.shape)), []
-    for fold in range(N_FOLDS):
+    for fold in range(data.n_folds):
         held, seed = data.folds == fold, training.seed / "boosting" / fold
         ensemble = _Ensemble(
             training, data.targets, training.weights * ~held, shape, N_STAGES * per_stage, seed
@@ -103,7 +103,7 @@ def boosting(training: Training) -> Member:
 
 def forest(training: Training) -> Member:
     """Scores are departures from the mean target. A row's held-out one is its out-of-bag mean."""
-    data, shape = training.data, forest_shape(*training.data.features.shape)
+    data, shape = training.data, forest_shape(len(training.data.columns))
     n_trees = ceil(training.effort * N_TREES * np.clip(2000 / len(data.targets), 0.4, 1))
     targets = data.targets - np.average(data.targets, axis=0, weights=training.weights)
     ensemble = _Ensemble(
