@@ -29,7 +29,7 @@ class Trees(NamedTuple):
 
 
 @inner
-def _find_leaves(trees: Trees, root: int, rows: Floats, nodes: Ints, moving: Ints) -> None:
+def find_leaves(trees: Trees, root: int, rows: Floats, nodes: Ints, moving: Ints) -> None:
     """Fill `nodes` with the rows' leaves. Rows descend in step, so no load waits for another."""
     for row in range(len(rows)):
         nodes[row], moving[row] = root, row
@@ -56,7 +56,7 @@ def predict_trees(trees: Trees, rows: Floats) -> Floats:
     for root in trees.roots:
         for first in range(0, len(rows), _ROWS_IN_STEP):
             sums = output[first : first + _ROWS_IN_STEP]
-            _find_leaves(trees, root, rows[first : first + _ROWS_IN_STEP], nodes, moving)
+            find_leaves(trees, root, rows[first : first + _ROWS_IN_STEP], nodes, moving)
             for row in range(len(sums)):
                 for column in range(sums.shape[1]):
                     sums[row, column] += trees.value[nodes[row], column]

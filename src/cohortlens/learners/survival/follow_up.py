@@ -1,0 +1,63 @@
+"""What the survival learners share: rows in order of time, and risks from log hazards."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cohortlens.arrays import Array, Floats, Ints
+from cohortlens.kernels.cox import Cause, partial_likelihood
+from cohortlens.learners.base import Parts, Sample
+from cohortlens.stats.events import CAUSES, CENSORED
+
+LEAST_SUBJECTS = 5  # in a leaf, so that a stored model describes no one
+
+
+def time_order(labels: Array) -> Ints:
+    """Return the order of time. Where times tie, the censored come last."""
+    return np.lexsort((labels["status"] == CENSORED, labels["time"]))
+
+
+def times_of(sample: Sample) -> Floats:
+    if sample.times is None:
+        raise ValueError("A sample for a time to an event needs its grid of times.")
+    return np.asarray(sample.times, float)
+
+
+def cause_of(labels: Array, weights: Floats, status: int) -> Cause:
+    """`labels` are in order of time."""
+    return Cause(labels["time"].copy(), labels["status"] == status, np.array(weights, float))
+
+
+def baseline_at(times: Floats, log_hazards: Floats, cause: Cause) -> Floats:
+    """Return the cumulative hazard at `times` for a log hazard of zero, given the rows' own."""
+    by_row = partial_likelihood(np.ascontiguousarray(log_hazards, float), cause)[2]
+    passed = np.searchsorted(cause.times, times, "right")
+    return np.asarray(by_row[passed - 1] * (passed > 0))
+
+
+@dataclass(frozen=True, eq=False)
+class InTimeOrder:
+    """A sample's rows that have weight, sorted by time."""
+
+    sample: Sample
+    causes: list[Cause]
+
+    @classmethod
+    def of(cls, sample: Sample) -> "InTimeOrder":
+        order = time_order(sample.targets)
+        sample = sample.take(order[sample.weights[order] > 0])
+        return cls(sample, [cause_of(sample.targets, sample.weights, each) for each in CAUSES])
+
+
+def stored_numbers(parts: Parts, name: str, *shape: int) -> Floats:
+    """Return an array of a stored model, once it is known to be sound."""
+    if parts[name].shape != shape or not np.isfinite(parts[name]).all():
+        raise ValueError(f"its array {name!r} is not sound")
+    return np.array(parts[name], float, order="C")
+
+
+def stored_baselines(parts: Parts, name: str, n_outputs: int) -> Floats:
+    baselines = stored_numbers(parts, name, len(CAUSES), n_outputs - 1)
+    if np.any(np.diff(baselines, prepend=0) < 0):
+        raise ValueError("its cumulative hazards fall")
+    return baselines
