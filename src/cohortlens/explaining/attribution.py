@@ -12,6 +12,7 @@ import pandas as pd
 from cohortlens.arrays import Floats, Ints
 from cohortlens.errors import CohortError, FitError
 from cohortlens.execution import Block, BlockOutput, Executor
+from cohortlens.explaining import from_survival
 from cohortlens.explaining.estimated import kernel_shap, stacked
 from cohortlens.explaining.forms import (
     LOG_ODDS,
@@ -54,6 +55,8 @@ def exact_form(model: Any) -> Form | None:
     """Return the model as trees, a linear function or their sum, if it is one."""
     if isinstance(model, CheckedModel):
         return exact_form(getattr(model.model, "native", None))
+    if form := from_survival.form_of(model):
+        return form
     if isinstance(model, ForestModel):
         units = PROBABILITY if model.gives_probabilities else PREDICTION
         return TreeForm(model.trees, units, model.predict)

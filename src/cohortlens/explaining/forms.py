@@ -13,6 +13,7 @@ from cohortlens.kernels.tree_shap import add_tree_shap, deepest_path, walk_for
 from cohortlens.kernels.trees import LEAF, Trees, by_feature
 
 PROBABILITY, LOG_ODDS, SCORE, PREDICTION = "probability", "log-odds", "decision score", "prediction"
+RISK, LOG_HAZARD = "risk", "log hazard"
 _VISITS_AT_ONCE = 10_000_000  # of rows to nodes; keeps a compiled call short enough to interrupt
 
 

@@ -60,6 +60,33 @@ MODELS = {
             "XGBoost (100 rounds, depth 3, learning rate 0.05, subsample 0.6)",
         ),
     },
+    "time": {
+        "blend": BuiltIn(
+            "survival.blend:SurvivalBlend",
+            "blend",
+            "a blend of cause-specific ridge Cox regression, boosted trees and a survival forest "
+            "of randomised trees, tuned, weighted and calibrated on held-out scores within the "
+            "training subjects",
+        ),
+        "forest": BuiltIn(
+            "survival.forest:SurvivalForest",
+            "survival forest",
+            "a survival forest of 50 trees, cut on each cause's log-rank scores, whose leaves of "
+            "at least ten rows hold Aalen-Johansen risks",
+        ),
+        "cox": BuiltIn(
+            "survival.cox:Cox",
+            "Cox model",
+            "cause-specific ridge Cox regression on standardised features, with their number as "
+            "its penalty and Efron's handling of ties",
+        ),
+        "xgboost": BuiltIn(
+            "survival.boosting:BoostedCox",
+            "XGBoost model",
+            "XGBoost on each cause's Cox partial likelihood (100 rounds, depth 2, learning rate "
+            "0.05, subsample 0.6)",
+        ),
+    },
 }
 
 

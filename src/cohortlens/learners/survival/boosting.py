@@ -39,6 +39,10 @@ class BoostedCoxModel:
     boosters: list[xgboost.Booster]
     baselines: Floats
 
+    @property
+    def event_booster(self) -> xgboost.Booster:
+        return self.boosters[0]
+
     def predict(self, features: Any) -> Floats:
         log_hazards = np.stack([_log_hazards(booster, features) for booster in self.boosters])
         return incidences(log_hazards, self.baselines)

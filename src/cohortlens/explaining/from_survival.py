@@ -1,0 +1,30 @@
+"""Our models of a time to an event: forests in risk, and the others in the event's log hazard."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cohortlens.explaining.forms import LOG_HAZARD, RISK, Form, LinearForm, SumForm, TreeForm
+from cohortlens.learners.survival.blend_model import ScaledForest, SurvivalBlendModel
+from cohortlens.learners.survival.cox import CoxModel
+from cohortlens.learners.survival.leaves import SurvivalForestModel
+
+
+def form_of(model: Any) -> Form | None:
+    if isinstance(model, SurvivalForestModel):
+        return TreeForm(model.trees, RISK, model.predict)
+    if isinstance(model, ScaledForest):
+        trees = model.grown.trees
+        flat = np.zeros((model.scaling.medians.size, trees.value.shape[1]))
+        return SumForm(model.scaling.apply, flat, flat, trees, RISK, model.predict)
+    if isinstance(model, SurvivalBlendModel):
+        return SumForm(model.scaling.apply, *model.terms(), LOG_HAZARD, model.log_hazard)
+    if isinstance(model, CoxModel):
+        return LinearForm(model.slopes[:1].T, LOG_HAZARD, model.log_hazard)
+    if hasattr(model, "event_booster"):  # asking for its class would load XGBoost
+        from cohortlens.explaining import from_xgboost
+
+        form = from_xgboost.form_of(model.event_booster)
+        return form and replace(form, units=LOG_HAZARD)
+    return None

@@ -1,0 +1,131 @@
+"""The survival blend's members. Each scores every row as if it had not learnt from it."""
+
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cohortlens.arrays import Array, Floats, Ints
+from cohortlens.kernels.cox import Cause, fit_ridge, partial_likelihood
+from cohortlens.kernels.random_cuts import Shape
+from cohortlens.kernels.trees import mean_of
+from cohortlens.learners.base import Sample
+from cohortlens.learners.blend.training import Prepared, Training
+from cohortlens.learners.blend.trees import _Ensemble, boosted_shape
+from cohortlens.learners.survival.follow_up import cause_of, time_order, times_of
+from cohortlens.stats.incidence import log_rank_scores
+
+N_PENALTIES = 8
+N_ROUNDS, N_STAGES, RATE = 160, 8, 0.05
+N_TREES, FOREST_LEAF = 300, 7.0
+_TREES_AT_ONCE = 50  # keeps a compiled call short enough to interrupt
+_TOLERANCE = 1e-3  # in log likelihood
+_LEAST_EXPECTED = 1e-3  # keeps a Newton step finite for those who were hardly at risk
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedTimes:
+    """A sample prepared as for any blend, with the labels and their order of time."""
+
+    data: Prepared
+    labels: Array  # in the order of `data`
+    by_time: Ints
+    times: Floats
+
+    @classmethod
+    def of(cls, sample: Sample) -> "PreparedTimes":
+        likeness = log_rank_scores(sample.targets, sample.weights)[:, 0]  # to balance the folds
+        data = Prepared(replace(sample, targets=likeness, n_outputs=1))
+        labels = sample.targets[data.order]
+        return cls(data, labels, time_order(labels), times_of(sample))
+
+    def cause(self, status: int, weights: Floats) -> Cause:
+        return cause_of(self.labels[self.by_time], weights[self.by_time], status)
+
+    def support(self, held_out: Floats, status: int) -> Floats:
+        """Weight the settings along a path by the partial likelihood of their held-out scores."""
+        cause = self.cause(status, self.data.evidence)
+        losses = np.array([partial_likelihood(each[self.by_time], cause)[0] for each in held_out])
+        likelihoods = np.exp(losses.min() - losses)
+        return np.asarray(likelihoods / likelihoods.sum())
+
+
+class Member(NamedTuple):
+    """A fitted member, and its held-out scores: (n_rows,), or (2, n_rows) if for both causes."""
+
+    part: Any  # slopes or trees
+    held_out: Floats
+
+
+def cox(rows: PreparedTimes, training: Training, status: int) -> Member:
+    """Ridge Cox regression, averaged along a path of penalties."""
+    data, events = rows.data, training.weights @ (rows.labels["status"] == status)
+    if events == 0:
+        return Member(np.zeros(len(data.columns)), np.zeros(len(rows.labels)))
+    # Along the principal axes the penalty is the same, and the solver needs far fewer steps.
+    design = (data.features - data.features.mean(axis=0, dtype=float)) @ data.axes
+    columns = np.ascontiguousarray(design[rows.by_time].T)
+    penalties = np.geomspace(max(events, 1) * max(10, len(data.axes) / 2), 1, N_PENALTIES)
+
+    def path(weights: Floats) -> Floats:
+        return fit_ridge(columns, rows.cause(status, weights), penalties, _TOLERANCE)
+
+    held_out = np.empty((N_PENALTIES, len(design)))
+    for fold in range(data.n_folds):
+        held = data.folds == fold
+        held_out[:, held] = path(training.weights * ~held) @ design[held].T
+    support = rows.support(held_out, status)
+    return Member(data.axes @ (support @ path(training.weights)), support @ held_out)
+
+
+def boosting(rows: PreparedTimes, training: Training, status: int) -> Member:
+    """Boost without each fold in turn, and average those models over their numbers of rounds.
+
+    Each stage boosts by least squares towards the partial likelihood's Newton step.
+    """
+    data, happened = rows.data, rows.labels["status"] == status
+    shape = boosted_shape(*data.features.shape)
+    per_stage = ceil(training.effort * N_ROUNDS / N_STAGES)
+    rate = RATE * N_ROUNDS / N_STAGES / per_stage
+    held_out, ensembles = np.empty((N_STAGES, happened.size)), []
+    for fold in range(data.n_folds):
+        held, seed = data.folds == fold, training.seed / "boosting" / status / fold
+        weights, expected = training.weights * ~held, np.empty(happened.size)
+        cause, targets, curvatures = (
+            rows.cause(status, weights),
+            np.empty(held.size),
+            weights.copy(),
+        )
+        # The ensemble reads its targets and weights from these two arrays at every round.
+        ensemble = _Ensemble(
+            training, targets[:, None], curvatures, shape, N_STAGES * per_stage, seed
+        )
+        scores = ensemble.tally.scores[0]
+        for stage in range(N_STAGES):
+            expected[rows.by_time] = partial_likelihood(scores[rows.by_time], cause)[1]
+            curvatures[:] = weights * expected.clip(_LEAST_EXPECTED)
+            targets[:] = scores + (happened - expected) / expected.clip(_LEAST_EXPECTED)
+            ensemble.grow(stage * per_stage, per_stage, rate)
+            held_out[stage, held] = scores[held]
+        ensembles.append(ensemble)
+    support = rows.support(held_out, status)
+    support[support < 0.01] = 0  # so that the trees of unlikely stages need not be kept
+    support /= support.sum()
+    reached = np.trim_zeros(np.cumsum(support[::-1])[::-1], "b")
+    trees = mean_of([each.weighted(np.repeat(reached, per_stage)) for each in ensembles])
+    return Member(trees, support @ held_out)
+
+
+def forest(rows: PreparedTimes, training: Training) -> Member:
+    """Trees with random cuts on both causes' log-rank scores. Held-out scores are out of bag."""
+    n_rows, n_features = rows.data.features.shape
+    shape = Shape(20, int(np.clip(2 * np.sqrt(n_features), 4, 100)), FOREST_LEAF, 1e-3)
+    n_trees = ceil(training.effort * N_TREES * np.clip(2000 / n_rows, 0.4, 1))
+    scores = log_rank_scores(rows.labels, training.weights)
+    seed = training.seed / "forest"
+    ensemble = _Ensemble(training, scores, training.weights, shape, n_trees, seed)
+    for first in range(0, n_trees, _TREES_AT_ONCE):
+        ensemble.grow(first, _TREES_AT_ONCE, 0.0)
+    held_out = ensemble.tally.scores / ensemble.tally.counts.clip(1)
+    return Member(ensemble.weighted(np.full(n_trees, 1 / n_trees)), held_out)
