@@ -141,9 +141,13 @@ def test_removed_rows_do_not_train_the_members():
     gapped = sample.features.copy()
     gapped[:100, 4] = 3 * sample.targets[:100] - 1.5  # gives their labels away
     gapped[100:, 4] = 0
-    model = BLEND.fit_on(replace(sample, features=gapped), np.arange(100, 300), 0)
-    values = exact_form(model).shap(gapped[:20], gapped[20:50], np.arange(5))
-    assert_allclose(values[:, 4], 0, atol=1e-3)
+
+    def credit(rows):
+        model = BLEND.fit_on(replace(sample, features=gapped), rows, 0)
+        return np.abs(exact_form(model).shap(gapped[:20], gapped[20:50], np.arange(5))[:, 4]).max()
+
+    assert credit(np.arange(100, 300)) < 0.02  # the ridge stops a little short of its optimum
+    assert credit(np.arange(300)) > 1
 
 
 def test_weights_shift_the_risks():
