@@ -69,7 +69,6 @@ def test_the_references_name_every_option_and_function(capsys):
         with pytest.raises(SystemExit):
             build_parser().parse_args([name, "--help"])
     options = set(re.findall(r"^  (--[a-z-]+)", capsys.readouterr().out, re.MULTILINE))
-    assert len(options) > 30 and not [
-        option for option in options if option not in PAGES[ROOT / "docs/commands.md"]
-    ]
+    assert len(options) > 30
+    assert not [option for option in options if option not in PAGES[ROOT / "docs/commands.md"]]
     assert not [name for name in cl.__all__ if name not in PAGES[ROOT / "docs/python.md"]]

@@ -71,7 +71,8 @@ def test_input_past_a_limit_is_refused(make, tmp_path):
         check=False,
     )
     path.unlink()
-    assert done.returncode == 2 and "limit" in done.stderr
+    assert done.returncode == 2
+    assert "limit" in done.stderr
 
 
 @pytest.mark.parametrize("target", fuzzing.TARGETS)

@@ -40,7 +40,8 @@ def visits():
 def test_a_subjects_rows_go_together_and_only_the_kept_are_fitted(visits):
     X, y, groups = visits
     model = cl.ValueSelectedClassifier(LogisticRegression()).fit(X, y, groups=groups)
-    assert model.kept_.dtype == bool and np.array_equal(model.kept_[::2], model.kept_[1::2])
+    assert model.kept_.dtype == bool
+    assert np.array_equal(model.kept_[::2], model.kept_[1::2])
     assert model.kept_[:30].mean() < 0.3 < 0.9 < model.kept_[30:].mean()
     np.testing.assert_allclose(
         model.estimator_.coef_, LogisticRegression().fit(X[model.kept_], y[model.kept_]).coef_
@@ -58,7 +59,8 @@ def test_groups_reach_it_through_a_pipeline_in_a_grid_search(visits):
             cv=GroupKFold(3),
         ).fit(X, y, groups=groups)
     # Without groups, each wrong row's twin would vouch for it.
-    assert search.best_score_ > 0.75 and search.best_estimator_[-1].kept_[:30].mean() < 0.3
+    assert search.best_score_ > 0.75
+    assert search.best_estimator_[-1].kept_[:30].mean() < 0.3
 
 
 def test_the_docstrings_examples_run():

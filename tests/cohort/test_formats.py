@@ -41,7 +41,8 @@ def test_tables_are_recognised_by_columns_and_dictionaries_ignored(read):
     rows = read(
         All_Subjects_whatever=DXSUM.lower(), DXSUM_DICT="Phase,FLDNAME,TEXT | ADNI2,DIAGNOSIS,1=CN"
     )
-    assert rows["diagnosis"].tolist() == ["MCI", "Dementia"] and same(rows["months"], [0, 12.02])
+    assert rows["diagnosis"].tolist() == ["MCI", "Dementia"]
+    assert same(rows["months"], [0, 12.02])
 
 
 def test_five_digit_rids_are_whole_and_id_is_not_the_subject(read):
@@ -91,7 +92,8 @@ def test_each_column_takes_its_baseline_value_or_else_its_screening_value(read):
     rows = read(
         DXSUM=DXSUM, NEUROBAT="RID,VISCODE2,LIMMTOTAL,LDELTOTAL | 4001,sc,8,3 | 4001,bl,-4,5"
     )
-    assert len(rows) == 2 and same(rows.loc[0, ["LIMMTOTAL", "LDELTOTAL"]], [8, 5])
+    assert len(rows) == 2
+    assert same(rows.loc[0, ["LIMMTOTAL", "LDELTOTAL"]], [8, 5])
 
 
 def test_missing_codes_are_cleared_but_negative_derived_scores_stay(read):
@@ -148,7 +150,8 @@ def test_tadpole_has_transitions_spaces_and_suffixed_volumes(read):
         TADPOLE_D1_D2=f"{MERGED},MMSE,ST10CV{suffix},ST29SV{suffix},ST29SV_UCSFFSL_02_01_16 | "
         "1,bl,CN,NL,70,0, ,1500000,3000,9 | 1,m12,CN,NL to MCI,70,1,28, , , "
     )
-    assert rows["diagnosis"].tolist() == ["CN", "MCI"] and same(rows["MMSE"], [np.nan, 28])
+    assert rows["diagnosis"].tolist() == ["CN", "MCI"]
+    assert same(rows["MMSE"], [np.nan, 28])
     assert rows.loc[0, "Left-Hippocampus"] == 0.002
 
 
@@ -247,7 +250,8 @@ def test_ecog_is_the_mean_of_the_answered_items(read):
     ]
     answers = ["9" if item == "LANG1" else "4" if item == "VISSPAT5" else "2" for item in items]
     rows = read(DXSUM=DXSUM, ECOGSP=f"RID,VISCODE2,{','.join(items)} | 4001,bl,{','.join(answers)}")
-    assert same(rows["EcogSPTotal"], [2, np.nan]) and "EcogPtTotal" not in rows
+    assert same(rows["EcogSPTotal"], [2, np.nan])
+    assert "EcogPtTotal" not in rows
 
 
 UCSF = "RID,VISCODE,IMAGEUID,IMAGETYPE,OVERALLQC,ST10CV,ST29SV,ST88SV,ST130CV,ST19SV"
@@ -263,7 +267,8 @@ def test_the_best_of_a_visits_scans_is_used_and_unchecked_ones_count(read):
     assert rows.loc[
         0, ["Left-Hippocampus", "Right-Hippocampus", "rh_insula_volume", "lhCortexVol", "eTIV"]
     ].tolist() == [0.003, 0.004, 0.006, 0.2, 1e6]
-    assert rows["failed"].tolist() == [False, False] and rows["version"].tolist() == ["5", "5"]
+    assert rows["failed"].tolist() == [False, False]
+    assert rows["version"].tolist() == ["5", "5"]
 
 
 def test_failed_and_impossible_scans_are_marked_and_the_longitudinal_stream_ignored(read):
@@ -286,7 +291,8 @@ def test_aibl_has_its_own_codes_dates_and_subjects(read):
         apoeres="RID,SITEID,VISCODE,APGEN1,APGEN2 | 3,1,bl,4,4",
         visits="VISCODE,VISNAME | bl,Baseline",
     )
-    assert set(rows["subject"]) == {"AIBL-3"} and same(rows["months"], [0, 18, 37.03, 54])
+    assert set(rows["subject"]) == {"AIBL-3"}
+    assert same(rows["months"], [0, 18, 37.03, 54])
     assert rows["diagnosis"].fillna("").tolist() == ["MCI", "", "Dementia", ""]
     assert same(rows.loc[0, ["age", "APOE4", "MMSE"]], [70, 2, 27])
 
@@ -307,8 +313,10 @@ def test_oasis2_uses_each_visits_cdr_and_converts_head_size(read):
         "OAS2_0001,OAS2_0001_MR1,Converted,1,0,M,80,,0,1500,0.7 | "
         "OAS2_0001,OAS2_0001_MR2,Converted,2,487,M,81,26,0.5,1510,0.69"
     )
-    assert rows["diagnosis"].tolist() == ["CN", "MCI"] and same(rows["months"], [0, 16])
-    assert rows["eTIV"].tolist() == [1.5e6, 1.51e6] and same(rows["WholeBrain"], [0.7, 0.69])
+    assert rows["diagnosis"].tolist() == ["CN", "MCI"]
+    assert same(rows["months"], [0, 16])
+    assert rows["eTIV"].tolist() == [1.5e6, 1.51e6]
+    assert same(rows["WholeBrain"], [0.7, 0.69])
 
 
 def test_infinite_times_and_measurements_count_as_missing(read):
@@ -316,7 +324,8 @@ def test_infinite_times_and_measurements_count_as_missing(read):
         oasis_longitudinal="Subject ID,MRI ID,MR Delay,EDUC,CDR | OAS2_0001,a,0,12,0 | "
         "OAS2_0001,b,inf,12,1 | OAS2_0002,c,0,1e400,0.5"
     )
-    assert rows["diagnosis"].tolist() == ["CN", "MCI"] and rows["education"].count() == 1
+    assert rows["diagnosis"].tolist() == ["CN", "MCI"]
+    assert rows["education"].count() == 1
 
 
 def test_oasis3_joins_forms_and_scans_by_nearest_day(read):
@@ -331,10 +340,8 @@ def test_oasis3_joins_forms_and_scans_by_nearest_day(read):
         "OAS30001,OAS30001_MR_d0900,Passed,1000000,6000,1500 | "
         "OAS30001,OAS30001_MR_d2500,Passed,1000000,1,1",
     )
-    assert (
-        rows["diagnosis"].tolist() == ["CN", "MCI", "Dementia"]
-        and rows["Left-Thalamus-Proper"].count() == 1
-    )
+    assert rows["diagnosis"].tolist() == ["CN", "MCI", "Dementia"]
+    assert rows["Left-Thalamus-Proper"].count() == 1
     assert rows.loc[
         1, ["age", "APOE4", "MMSE", "CDGLOBAL", "LIMMTOTAL", "Left-Thalamus-Proper"]
     ].tolist() == [67, 1, 26, 0.5, 9, 0.006]
@@ -347,9 +354,8 @@ def test_the_older_oasis3_export_has_days_in_its_identifier(read):
         "OAS30002_ClinicalData_d0000,OAS30002,28,0.5,44,70 | "
         "OAS30002_ClinicalData_d1461,OAS30002,20,2,44,70"
     )
-    assert rows["diagnosis"].tolist() == ["MCI", "Dementia"] and same(
-        rows[["age", "APOE4"]], [[70, 2], [74, 2]]
-    )
+    assert rows["diagnosis"].tolist() == ["MCI", "Dementia"]
+    assert same(rows[["age", "APOE4"]], [[70, 2], [74, 2]])
 
 
 def test_nacc_codes_differ_from_adnis(read):

@@ -95,7 +95,8 @@ def test_the_readers_recover_the_simulators_truth(simulated, name):
     truth = pd.read_csv(simulated / "truth.csv", index_col="subject")
     truth = truth[truth["cohort"] == name.upper()]
     rows, expected = cohort.to_frame().set_index("subject"), truth.dropna(subset="label")
-    assert rows["label"].to_dict() == expected["label"].to_dict() and cohort.facts["simulated"]
+    assert rows["label"].to_dict() == expected["label"].to_dict()
+    assert cohort.facts["simulated"]
     expected = expected.loc[rows.index]
     assert rows.shape[1] == 1 + 6 + 103
     np.testing.assert_allclose(
@@ -158,10 +159,10 @@ def test_raw_tables_and_adnimerge_give_the_same_visits(simulated, tmp_path):
 
 def test_adnimerge_alone_says_what_is_absent_and_goes_on(simulated):
     cohort = cl.load_cohort(next((simulated / "adni").glob("ADNIMERGE*")))
-    assert "Hippocampus" in cohort.volumes and "LIMMTOTAL" not in cohort.features
-    assert any("'LIMMTOTAL'" in note for note in cohort.flow.notes) and any(
-        "103" in note for note in cohort.flow.notes
-    )
+    assert "Hippocampus" in cohort.volumes
+    assert "LIMMTOTAL" not in cohort.features
+    assert any("'LIMMTOTAL'" in note for note in cohort.flow.notes)
+    assert any("103" in note for note in cohort.flow.notes)
 
 
 def test_any_column_can_be_a_feature_or_a_condition(simulated):
@@ -170,9 +171,8 @@ def test_any_column_can_be_a_feature_or_a_condition(simulated):
         features="abeta,AV45,MMSE",
         where=["ABETA < 977", "PTGENDER = Female or age >= 70"],
     )
-    assert (
-        list(cohort.features) == ["ABETA", "AV45", "MMSE"] and cohort.features["ABETA"].max() < 977
-    )
+    assert list(cohort.features) == ["ABETA", "AV45", "MMSE"]
+    assert cohort.features["ABETA"].max() < 977
     assert ((cohort.context["sex"] == "female") | (cohort.context["age"] >= 70)).all()
     assert "Does not meet at baseline: ABETA < 977" in cohort.flow.to_frame()["step"].tolist()
 
@@ -252,7 +252,9 @@ def test_characteristics_use_the_papers_tests(simulated):
 
 def test_inspect_shows_the_flow_exports_and_looks_subjects_up(simulated, command, tmp_path):
     status, printed = command("inspect", simulated / "aibl", "--export", tmp_path / "t.csv")
-    assert status == 0 and "Simulated AIBL: 28 subjects" in printed and "714" in printed
+    assert status == 0
+    assert "Simulated AIBL: 28 subjects" in printed
+    assert "714" in printed
     assert list(pd.read_csv(tmp_path / "t.csv"))[:3] == ["subject", "label", "age"]
     reverter = (
         pd.read_csv(simulated / "truth.csv").query("reverter and cohort == 'ADNI'")["RID"].iloc[0]

@@ -46,7 +46,8 @@ def plain_parse(folder):
 @pytest.mark.parametrize(("version", "count"), [("v5.3", 2), ("v6", 2), ("v7", 1)])
 def test_real_subject_folders_give_the_103_volumes(public, version, count):
     volumes, found = scans(public / "freesurfer" / version)
-    assert volumes.shape == (count, 103) and set(found.about["version"]) == {version[1]}
+    assert volumes.shape == (count, 103)
+    assert set(found.about["version"]) == {version[1]}
     for name, row in volumes.iterrows():
         expected = plain_parse(public / "freesurfer" / version / name)
         assert row.to_dict() == {volume: expected[volume] for volume in VOLUMES}
@@ -59,9 +60,9 @@ def test_real_tables_read_as_pandas_reads_them(public):
             public / f"freesurfer/v6_tables/{name}.volume.table", sep=r"\s+", index_col=0
         )
         shared = table.columns.intersection(VOLUMES)
+        assert len(shared) >= 32
         assert (
-            len(shared) >= 32
-            and volumes.loc[table.index, shared].to_numpy().tolist()
+            volumes.loc[table.index, shared].to_numpy().tolist()
             == table[shared].to_numpy().tolist()
         )
 
@@ -77,7 +78,8 @@ def test_abide_joins_to_its_tables_and_loses_its_leaks(public):
     possible = aseg["IntraCranialVol"].between(8e5, 2.6e6) & aseg.filter(like="Hippocampus").apply(
         lambda side: side.between(500, 8000)
     ).all(axis=1)
-    assert len(cohort.subjects) == possible.sum() and len(cohort.volumes) == 103
+    assert len(cohort.subjects) == possible.sum()
+    assert len(cohort.volumes) == 103
     first = cohort.features[cohort.subjects == "51456"].iloc[0]
     assert first["Left-Hippocampus"] == 4239 / aseg.loc["Caltech_0051456", "IntraCranialVol"]
     assert not [
@@ -135,7 +137,8 @@ def test_fastsurfer_gives_dkt_and_is_not_mixed_with_desikan(tmp_path):
         measures=[("eTIV", 1e6)],
     )
     volumes, found = scans(tmp_path)
-    assert found.atlas == "DKT" and volumes["lh_entorhinal_volume"].tolist() == [1500, 1600]
+    assert found.atlas == "DKT"
+    assert volumes["lh_entorhinal_volume"].tolist() == [1500, 1600]
     subject(tmp_path / "c")
     with pytest.raises(cl.CohortError, match="mix atlases"):
         scans(tmp_path)
@@ -164,7 +167,8 @@ def test_synthseg_names_are_mapped_and_its_csf_left_out(write):
         "Brain-Stem": 2e4,
         "rh_bankssts_volume": 2000,
     }
-    assert volumes.loc["sub-01_T1w"].to_dict() == expected and found.tool == "SynthSeg"
+    assert volumes.loc["sub-01_T1w"].to_dict() == expected
+    assert found.tool == "SynthSeg"
 
 
 def test_a_thalamus_split_over_two_columns_is_one_volume(write):

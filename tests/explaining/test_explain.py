@@ -120,7 +120,8 @@ def test_other_models_are_estimated_with_every_feature_kept():
     X, y = simulated_table(60, 12)
     model = GaussianNB().fit(X, y)
     explanation = cl.explain(model, X[:1], X[1:6], n_jobs=1)
-    assert explanation.estimated and np.all(explanation.values != 0)
+    assert explanation.estimated
+    assert np.all(explanation.values != 0)
     assert_allclose(
         explanation.values[0], shap_by_enumeration(model.predict_proba, X[0], X[1:6]), atol=0.01
     )

@@ -35,7 +35,8 @@ def test_every_subset_of_a_size_is_equally_likely_whatever_came_before():
     drawn = [tuple(sorted(pair)) for pair in members.reshape(-1, 2).tolist()]
     assert set(drawn) == set(combinations(range(5), 2))
     successions = Counter(zip(drawn[::2], drawn[1::2], strict=True))
-    assert len(successions) == 100 and stats.chisquare(list(successions.values())).pvalue > 0.01
+    assert len(successions) == 100
+    assert stats.chisquare(list(successions.values())).pvalue > 0.01
 
 
 @pytest.mark.parametrize("seed", SEEDS)

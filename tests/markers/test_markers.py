@@ -137,11 +137,11 @@ def test_no_forest_sees_a_held_out_subject(monkeypatch):
         people = forecast.at_risk(study.data, visits.months, 14, 20)
         tested = np.isin(np.arange(200), people.subjects[::4])
         forecast._predictors(study.visits, study.data, people, tested, 1, Seed(0), executor)
-    assert len(calls) == 3 and not any(tested[study.data.subjects[rows]].any() for rows in calls)
+    assert len(calls) == 3
+    assert not any(tested[study.data.subjects[rows]].any() for rows in calls)
     assert all((visits.labels[rows] == np.arange(3)[:, None]).all() for rows in calls)
-    assert (visits.months[people.latest] <= 14).all() and (
-        visits.labels[people.latest] == visits.labels[people.first]
-    ).all()
+    assert (visits.months[people.latest] <= 14).all()
+    assert (visits.labels[people.latest] == visits.labels[people.first]).all()
 
 
 def test_the_forecast_weights_by_training_follow_up_and_doubles_its_variance(monkeypatch):
@@ -169,7 +169,8 @@ def test_the_forecast_weights_by_training_follow_up_and_doubles_its_variance(mon
     train, weights = fits[0]
     fits.clear()
     table_for(replace(censoring, months=np.where(np.isin(everyone, train), censoring.months, 1)))
-    assert np.ptp(weights) > 0.2 and np.array_equal(fits[0][1], weights)
+    assert np.ptp(weights) > 0.2
+    assert np.array_equal(fits[0][1], weights)
 
 
 def test_mean_distances_match_the_table_of_pairs():
@@ -251,7 +252,8 @@ def test_sign_flips_match_scipys_exact_test_and_correct_for_many_scores():
         contrasts.sign_flip_tests([RNG(seed).normal(size=(20, 10))], Seed(seed))[0][1].min() < 0.05
         for seed in range(200)
     ]
-    assert (corrected >= plain).all() and 0.01 < np.mean(false_alarms) < 0.09
+    assert (corrected >= plain).all()
+    assert 0.01 < np.mean(false_alarms) < 0.09
 
 
 def test_clear_clusters_are_stable_and_their_silhouette_matches_scikit_learn():
@@ -269,7 +271,8 @@ def test_clear_clusters_are_stable_and_their_silhouette_matches_scikit_learn():
         subgroups.jaccard_stability(each, subgroups.medoids(each, 3, Seed(0)), 30, Seed(0))
         for each in (clear, noise)
     )
-    assert stable.min() > 0.99 and unstable.min() < 0.6
+    assert stable.min() > 0.99
+    assert unstable.min() < 0.6
 
 
 def test_reference_margins_lose_their_second_peak():
@@ -282,7 +285,8 @@ def test_the_paper_protocol_leaves_one_subject_out_and_marks_its_p_values():
     run = cl.run_markers(
         visits, protocol="paper", quick=True, **OPTIONS | {"classes": list(CLASSES[:2])}
     )
-    assert run.summary["n_forests"] == 2 * 60 and "p" not in run.tables["subgroups"]
+    assert run.summary["n_forests"] == 2 * 60
+    assert "p" not in run.tables["subgroups"]
     assert "invalid" in str(run._document.sections)
 
 
@@ -295,7 +299,8 @@ def test_volumes_are_correlated_with_scores(simulated):
         quick=True,
         budget=20,
     )
-    assert run.tables["modalities"].iloc[0]["low"] > 0.2 and run.plot("modalities").axes
+    assert run.tables["modalities"].iloc[0]["low"] > 0.2
+    assert run.plot("modalities").axes
 
 
 def test_public_visits_and_a_table_without_time(public):
@@ -308,14 +313,13 @@ def test_public_visits_and_a_table_without_time(public):
         quick=True,
         budget=20,
     )
-    assert visits.summary["auc"] > 0.75 and "score_changes" in visits.tables
+    assert visits.summary["auc"] > 0.75
+    assert "score_changes" in visits.tables
     once = cl.run_markers(
         public / "wu_neuropsych/AL.csv", label="group", classes="D-,D0,D+", quick=True
     )
-    assert (
-        once.summary["n_rows"] == 108
-        and once.summary["skipped"]["Change over time"] == "no --time was given"
-    )
+    assert once.summary["n_rows"] == 108
+    assert once.summary["skipped"]["Change over time"] == "no --time was given"
 
 
 def test_tuning_folds_hold_whole_subjects():
@@ -347,7 +351,8 @@ def test_a_subjects_risks_never_depend_on_their_own_label():
         ).risks
         for each in (labels, swapped)
     )
-    assert np.array_equal(first[:2], second[:2]) and not np.array_equal(first, second)
+    assert np.array_equal(first[:2], second[:2])
+    assert not np.array_equal(first, second)
 
 
 def test_group_tests_use_a_doubled_variance_and_holms_correction(run):

@@ -58,7 +58,8 @@ def test_the_rule_finds_flipped_labels(n_classes, executor):
     frame, wrong = table(300, 10, n_classes, 6, flipped=0.15)
     opinion = RemovalRule(data_of(frame))(Seed(0), executor)
     assert roc_auc_score(wrong, -opinion.agreement) > 0.95
-    assert (~opinion.kept[wrong]).mean() > 0.75 and (~opinion.kept[~wrong]).mean() < 0.08
+    assert (~opinion.kept[wrong]).mean() > 0.75
+    assert (~opinion.kept[~wrong]).mean() < 0.08
 
 
 def select(data, chosen, seed, executor):
@@ -104,7 +105,8 @@ def test_an_outer_fold_takes_no_part_in_what_it_scores(executor):
     (first,), (second,) = (
         nested.cross_validate(each, [held], valuing, Seed(0), executor) for each in (data, junk)
     )
-    assert first.selected.decided_by == "shapley" and not first.selected.kept.all()
+    assert first.selected.decided_by == "shapley"
+    assert not first.selected.kept.all()
     assert_array_equal(first.selected.values.values, second.selected.values.values)
     assert_array_equal(first.selected.kept, second.selected.kept)
     for name, predict in first.selected.predictors.items():
@@ -129,7 +131,8 @@ def test_cross_fitted_values_choose_features_without_their_validation_fold():
 def test_noisy_values_never_decide(executor):
     data = data_of(table(flipped=0.15)[0])
     result = select(data, replace(PLAIN, method=METHODS["shapley"], budget=100), Seed(0), executor)
-    assert result.values.noise_share > 0.5 and result.decided_by == "screen"
+    assert result.values.noise_share > 0.5
+    assert result.decided_by == "screen"
     assert_array_equal(result.kept, result.judgement.kept)
 
 
@@ -142,7 +145,9 @@ def test_risks_stay_calibrated_after_removal(executor):
         calibration_slope(each[:, 1], fresh.labels == 1, fresh.weights[None])[0]
         for each in (predictions.probabilities, predictions.risks)
     )
-    assert not result.kept.all() and raw < 0.65 and 0.8 < risk < 1.25
+    assert not result.kept.all()
+    assert raw < 0.65
+    assert 0.8 < risk < 1.25
 
 
 def test_risks_stay_calibrated_when_other_values_choose(executor):
@@ -152,7 +157,8 @@ def test_risks_stay_calibrated_when_other_values_choose(executor):
         train, replace(PLAIN, learner=Logistic(), method=METHODS["random"]), Seed(0), executor
     )
     risks = result.predictors["selected"](fresh.features).risks[:, 1]
-    assert result.decided_by == "random" and not result.kept.all()
+    assert result.decided_by == "random"
+    assert not result.kept.all()
     assert 0.75 < calibration_slope(risks, fresh.labels == 1, fresh.weights[None])[0] < 1.3
 
 
@@ -229,7 +235,8 @@ def test_a_subject_with_repeated_rows_cannot_be_recognised_across_folds():
     run = cl.run_selection(
         frame.loc[frame.index.repeat(4)], label="dx", id="id", quick=True, budget=100
     )
-    assert run.summary["auc"] < 0.65 and len(run.values) == 80
+    assert run.summary["auc"] < 0.65
+    assert len(run.values) == 80
 
 
 def test_training_weights_ignore_the_held_out_subjects_follow_up(simulated, executor):
@@ -314,7 +321,8 @@ def test_sites_are_left_out_whole_and_audited():
     frame.loc[100, "x3"] = 40
     run = cl.run_selection(frame, label="dx", site="clinic", quick=True, model="logistic")
     sites = run.tables["audit"].query("variable == 'site'").set_index("group")
-    assert sites["share"].idxmax() == "careless" and sites["p"].max() < 0.001
+    assert sites["share"].idxmax() == "careless"
+    assert sites["p"].max() < 0.001
     assert "new_sites" in set(run.tables["performance"]["cohort"])
     assert (
         run.tables["subjects"]["removal_rate"][wrong].mean()
@@ -329,7 +337,8 @@ def test_sites_are_left_out_whole_and_audited():
 
 def test_tables_too_large_for_shapley_get_out_of_bag_values_and_say_so():
     run = cl.run_valuation(table(4000, 20)[0], label="dx")
-    assert run.summary["valuation"]["method"] == "oob" and "too large" in run.findings[0]
+    assert run.summary["valuation"]["method"] == "oob"
+    assert "too large" in run.findings[0]
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,8 @@ def value(people, tmp_path, command):
 
 def test_a_config_file_repeats_the_run(value, command, tmp_path):
     status, printed = value("--metric", "Brier", "--seed", 4)
-    assert status == 0 and printed.splitlines()[-1].endswith("report.html")
+    assert status == 0
+    assert printed.splitlines()[-1].endswith("report.html")
     assert (
         command(
             "value",
@@ -83,7 +84,8 @@ def test_other_settings_or_data_are_refused_by_name(value, people, tmp_path):
         (("--drop", "a"), "--drop"),
     ):
         status, printed = value(*change)
-        assert status == 2 and words in printed
+        assert status == 2
+        assert words in printed
     assert value("--jobs", 1)[0] == 0
     people.assign(a=people["a"] + 1).to_csv(tmp_path / "people.csv", index=False)
     assert "the data differs" in value()[1]
@@ -98,7 +100,8 @@ def test_a_larger_budget_extends_a_finished_valuation(value, tmp_path, monkeypat
         "_sample_block",
         lambda game, seed, count, plan: draws.append(count) or original(game, seed, count, plan),
     )
-    assert value("--budget", 2000)[0] == 0 and 0 < sum(draws) < 1000
+    assert value("--budget", 2000)[0] == 0
+    assert 0 < sum(draws) < 1000
     value("--budget", 2000, out="fresh")
     assert killing.csv_files(tmp_path / "run") == killing.csv_files(tmp_path / "fresh")
 
@@ -116,7 +119,8 @@ def test_a_larger_budget_extends_a_finished_valuation(value, tmp_path, monkeypat
 )
 def test_bad_input_exits_with_2_and_leaves_the_folder_free(value, options, words):
     status, printed = value(*options)
-    assert status == 2 and words in printed
+    assert status == 2
+    assert words in printed
     assert value("--method", "random")[0] == 0
 
 
@@ -131,11 +135,9 @@ def test_a_folder_with_other_files_or_another_process_is_refused(value, tmp_path
         assert "Another cohortlens process" in value()[1]
     (tmp_path / "run/values.csv").write_text("mine")
     status, printed = value()
-    assert (
-        status == 2
-        and "holds other files" in printed
-        and (tmp_path / "run/values.csv").read_text() == "mine"
-    )
+    assert status == 2
+    assert "holds other files" in printed
+    assert (tmp_path / "run/values.csv").read_text() == "mine"
 
 
 def test_a_full_disk_or_damaged_checkpoint_leaves_finished_results_whole(
@@ -152,17 +154,16 @@ def test_a_full_disk_or_damaged_checkpoint_leaves_finished_results_whole(
     with monkeypatch.context() as patch:
         patch.setattr(Path, "write_bytes", full)
         status, printed = value("--budget", 500)
-    assert status == 2 and "No space left" in printed
+    assert status == 2
+    assert "No space left" in printed
     with sqlite3.connect(checkpoint := tmp_path / "run/checkpoint.sqlite") as database:
         database.execute("UPDATE blocks SET data = zeroblob(length(data))")
     database.close()
     assert "is damaged" in value("--budget", 500)[1]
     checkpoint.write_bytes(b"not a database" * 99)
     assert "is damaged" in value("--budget", 500)[1]
-    assert (
-        killing.csv_files(tmp_path / "run") == before
-        and cl.load_run(tmp_path / "run").settings.budget == 400
-    )
+    assert killing.csv_files(tmp_path / "run") == before
+    assert cl.load_run(tmp_path / "run").settings.budget == 400
     checkpoint.unlink()
     assert value("--budget", 500)[0] == 0
 
@@ -213,9 +214,8 @@ def test_a_stored_model_predicts_new_subjects(model, people, tmp_path, monkeypat
     )
     expected = run.tables["external_predictions"].drop(columns="label")
     assert_frame_equal(result.predictions[list(expected)], expected)
-    assert result.predictions["outside_training_range"][1].startswith("a") and result.predictions[
-        "imputed"
-    ].dropna().to_dict() == {2: "b"}
+    assert result.predictions["outside_training_range"][1].startswith("a")
+    assert result.predictions["imputed"].dropna().to_dict() == {2: "b"}
     totals = result.shap.iloc[1::2, 2:].sum(axis=1)
     assert_allclose(
         totals if model == "forest" else 1 / (1 + np.exp(-totals)), expected["p_AD"], atol=1e-5
@@ -243,7 +243,8 @@ def test_a_model_of_conversion_takes_one_new_patient(people, tmp_path, write, mo
     new = cl.predict(
         run, write("new.csv", "id,seen,dx,b,pet | x,03/04/2024,MCI,0.5,- | y,,AD,0.5,-")
     )
-    assert new.predictions["subject"].tolist() == ["x"] and new.predictions["imputed"].isna().all()
+    assert new.predictions["subject"].tolist() == ["x"]
+    assert new.predictions["imputed"].isna().all()
     assert "1 subject could not be" in new.findings[0]
 
 
@@ -251,7 +252,8 @@ def test_a_scikit_learn_model_runs_but_is_not_stored(people, tmp_path):
     run = cl.run_selection(
         people[:50], tmp_path, model=GaussianNB(), method="knn", n_jobs=1, **QUICK
     )
-    assert run.summary["auc"] > 0.7 and not run.summary["shap_exact"]
+    assert run.summary["auc"] > 0.7
+    assert not run.summary["shap_exact"]
     with pytest.raises(cl.CohortError, match="holds no model"):
         cl.predict(run, people)
 
@@ -263,11 +265,9 @@ def test_a_scikit_learn_model_runs_but_is_not_stored(people, tmp_path):
 )
 def test_runs_of_every_released_format_open_whole(folder, tmp_path):
     run = cl.render_report(shutil.copytree(folder, tmp_path / "run"))
-    assert (
-        run.kind == folder.name
-        and run.summary["simulated"]
-        and "Simulated data" in (tmp_path / "run/report.html").read_text("utf-8")
-    )
+    assert run.kind == folder.name
+    assert run.summary["simulated"]
+    assert "Simulated data" in (tmp_path / "run/report.html").read_text("utf-8")
     assert set(run.tables) == {path.stem for path in folder.rglob("*.csv")}
     if run.kind in ("select", "markers"):
         rows = run.tables["measurements"].drop(columns=["subject", "time"], errors="ignore")
@@ -297,8 +297,6 @@ def test_help_loads_neither_numpy_nor_numba():
         text=True,
         check=True,
     )
-    assert (
-        "--external" in printed.stdout
-        and "numpy" not in printed.stderr
-        and "numba" not in printed.stderr
-    )
+    assert "--external" in printed.stdout
+    assert "numpy" not in printed.stderr
+    assert "numba" not in printed.stderr

@@ -178,9 +178,11 @@ def test_identifiers_and_giveaways_are_never_silently_features(make, reason, stu
     table["extra"] = make(sick, rng)
     cohort = cl.load_cohort(table, label="dx")
     assert list(cohort.features) == ["score"]
-    assert reason in cohort.flow.notes[0] and "'extra'" in cohort.flow.notes[0]
+    assert reason in cohort.flow.notes[0]
+    assert "'extra'" in cohort.flow.notes[0]
     asked = cl.load_cohort(table, label="dx", features="score,extra")
-    assert list(asked.features) == ["score", "extra"] and reason in asked.flow.notes[0]
+    assert list(asked.features) == ["score", "extra"]
+    assert reason in asked.flow.notes[0]
 
 
 @pytest.mark.parametrize("name", ["PatientID", "study_id", "Hospital No", "Name"])
@@ -221,7 +223,8 @@ def test_roles_do_not_make_features_and_follow_up_never_is_one(study):
     )
     roles = {"label": "dx", "site": "clinic", "covariates": "school", "follow_up": "watched"}
     cohort = cl.load_cohort(table, **roles)
-    assert list(cohort.features) == ["score"] and cohort.covariates == ("school",)
+    assert list(cohort.features) == ["score"]
+    assert cohort.covariates == ("school",)
     assert set(cohort.context) == {"site", "school", "follow_up"}
     with pytest.raises(cl.CohortError, match="'watched' cannot be a feature"):
         cl.load_cohort(table, features="score,watched", **roles)

@@ -134,10 +134,8 @@ def test_a_forests_leave_one_out_values_admit_their_noise():
         )
         for seed in (0, 1)
     )
-    assert (
-        not first.converged
-        and 0.4 < first.stderr.mean() / np.std(first.values - second.values) < 2.5
-    )
+    assert not first.converged
+    assert 0.4 < first.stderr.mean() / np.std(first.values - second.values) < 2.5
 
 
 @pytest.mark.parametrize("n_rows", [3, 15])
@@ -165,7 +163,8 @@ def test_out_of_bag_values_match_scikit_learn_for_text_labels():
     forest = RandomForestClassifier(600, oob_score=True, random_state=0).fit(FEATURES, LABELS)
     result = cl.value_subjects(FEATURES, np.array(["a", "b"])[LABELS], method="oob", budget=4000)
     difference = result.values - forest.oob_decision_function_[np.arange(140), LABELS]
-    assert np.abs(difference).mean() < 0.025 and abs(difference.mean()) < 0.006
+    assert np.abs(difference).mean() < 0.025
+    assert abs(difference.mean()) < 0.006
 
 
 def test_out_of_bag_leaves_out_whole_subjects():
@@ -181,7 +180,9 @@ def test_cross_fitting_values_everyone_and_finds_flipped_labels():
     features, labels = simulated_table(120, 8, seed=1, separation=5)
     flipped = np.arange(120) < 12
     result = cl.value_subjects(features, labels ^ flipped, model="logistic")
-    assert result.converged and result.stopped_by == "precision" and result.noise_share <= 0.1
+    assert result.converged
+    assert result.stopped_by == "precision"
+    assert result.noise_share <= 0.1
     assert np.all(result.stderr > 0)
     assert roc_auc_score(flipped, -result.values) > 0.9
 
