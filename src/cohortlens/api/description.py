@@ -44,6 +44,7 @@ def _characteristics(cohort: Cohort, subjects: Ints) -> pd.DataFrame:
     if not outcome.classes:
         present, strata = np.unique(strata, return_inverse=True)  # ties can leave a stratum empty
         names = [names[place] for place in present]
+    if cohort.labels.dtype.kind == "f":
         measured = pd.Series(cohort.labels, variables.index, name=outcome.names[0])
     # Visits of one person are not independent, so the tests take each subject's first.
     tested = cohort.first_rows(subjects)

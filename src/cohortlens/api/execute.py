@@ -62,7 +62,9 @@ def fingerprint(*cohorts: Cohort | None, extra: bytes = b"") -> str:
             ).encode()
         )
         for table in (
-            cohort.keys().assign(label=cohort.labels, weight=cohort.weights),
+            pd.concat([cohort.keys(), pd.DataFrame(cohort.labels)], axis=1).assign(
+                weight=cohort.weights
+            ),
             cohort.features,
             cohort.context,
         ):

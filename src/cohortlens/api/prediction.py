@@ -138,10 +138,9 @@ def predict(
                     f"risk_{end}_{name}": own
                     for name, own in zip(cohort.classes, risks.T, strict=True)
                 }
-        tables = {
-            "predictions": cohort.outcome.predictions_table(
-                keys, predictor(features), cohort.labels
-            )
+        predictions = predictor(features)
+        tables = cohort.outcome.subject_tables(keys, predictions) | {
+            "predictions": cohort.outcome.predictions_table(keys, predictions, cohort.labels)
             .assign(**limits, **flags)
             .astype(dict.fromkeys(flags, "str")),
             "shap": shap_table(attribution, keys, cohort.outcome.names, list(features)),

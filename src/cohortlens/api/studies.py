@@ -66,7 +66,7 @@ def _begin(
     is_named = model is None or isinstance(model, str)
     settings = settings_for(kind, data, dict(options) | ({} if is_named else {"model": None}))
     outcome = data.outcome if isinstance(data, Cohort) else outcome_kind(settings.outcome)
-    update: dict[str, Any] = {"metric": outcome.metric_named(settings.metric).name}
+    update: dict[str, Any] = {"metric": outcome.metric_name(settings.metric)}
     default = "forest"
     if isinstance(settings, SelectSettings):
         if settings.protocol == "default":

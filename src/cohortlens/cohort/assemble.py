@@ -160,7 +160,7 @@ def build(
     source.readings.require(map(source.find, settings.covariates))
     caution_about_changes(source, names)
     if not outcome.classes:
-        facts = facts | {"outcome": outcome.kind, "outcome_name": outcome.names[0]}
+        facts = facts | {"outcome": outcome.kind, "outcome_name": outcome.names[0]} | outcome.facts
     if titles := titles_of(source, names):
         facts = facts | {"titles": {safe_name(name): title for name, title in titles.items()}}
     context = pd.DataFrame(

@@ -42,7 +42,7 @@ class Dataset:
 
     @property
     def n_outputs(self) -> int:
-        return len(self.outcome.names)
+        return self.outcome.n_outputs
 
     @property
     def scored(self) -> ScoredRows:
@@ -163,9 +163,8 @@ class Dataset:
         transform: Transform = _as_given
         if not learner.takes_raw_table:
             transform = Encoder.fit(self.features, learner.needs_scaling)
-        return Sample(
-            transform(self.features), self.labels, self.weights, self.n_outputs, self.clusters
-        ), transform
+        rows = (transform(self.features), self.labels, self.weights)
+        return Sample(*rows, self.n_outputs, self.clusters, self.outcome.times), transform
 
 
 def _as_given(table: pd.DataFrame) -> pd.DataFrame:

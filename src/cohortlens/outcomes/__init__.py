@@ -4,10 +4,11 @@ from cohortlens.errors import CohortError, listing
 from cohortlens.outcomes.base import Outcome
 from cohortlens.outcomes.classes import Classes
 from cohortlens.outcomes.numbers import Number, Slope
+from cohortlens.outcomes.times import Times
 
-__all__ = ["OUTCOMES", "Classes", "Number", "Outcome", "outcome_kind"]
+__all__ = ["OUTCOMES", "Classes", "Number", "Outcome", "Times", "outcome_kind"]
 
-OUTCOMES: dict[str, type[Outcome]] = {kind.kind: kind for kind in (Classes, Number, Slope)}
+OUTCOMES: dict[str, type[Outcome]] = {kind.kind: kind for kind in (Classes, Number, Slope, Times)}
 
 
 def outcome_kind(name: str) -> type[Outcome]:

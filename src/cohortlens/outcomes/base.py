@@ -29,9 +29,9 @@ class Outcome(ABC):
     task: ClassVar[str]  # chooses the learners and the report's words
     labelled_by: ClassVar[str]  # chooses how a cohort's rows get their labels
     metrics: ClassVar[dict[str, Metric]]  # the first is the default
-    headline: ClassVar[Metric]
+    headline_name: ClassVar[str]
     chance: ClassVar[float]  # the headline score of a model that knows nothing
-    error: ClassVar[Metric]  # a loss, which also punishes poor calibration
+    error_name: ClassVar[str]  # a loss, which also punishes poor calibration
     bias_name: ClassVar[str]
     linear_model: ClassVar[str]
     calibrator: ClassVar[type[Calibrator]]
@@ -40,20 +40,54 @@ class Outcome(ABC):
     least_strata: ClassVar[int]  # that a coalition must hold to be fitted
 
     @classmethod
-    def metric_named(cls, name: str | None) -> Metric:
-        """Return one of this outcome's metrics. None is its default."""
+    def metric_name(cls, name: str | None) -> str:
+        """Check the name of one of this outcome's metrics. None is its default."""
         if name is None:
-            return next(iter(cls.metrics.values()))
+            return next(iter(cls.metrics))
         if name not in cls.metrics:
             raise CohortError(
                 f"For a {cls.kind} outcome, the metric must be one of {listing(cls.metrics)}, not "
                 f"{name!r}."
             )
-        return cls.metrics[name]
+        return name
+
+    def own_metrics(self) -> dict[str, Metric]:
+        """Return `metrics`, ready for this outcome's outputs."""
+        return self.metrics
+
+    def metric_named(self, name: str | None) -> Metric:
+        return self.own_metrics()[self.metric_name(name)]
+
+    @property
+    def headline(self) -> Metric:
+        return self.metric_named(self.headline_name)
+
+    @property
+    def error(self) -> Metric:
+        return self.metric_named(self.error_name)
 
     @property
     def classes(self) -> tuple[str, ...]:
         return ()
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.names)
+
+    @property
+    def times(self) -> Floats | None:
+        """When the outputs after the first apply, if they are risks over time."""
+        return None
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What a run stores of the outcome, beyond its kind and names."""
+        return {}
+
+    @classmethod
+    def described_by(cls, names: tuple[str, ...], facts: dict[str, Any]) -> Self:
+        """Return the outcome whose `facts` are among these."""
+        return cls(names)
 
     # Labels
 
@@ -69,6 +103,10 @@ class Outcome(ABC):
     @abstractmethod
     def decoded(self, labels: Array) -> Any:
         """Undo `encoded`."""
+
+    def label_columns(self, labels: Array) -> dict[str, Any]:
+        """Return the labels as columns of a table."""
+        return {"label": self.decoded(labels)}
 
     @abstractmethod
     def subject_labels(self, labels: Array, subjects: Ints, strata: Ints) -> dict[str, Any]:
@@ -109,6 +147,10 @@ class Outcome(ABC):
         """Average `counts` summed outputs per row. A row without any gets the `constant`."""
         return np.asarray((votes + 1e-6 * constant) / (counts[..., None] + 1e-6))
 
+    @abstractmethod
+    def calibrated(self, outputs: Floats, labels: Array, weights: Floats) -> Calibrator:
+        """Fit the `calibrator` on held-out outputs."""
+
     # Judging records
 
     @abstractmethod
@@ -147,6 +189,10 @@ class Outcome(ABC):
         """Mark the labels that a longer follow-up could have overturned."""
         return np.zeros(len(labels), bool)
 
+    def leaving(self, labels: Array) -> Array | None:
+        """Return labels whose event is to leave the study early, if subjects can."""
+        return None
+
     # Scoring
 
     @abstractmethod
@@ -162,6 +208,12 @@ class Outcome(ABC):
         self, keys: pd.DataFrame, predictions: Predictions, labels: Array
     ) -> pd.DataFrame:
         """Return the rows of `predictions.csv`."""
+
+    def subject_tables(
+        self, keys: pd.DataFrame, predictions: Predictions
+    ) -> dict[str, pd.DataFrame]:
+        """Return the tables that say more of each row's prediction."""
+        return {}
 
     def fewest_in_a_group(self, rows: ScoredRows) -> int:
         """Return the fewest people on whom the headline score of these rows rests."""

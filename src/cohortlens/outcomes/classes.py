@@ -34,7 +34,7 @@ class Classes(Outcome):
 
     kind = task = labelled_by = "class"
     metrics = CLASS_METRICS
-    headline, chance, error = CLASS_METRICS["auc"], 0.5, CLASS_METRICS["brier"]
+    headline_name, chance, error_name = "auc", 0.5, "brier"
     bias_name = "mean_risk_error"
     linear_model = "logistic"
     calibrator = PlattScaling
@@ -95,6 +95,9 @@ class Classes(Outcome):
     def mean_of_votes(self, votes: Floats, counts: Floats, constant: Floats) -> Floats:
         votes = votes + 1e-6 * constant
         return np.asarray(votes / votes.sum(axis=-1, keepdims=True))
+
+    def calibrated(self, outputs: Floats, labels: Array, weights: Floats) -> PlattScaling:
+        return PlattScaling.fit(outputs, labels, weights)
 
     def agreement(self, outputs: Floats, labels: Array) -> Floats:
         return outputs[..., np.arange(len(labels)), labels]

@@ -29,7 +29,7 @@ class Number(Outcome):
 
     kind = task = labelled_by = "number"
     metrics = NUMBER_METRICS
-    headline, chance, error = NUMBER_METRICS["r2"], 0.0, NUMBER_METRICS["rmse"]
+    headline_name, chance, error_name = "r2", 0.0, "rmse"
     bias_name = "mean_error"
     linear_model = "ridge"
     calibrator = Rescaling
@@ -77,6 +77,9 @@ class Number(Outcome):
 
     def constant(self, labels: Array, weights: Floats) -> Floats:
         return np.array([np.average(labels, weights=weights)])
+
+    def calibrated(self, outputs: Floats, labels: Array, weights: Floats) -> Rescaling:
+        return Rescaling.fit(outputs, labels, weights)
 
     def agreement(self, outputs: Floats, labels: Array) -> Floats:
         return _closeness(outputs[..., 0] - labels, labels)

@@ -9,7 +9,7 @@ import pydantic
 from pydantic import BeforeValidator, SerializerFunctionWrapHandler
 
 # The scores that can lead a report. Each is stored as `<name>` and `<name>_interval`.
-HEADLINES = ("auc", "r2")
+HEADLINES = ("auc", "r2", "concordance")
 
 Real = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
 Limits = tuple[Real, Real]
@@ -50,6 +50,9 @@ class CohortFacts(Record, frozen=True):
     time_in_months: bool
     outcome: str = "class"  # its kind
     outcome_name: str | None = None  # such as "MMSE change per year"
+    horizons: tuple[float, ...] = ()  # this and the next two: of a time to an event
+    event: str | None = None
+    competing: str | None = None
     slope_from_baseline: bool = True  # False if each slope leaves out the baseline visit
     classes_ordered: bool = True  # whether later classes are known to be worse
     conversion: tuple[str, str] | None = None  # from one diagnosis to another
@@ -152,6 +155,8 @@ class SelectSummary(ValueSummary, ShapSummary, frozen=True):
     added_auc_interval: Limits | None = None
     added_r2: Real | None = None
     added_r2_interval: Limits | None = None
+    added_concordance: Real | None = None
+    added_concordance_interval: Limits | None = None
 
     @property
     def gain_metric(self) -> str:
@@ -173,6 +178,8 @@ class NestedSummary(SelectSummary, frozen=True):
     remove: Literal["auto", "never"] = "auto"
     threshold: float | None = None
     shapley_fits: int | None = None  # per fold, if removal by Shapley values was tested
+    drop_out_concordance: Real | None = None  # how well the features predict who leaves early
+    drop_out_concordance_interval: Limits | None = None
 
 
 class SplitSizes(Record, frozen=True):

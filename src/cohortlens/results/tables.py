@@ -40,6 +40,9 @@ class PredictionTables(Tables):
     predictions: DataFrame
     shap: DataFrame
     measurements: DataFrame
+    risk_curves: DataFrame | None = None  # for a time to an event
+    shap_over_time: DataFrame | None = None  # this and the next: if its model holds a forest
+    effects_over_time: DataFrame | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -64,6 +67,7 @@ class SelectTables(ValueTables, HeldOutTables):
     value_drivers: DataFrame
     models: DataFrame | None = None
     roc: DataFrame | None = None  # for classes
+    risk_groups: DataFrame | None = None  # for a time to an event
     importance: DataFrame | None = None  # if brain volumes were filtered
     force: DataFrame | None = None
 

@@ -167,7 +167,7 @@ class Procedure:
                 held_out[:, data.rows_of(held)] = refit_without(
                     train, data.of_subjects(held), self.learner, masks, seed / fold, executor
                 )
-        rows, fit = data.rows_of(np.any(folds, axis=0)), data.outcome.calibrator.fit
+        rows, fit = data.rows_of(np.any(folds, axis=0)), data.outcome.calibrated
         return [fit(each[rows], data.labels[rows], data.weights[rows]) for each in held_out]
 
 

@@ -86,6 +86,7 @@ class SelectionRecord:
             "measurements": pd.concat(
                 [keys, self.cohort.features.take(rows).reset_index(drop=True)], axis=1
             ),
+            **outcome.subject_tables(keys, predictions[SELECTED]),
             **outcome.curves(predictions, gains.rows),
             "subgroups": subgroup_performance(groups, predictions, gains, self.criterion),
             "models": candidates_table(candidates, gains, outcome),

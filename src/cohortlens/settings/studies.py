@@ -29,7 +29,7 @@ class ValuationSettings(StudySettings, frozen=True):
         "method",
         "NAME",
         "accuracy (default), balanced_accuracy, auc, f1, brier or log_loss for classes, "
-        "and r2 (default), rmse or mae for numbers",
+        "r2 (default), rmse or mae for numbers, and concordance (default) or brier for times",
     )
     budget: int | None = option(
         "method", "N", "model fits per valuation (default: until precise)", gt=0
@@ -52,8 +52,8 @@ class SelectSettings(ValuationSettings, frozen=True):
         "method",
         "NAME",
         "what decides the verdict: auc (default), accuracy, balanced_accuracy, f1, brier or "
-        "log_loss for classes, and r2 (default), rmse or mae for numbers. If given, subjects' "
-        "values measure it too",
+        "log_loss for classes, r2 (default), rmse or mae for numbers, and concordance (default) "
+        "or brier for times. If given, subjects' values measure it too",
     )
     remove: Annotated[Literal["auto", "never"], BeforeValidator(lower)] = option(
         "method",

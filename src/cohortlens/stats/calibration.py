@@ -24,11 +24,6 @@ class Calibrator(ABC):
     slope: float
     offsets: Floats
 
-    @classmethod
-    @abstractmethod
-    def fit(cls, outputs: Floats, labels: Array, weights: Floats, /) -> Self:
-        """Fit on held-out outputs (n_rows, n_outputs)."""
-
     @abstractmethod
     def __call__(self, outputs: Floats, /) -> Floats: ...
 
@@ -39,10 +34,6 @@ class Calibrator(ABC):
 
 class Unchanged(Calibrator):
     """For a model that calibrates itself."""
-
-    @classmethod
-    def fit(cls, outputs: Floats, labels: Array, weights: Floats, /) -> Self:
-        return cls(1.0, np.zeros(outputs.shape[1]))
 
     def __call__(self, outputs: Floats, /) -> Floats:
         return outputs

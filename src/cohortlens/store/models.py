@@ -33,7 +33,7 @@ class StoredModel:
 
 def _outcome_in(about: dict[str, Any]) -> Outcome:
     names = about["classes"] or [about["outcome_name"]]
-    return outcome_kind(about.get("outcome", "class"))(tuple(names))
+    return outcome_kind(about.get("outcome", "class")).described_by(tuple(names), about)
 
 
 def _replicate(number: int) -> str:
