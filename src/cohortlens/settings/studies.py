@@ -21,7 +21,9 @@ class StudySettings(Definition, frozen=True):
 class ValuationSettings(StudySettings, frozen=True):
     """What `value` and `select` share."""
 
-    model: Word | None = option("method", "NAME", "forest (default), logistic, ridge or xgboost")
+    model: Word | None = option(
+        "method", "NAME", "forest (default), logistic, ridge, cox or xgboost"
+    )
     method: Word | None = option(
         "method", "NAME", "shapley (default), tmc, banzhaf, beta, loo, knn, oob or random"
     )
@@ -46,7 +48,7 @@ class SelectSettings(ValuationSettings, frozen=True):
     """The settings of `select`."""
 
     model: Word | None = option(
-        "method", "NAME", "blend (default), forest, logistic, ridge or xgboost"
+        "method", "NAME", "blend (default), forest, logistic, ridge, cox or xgboost"
     )
     metric: Word | None = option(
         "method",
