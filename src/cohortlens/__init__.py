@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from cohortlens.api.estimators import ForestClassifier as ForestClassifier
     from cohortlens.api.estimators import ForestRegressor as ForestRegressor
     from cohortlens.api.estimators import ValueSelectedClassifier as ValueSelectedClassifier
+    from cohortlens.api.event_times import TimeToEvent as TimeToEvent
     from cohortlens.api.explanations import Explanation as Explanation
     from cohortlens.api.explanations import explain as explain
     from cohortlens.api.prediction import predict as predict
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from cohortlens.api.studies import run_markers as run_markers
     from cohortlens.api.studies import run_selection as run_selection
     from cohortlens.api.studies import run_valuation as run_valuation
+    from cohortlens.api.survival import SurvivalBlend as SurvivalBlend
+    from cohortlens.api.survival import SurvivalForest as SurvivalForest
     from cohortlens.api.values import value_subjects as value_subjects
     from cohortlens.cohort.model import Cohort as Cohort
     from cohortlens.cohort.readers.own import Reader as Reader
@@ -38,6 +41,9 @@ _HOMES = {
     "Reader": "cohort.readers.own",
     "Run": "api.runs",
     "SubjectValues": "valuation.result",
+    "SurvivalBlend": "api.survival",
+    "SurvivalForest": "api.survival",
+    "TimeToEvent": "api.event_times",
     "ValueSelectedClassifier": "api.estimators",
     "explain": "api.explanations",
     "load_cohort": "api.cohorts",

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import survival_twins as twins
 from numpy.testing import assert_allclose, assert_array_equal
+from twins import shap_by_enumeration
 
 from cohortlens.explaining.attribution import exact_form
 from cohortlens.kernels.leaf_risks import leaves_of
@@ -128,3 +129,14 @@ def test_no_leaf_holds_fewer_than_five_subjects(name):
     counts = np.bincount(visits, minlength=form.trees.feature.size)[form.trees.feature < 0]
     assert counts.size > 2 * form.trees.roots.size
     assert counts.min() >= 5
+
+
+def test_shap_values_match_enumeration(name):
+    model, rows, background = fitted(name), NEW[:2], X[:20]
+    cases = [(model, "risk" if name == "forest" else "log hazard")]
+    for explained, units in [*cases, (model.forest, "risk")] if name == "blend" else cases:
+        form, outputs = exact_form(explained), slice(None if units == "risk" else 1)
+        expected = [shap_by_enumeration(explained.predict, row, background) for row in rows]
+        values = form.shap(rows, background, np.arange(4))
+        assert_allclose(values, np.array(expected)[..., outputs], atol=1e-5)
+        assert form.units == units

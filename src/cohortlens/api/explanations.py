@@ -23,8 +23,8 @@ class Explanation:
         values: Always (rows, features, outputs). Two-class log-odds have one output.
         base_values: The mean output on the background, (outputs,).
         data: The rows explained, with their columns in the model's order.
-        output_names: The class or target of each output.
-        units: "probability", "log-odds", "decision score" or "prediction".
+        output_names: The class, target or time of each output.
+        units: "probability", "log-odds", "decision score", "prediction", "risk" or "log hazard".
         exact: False if the values are Kernel SHAP's estimates.
     """
 
@@ -62,18 +62,22 @@ class Explanation:
         )
 
 
-def explain(model: Any, X: Any, background: Any, seed: int = 0, n_jobs: int = -1) -> Explanation:
+def explain(
+    model: Any, X: Any, background: Any, seed: int = 0, n_jobs: int = -1, *, times: Any = None
+) -> Explanation:
     """Return interventional SHAP values of a fitted model, against the whole background.
 
     They are exact for our forest and blend, scikit-learn's trees, forests, extra trees and linear
     models, and XGBoost. Any other model or function gets Kernel SHAP's estimate, drawn from `seed`.
 
     Args:
-        model: A fitted classifier or regressor.
+        model: A fitted classifier, regressor or survival model.
         X: The rows to explain. A pandas, polars or Arrow table's columns are matched by name.
         background: The rows that stand in for absent features, usually the training set.
         seed: Used only for estimates.
         n_jobs: Workers; -1 uses all cores.
+        times: For a `SurvivalForest`: explain its risk at each of these. Without them, a survival
+            model's `predict` is explained.
 
     Returns:
         The values, as rows x features x outputs, with the base values that they add to.
@@ -112,7 +116,7 @@ def explain(model: Any, X: Any, background: Any, seed: int = 0, n_jobs: int = -1
         table.set_axis(labels, axis=1) if as_frames else table.to_numpy()
         for table in (rows, reference)
     ]
-    explained = model
+    explained = model if times is None else _over_time(model, times)
     while hasattr(explained, "explained_model_"):  # our estimators wrap the model that predicts
         explained = explained.explained_model_
     with Executor(n_jobs) as executor:
@@ -120,6 +124,17 @@ def explain(model: Any, X: Any, background: Any, seed: int = 0, n_jobs: int = -1
     n_outputs = result.values.shape[2]
     classes = list(getattr(model, "classes_", range(n_outputs)))
     outputs = classes[-n_outputs:] if len(classes) >= n_outputs else range(n_outputs)
+    if times is not None:
+        outputs = [f"{time:g}" for time in np.atleast_1d(times).astype(float)]
     return Explanation(
         result.values, result.base_values, rows, list(map(str, outputs)), result.units, result.exact
     )
+
+
+def _over_time(model: Any, times: Any) -> Any:
+    if not hasattr(model, "explained_at"):
+        raise CohortError(
+            f"Only a SurvivalForest's risk can be explained over time, not a {type(model).__name__}"
+            "'s. Leave out times to explain what it predicts."
+        )
+    return model.explained_at(times)

@@ -20,15 +20,20 @@ class Cause(NamedTuple):
 
     times: Floats  # ascending
     happened: Bools
+    ended: Bools  # in either cause
     weights: Floats  # zero for a row that is left out
 
 
-@kernel
-def partial_likelihood(scores: Floats, cause: Cause) -> tuple[float, Floats, Floats]:
-    """Return the negative log partial likelihood of these log hazards, and two arrays by row.
+@inner
+def _bounded(score: float) -> float:
+    return min(max(score, -_MOST_LOG_HAZARD), _MOST_LOG_HAZARD)
 
-    The first is the row's expected events, so that `weight * (expected - happened)` is the
-    gradient. The second is the cumulative hazard up to the row's time, for a score of zero.
+
+@kernel
+def partial_likelihood(scores: Floats, cause: Cause) -> tuple[float, Floats]:
+    """Return the negative log partial likelihood of these log hazards, and expected events by row.
+
+    The gradient is `weights * (expected - happened)`.
     """
     n_rows, times, weights = scores.size, cause.times, cause.weights
     expected, baseline = np.empty(n_rows), np.zeros(n_rows)
@@ -38,7 +43,7 @@ def partial_likelihood(scores: Floats, cause: Cause) -> tuple[float, Floats, Flo
         first, n_events, events, leaving = last, 0, 0.0, 0.0
         while first and times[first - 1] == times[last - 1]:
             first -= 1
-            score = min(max(scores[first], -_MOST_LOG_HAZARD), _MOST_LOG_HAZARD)
+            score = _bounded(scores[first])
             expected[first] = np.exp(score)
             if cause.happened[first] and weights[first] > 0:
                 n_events, events = n_events + 1, events + weights[first]
@@ -57,9 +62,36 @@ def partial_likelihood(scores: Floats, cause: Cause) -> tuple[float, Floats, Flo
         if times[row] != times[first]:
             first = row
         hazard += baseline[row]
-        baseline[row] = hazard
         expected[row] *= hazard - spared[first] * cause.happened[row]
-    return loss, expected, baseline
+    return loss, expected
+
+
+@kernel
+def baseline_at(grid: Floats, scores: Floats, cause: Cause) -> Floats:
+    """Return the cumulative hazard on an ascending `grid`, for a log hazard of zero.
+
+    Tied ends of either cause leave the rows at risk one by one, or the risks would be too low.
+    """
+    times, weights, hazards = cause.times, cause.weights, np.zeros(grid.size + 1)
+    at_risk, last, period = 0.0, scores.size, grid.size
+    while last:
+        first, n_ends, events, leaving = last, 0, 0.0, 0.0
+        while first and times[first - 1] == times[last - 1]:
+            first -= 1
+            hazard = weights[first] * np.exp(_bounded(scores[first]))
+            if cause.ended[first] and hazard > 0:
+                n_ends, leaving = n_ends + 1, leaving + hazard
+                events += weights[first] * cause.happened[first]
+            else:
+                at_risk += hazard
+        while period and grid[period - 1] >= times[first]:
+            period -= 1
+        for gone in range(n_ends):
+            hazards[period] += events / n_ends / (at_risk + leaving * (1 - gone / n_ends))
+        at_risk, last = at_risk + leaving, first
+    for period in range(1, grid.size):
+        hazards[period] += hazards[period - 1]
+    return hazards[:-1]
 
 
 @inner_any_order
@@ -104,7 +136,7 @@ def fit_ridge(columns: Floats, cause: Cause, penalties: Floats, tolerance: float
     moves, changes = np.empty((_MOST_STEPS, n_features)), np.empty((_MOST_STEPS, n_features))
     gradient, guess, step = np.zeros(n_features), np.empty(n_features), np.empty(n_features)
     scores, terms, shares = np.zeros(n_rows), np.empty(n_rows), np.empty(_MOST_STEPS)
-    loss, expected, _ = partial_likelihood(scores, cause)
+    loss, expected = partial_likelihood(scores, cause)
     for which in range(penalties.size):
         penalty = penalties[which]
         for feature in range(n_features):
@@ -133,7 +165,7 @@ def fit_ridge(columns: Floats, cause: Cause, penalties: Floats, tolerance: float
                 _add(further, step, slopes)
                 _add(further, terms, scores)
                 size += further
-                loss, expected, _ = partial_likelihood(scores, cause)
+                loss, expected = partial_likelihood(scores, cause)
                 if loss + penalty * _dot(slopes, slopes) / 2 <= before + 1e-12 * abs(before):
                     break
             for feature in range(n_features):
@@ -153,8 +185,8 @@ def incidences(log_hazards: Floats, baselines: Floats) -> Floats:
     outputs = np.empty((log_hazards.shape[1], 1 + baselines.shape[1]))
     for row in range(len(outputs)):
         outputs[row, 0] = log_hazards[0, row]
-        own = np.exp(min(log_hazards[0, row], _MOST_LOG_HAZARD))
-        rival = np.exp(min(log_hazards[1, row], _MOST_LOG_HAZARD))
+        own = np.exp(_bounded(log_hazards[0, row]))
+        rival = np.exp(_bounded(log_hazards[1, row]))
         free, risk, own_before, rival_before = 1.0, 0.0, 0.0, 0.0
         for time in range(baselines.shape[1]):
             event = own * (baselines[0, time] - own_before)

@@ -7,14 +7,13 @@ import numpy as np
 from scipy.optimize import minimize
 
 from cohortlens.arrays import Floats, Ints
-from cohortlens.kernels.cox import Cause, partial_likelihood
+from cohortlens.kernels.cox import Cause, baseline_at, partial_likelihood
 from cohortlens.kernels.trees import mean_of
 from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
 from cohortlens.learners.blend.stacking import TOWARDS_EQUAL
 from cohortlens.learners.blend.training import Training
 from cohortlens.learners.survival import members
 from cohortlens.learners.survival.blend_model import MEMBERS, HazardStack, SurvivalBlendModel
-from cohortlens.learners.survival.follow_up import baseline_at
 from cohortlens.learners.survival.leaves import with_risks
 from cohortlens.learners.survival.members import PreparedTimes
 from cohortlens.seeds import Seed
@@ -48,6 +47,11 @@ class SurvivalBlend(Learner):
         )
         forest = with_risks(model.bagged, scaled.take(learnt))
         return replace(model, leaf_risks=forest.trees.value, alone=_alone(held_out, prepared))
+
+    def hazards_only(self, sample: Sample, state: int) -> SurvivalBlendModel:
+        """Fit without `forest` and `members`, which on a fine grid of times take much memory."""
+        prepared = PreparedTimes.of(sample)
+        return _stacked(prepared, self.training(prepared, prepared.data.order, state))[0]
 
     def held_out(self, sample: Sample, state: int) -> tuple[Floats, Floats]:
         """Return every row's outputs from fits without its subject: the blend's, and each member's.
@@ -126,7 +130,7 @@ def _stack_weights(centred: Floats, cause: Cause) -> Floats:
     penalty = (_TOWARDS_ZERO + TOWARDS_EQUAL) * np.eye(n_members) - TOWARDS_EQUAL / n_members
 
     def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
-        loss, expected, _ = partial_likelihood(weights @ design, cause)
+        loss, expected = partial_likelihood(weights @ design, cause)
         gradient = design @ (cause.weights * (expected - cause.happened)) + penalty @ weights
         return loss + float(weights @ penalty @ weights) / 2, gradient
 

@@ -8,12 +8,11 @@ import xgboost
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.execution import one_openmp_thread
-from cohortlens.kernels.cox import Cause, incidences, partial_likelihood
+from cohortlens.kernels.cox import Cause, baseline_at, incidences, partial_likelihood
 from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
 from cohortlens.learners.survival.follow_up import (
     LEAST_SUBJECTS,
     InTimeOrder,
-    baseline_at,
     stored_baselines,
     times_of,
 )

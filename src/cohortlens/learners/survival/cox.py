@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from cohortlens.arrays import Floats, Ints
-from cohortlens.kernels.cox import Cause, fit_ridge, incidences
+from cohortlens.kernels.cox import Cause, baseline_at, fit_ridge, incidences
 from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
 from cohortlens.learners.survival.follow_up import (
-    baseline_at,
     cause_of,
     stored_baselines,
     stored_numbers,
@@ -90,9 +89,9 @@ class _Solver:
         columns = self._columns.take(rows, axis=1)
         slopes = np.zeros((len(CAUSES), len(columns)))
         baselines = np.zeros((len(CAUSES), self._times.size))
-        for which, (times, happened, weights) in enumerate(self._causes):
+        for which, (times, happened, ended, weights) in enumerate(self._causes):
             if (own := happened[rows]).any():
-                cause = Cause(times[rows], own, weights[rows])
+                cause = Cause(times[rows], own, ended[rows], weights[rows])
                 slopes[which] = fit_ridge(columns, cause, self._penalties, self._tolerance)[0]
                 baselines[which] = baseline_at(self._times, slopes[which] @ columns, cause)
         return CoxModel(slopes, self._centre, baselines)

@@ -1,11 +1,11 @@
-"""What the survival learners share: rows in order of time, and risks from log hazards."""
+"""What the survival learners share: rows in order of time, and checks of stored arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cohortlens.arrays import Array, Floats, Ints
-from cohortlens.kernels.cox import Cause, partial_likelihood
+from cohortlens.kernels.cox import Cause
 from cohortlens.learners.base import Parts, Sample
 from cohortlens.stats.events import CAUSES, CENSORED
 
@@ -20,19 +20,17 @@ def time_order(labels: Array) -> Ints:
 def times_of(sample: Sample) -> Floats:
     if sample.times is None:
         raise ValueError("A sample for a time to an event needs its grid of times.")
-    return np.asarray(sample.times, float)
+    return np.array(sample.times, float)
+
+
+def on_grid(sample: Sample, times: Floats) -> Sample:
+    return replace(sample, times=times, n_outputs=1 + times.size)
 
 
 def cause_of(labels: Array, weights: Floats, status: int) -> Cause:
     """`labels` are in order of time."""
-    return Cause(labels["time"].copy(), labels["status"] == status, np.array(weights, float))
-
-
-def baseline_at(times: Floats, log_hazards: Floats, cause: Cause) -> Floats:
-    """Return the cumulative hazard at `times` for a log hazard of zero, given the rows' own."""
-    by_row = partial_likelihood(np.ascontiguousarray(log_hazards, float), cause)[2]
-    passed = np.searchsorted(cause.times, times, "right")
-    return np.asarray(by_row[passed - 1] * (passed > 0))
+    happened, ended = labels["status"] == status, labels["status"] != CENSORED
+    return Cause(labels["time"].copy(), happened, ended, np.array(weights, float))
 
 
 @dataclass(frozen=True, eq=False)

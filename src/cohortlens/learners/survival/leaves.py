@@ -23,6 +23,10 @@ class SurvivalForestModel(ForestModel):
     def predict(self, features: Any) -> Floats:
         return np.minimum(super().predict(features), 1)  # which rounding may just exceed
 
+    def with_outputs(self, places: Any) -> "SurvivalForestModel":
+        """Return the forest that gives only these of its outputs."""
+        return SurvivalForestModel(self.trees._replace(value=self.trees.value.take(places, axis=1)))
+
 
 def with_risks(trees: Trees, sample: Sample) -> SurvivalForestModel:
     """Fill the leaves from all rows of `sample`, which are in order of time."""
