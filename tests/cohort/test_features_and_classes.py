@@ -132,6 +132,6 @@ def test_the_risk_beside_deaths_is_aalen_and_johansens():
         at_risk, now = ends["months"].ge(month).sum(), ends["dx"][ends["months"] == month]
         risk += free * now.eq("Dementia").sum() / at_risk
         free *= 1 - now.ne("MCI").sum() / at_risk
-    cohort = cl.load_cohort(visits, **CONVERSION, horizon=36)
+    cohort = cl.load_cohort(visits, **CONVERSION, horizon=36, death_window=60)
     assert np.average(cohort.labels, weights=cohort.weights) == pytest.approx(risk)
     assert cohort.censoring.kaplan_meier_risk()[0] == pytest.approx(risk)

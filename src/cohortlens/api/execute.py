@@ -70,6 +70,8 @@ def fingerprint(*cohorts: Cohort | None, extra: bytes = b"") -> str:
         ):
             if table.shape[1]:
                 digest.update(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
+        if cohort.deaths is not None:
+            digest.update(pd.util.hash_array(cohort.deaths).tobytes())
         if cohort.families is not None:
             digest.update(cohort.families.astype("<i8").tobytes())
     return digest.hexdigest()

@@ -43,7 +43,8 @@ def _with_the_runs_keys(
         for name in ("id", "time", "label")
         if (column := getattr(trained, name)) and column in table and not getattr(settings, name)
     }
-    if trained.outcome != "class":  # the label may then be a feature, and is no diagnosis
+    # The label may then be a feature, and is no diagnosis.
+    if trained.outcome != "class" and not trained.from_:
         keys.pop("label", None)
     subject = settings.id or keys.get("id")
     if not subject or (

@@ -92,7 +92,9 @@ def _idle_options(settings: Definition, cohort: Cohort) -> dict[str, str]:
     ):
         idle["metric"] = f"--method {settings.method!r} uses no metric"
     if isinstance(settings, MarkerSettings) and cohort.months is None:
-        idle |= dict.fromkeys(("landmark", "horizon"), "a forecast needs visits in --time")
+        idle |= dict.fromkeys(
+            ("landmark", "horizon", "death_window"), "a forecast needs visits in --time"
+        )
     return {name: why for name, why in idle.items() if getattr(settings, name) is not None}
 
 

@@ -7,14 +7,14 @@ import pandas as pd
 
 from cohortlens.cohort import kinship
 from cohortlens.cohort.codebook import read_codebook
-from cohortlens.cohort.columns import ALL_VOLUMES, choose_features, safe_name
+from cohortlens.cohort.columns import ALL_VOLUMES, Target, choose_features, safe_name
 from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.eligibility import eligible, volumes_of
 from cohortlens.cohort.imaging import attach_volumes
 from cohortlens.cohort.joining import join_table
 from cohortlens.cohort.labelling import Labelled
 from cohortlens.cohort.labels import label_column
-from cohortlens.cohort.model import FOLLOW_UP, Cohort, Flow, Purpose
+from cohortlens.cohort.model import FOLLOW_UP, TIME_TO_EVENT, Cohort, Flow, Purpose
 from cohortlens.cohort.patterns import matching
 from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.recognition import read_source
@@ -31,6 +31,7 @@ from cohortlens.errors import listing
 from cohortlens.limits import check_classes, check_finite
 from cohortlens.outcomes import outcome_kind
 from cohortlens.settings import Definition
+from cohortlens.stats.events import event_times
 from cohortlens.tables.cells import numbers_as_text
 from cohortlens.tables.reading import Reading
 from cohortlens.tables.table import bare
@@ -46,12 +47,15 @@ def gather(
     """Read the data, its joined tables and its volumes. Also return each row's scan, if any."""
     codebook = read_codebook(settings.codebook)
     conditions = [name for text in settings.where for name in Condition.parse(text).columns]
-    roles = filter(None, (settings.site, settings.family, settings.follow_up))
+    roles = filter(
+        None,
+        (settings.site, settings.family, settings.follow_up, settings.duration, settings.start),
+    )
     kept = [name for name, reading in codebook.items() if reading.role == "feature"]
     asked = [*settings.features, *settings.keep, *settings.covariates, *roles, *conditions]
     asked += [] if settings.features else kept
     label = settings.label
-    if label and outcome_kind(settings.outcome).labelled_by != "class":
+    if label and outcome_kind(settings.outcome).labelled_by not in ("class", "time"):
         asked, label = [*asked, label], None  # it is read as any measurement is
     source = read_source(data, settings, Readings(asked, label, codebook, trained or {}))
     for path in settings.join:
@@ -82,8 +86,11 @@ def assemble(
     if "slope_from_baseline" in found.facts:  # the score at baseline is not the outcome
         source.candidates.append(label)
         label = ""
-    strata = outcome.strata(outcome.encoded(rows["label"], label))
-    names = choose_features(source, rows.index, (label, strata), volumes, settings, purpose)
+    if TIME_TO_EVENT in rows:
+        target = Target(label, rows["status"].to_numpy(int), rows[TIME_TO_EVENT].to_numpy())
+    else:
+        target = Target(label, outcome.strata(outcome.encoded(rows["label"], label)), None)
+    names = choose_features(source, rows.index, target, volumes, settings, purpose)
     losses = None
     if purpose == "markers":
         features = source.columns.loc[rows.index, names]
@@ -161,6 +168,13 @@ def build(
     caution_about_changes(source, names)
     if not outcome.classes:
         facts = facts | {"outcome": outcome.kind, "outcome_name": outcome.names[0]} | outcome.facts
+    if TIME_TO_EVENT in rows:
+        labels = event_times(rows[TIME_TO_EVENT], rows["status"])
+        if roles.get(FOLLOW_UP) != (settings.follow_up and source.find(settings.follow_up)):
+            roles.pop(FOLLOW_UP, None)  # a guess, where the labels tell it
+    else:
+        labels = outcome.encoded(rows["label"], "The label")
+    has_deaths = "death" in rows and rows["death"].notna().any()
     if titles := titles_of(source, names):
         facts = facts | {"titles": {safe_name(name): title for name, title in titles.items()}}
     context = pd.DataFrame(
@@ -181,7 +195,7 @@ def build(
     return Cohort(
         name=source.name,
         subjects=rows["subject"].to_numpy(object),
-        labels=outcome.encoded(rows["label"], "The label"),
+        labels=labels,
         outcome=outcome,
         features=features,
         volumes=tuple(name for name in names if name in volumes),
@@ -189,6 +203,7 @@ def build(
         covariates=tuple(covariates),
         time=rows["time"].to_numpy() if "time" in rows else None,
         months=rows["months"].to_numpy(float) if "months" in rows else None,
+        deaths=rows["death"].to_numpy(float) if has_deaths else None,
         weighting=weighting,
         flow=source.flow,
         losses=None,

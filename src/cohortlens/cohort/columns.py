@@ -1,12 +1,13 @@
 """Decide which columns are features, and record why the others are not."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 import pandas as pd
 
-from cohortlens.arrays import Ints
+from cohortlens.arrays import Floats, Ints
 from cohortlens.cohort import screening
-from cohortlens.cohort.model import FOLLOW_UP, Purpose
+from cohortlens.cohort.model import Purpose
 from cohortlens.cohort.roles import FAMILY, context_columns, follow_up_columns
 from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, listing
@@ -26,6 +27,14 @@ _USELESS = (_DATES, screening.NO_VALUES, screening.CONSTANT)
 _OPTION = "option"
 
 
+class Target(NamedTuple):
+    """What no feature may give away: the label's groups, and any times at which they were seen."""
+
+    column: str
+    groups: Ints
+    times: Floats | None
+
+
 def _named(names: tuple[str, ...], source: Source, volumes: list[str]) -> list[str]:
     groups = (
         volumes if volumes and fold(name) == ALL_VOLUMES else [source.find(name)] for name in names
@@ -40,7 +49,8 @@ def _in_codebook(role: str, source: Source) -> list[str]:
 
 def _asked_for(source: Source, volumes: list[str], label: str, settings: Definition) -> list[str]:
     names = _named((*settings.features, *settings.keep), source, volumes)
-    never = (label, settings.follow_up and source.find(settings.follow_up), *source.key_names)
+    lengths = map(source.find, filter(None, (settings.follow_up, settings.duration)))
+    never = (label, *lengths, *source.key_names)
     if barred := [name for name in names if name in never]:
         raise CohortError(
             f"{listing(barred)} cannot be a feature: the label, the identifier and the follow-up "
@@ -74,9 +84,9 @@ def _held_back(
 ) -> dict[str, tuple[str, str]]:
     """Return the columns that have another use, each with the reason and who says so."""
     roles, reasons = context_columns(source, settings), {}
+    lengths = [source.find(name) for name in (settings.follow_up, settings.duration) if name]
     for name in follow_up_columns(source, settings):
-        given = settings.follow_up if name == roles[FOLLOW_UP] else None
-        reasons[name] = _FOLLOWS_UP, _OPTION if given else GUESS
+        reasons[name] = _FOLLOWS_UP, _OPTION if name in lengths else GUESS
     for role, given in (("site", settings.site), (FAMILY, settings.family)):
         if role in roles:
             reasons[roles[role]] = f"names the {role}", _OPTION if given else GUESS
@@ -92,13 +102,13 @@ def _held_back(
 def choose_features(
     source: Source,
     rows: pd.Index,
-    outcome: tuple[str, Ints],
+    target: Target,
     volumes: list[str],
     settings: Definition,
     purpose: Purpose,
 ) -> list[str]:
     """Return the features for these rows, and record every column that is left out or doubtful."""
-    (label, labels), readings = outcome, source.readings
+    (label, labels, times), readings = target, source.readings
     asked = _asked_for(source, volumes, label, settings)
     if settings.features:
         vouched, candidates = asked, []
@@ -115,6 +125,8 @@ def choose_features(
     held_back = _held_back(source, settings, volumes)
     subjects = pd.factorize(source.visits.loc[rows, "subject"])[0]
     analysed = source.columns.loc[rows]
+    start = None if times is None else _age_at_start(source, settings)
+    starts = analysed[start].to_numpy() if start else None
     chosen, remarks = [], defaultdict(list)
     for name in dict.fromkeys([*vouched, *candidates, *asked]):
         if name == label:
@@ -126,6 +138,8 @@ def choose_features(
             reason = None
         else:
             reason = _screened(column, source, subjects, labels, name in trusted)
+            if times is not None and not reason:
+                reason = screening.reason_about_time(column, times, labels, starts)
         if reason and name not in trusted:
             readings.record(name, f"left out: {reason}", column.count(), who)
             if who == GUESS:
@@ -151,6 +165,16 @@ def choose_features(
             " ".join(["No column is left to serve as a feature.", *source.flow.notes])
         )
     return chosen
+
+
+def _age_at_start(source: Source, settings: Definition) -> str | None:
+    """Return the column which, taken from an age at the end of follow-up, would give its length."""
+    name = (
+        source.find(settings.start)
+        if settings.start
+        else context_columns(source, settings).get("age")
+    )
+    return name if name and source.columns[name].dtype.kind == "f" else None
 
 
 def _screened(

@@ -3,12 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from cohortlens.cohort import labels
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.visit_codes import BASELINE
 from cohortlens.errors import CohortError
 from cohortlens.stats.survival import Censoring
-from cohortlens.tables.cells import each_distinct
 
 
 def class_names(start: str) -> tuple[str, str]:
@@ -29,12 +27,19 @@ def baseline_rows(rows: pd.DataFrame) -> pd.Series:
 
 
 def conversions(
-    rows: pd.DataFrame, stages: list[str], start: str, end: str, flow: Flow, keep_reverters: bool
+    rows: pd.DataFrame,
+    stages: list[str],
+    start: str,
+    end: str,
+    deaths: pd.Series,
+    flow: Flow,
+    keep_reverters: bool,
 ) -> pd.DataFrame:
-    """Return the eligible subjects' baseline rows, with `converted` and two times in months.
+    """Return the eligible subjects' baseline rows, with `converted` and three times in months.
 
     `event_months` runs to the conversion, or to the last diagnosis of someone who did not convert.
     `follow_up` runs to the last diagnosis. For those who `died` unconverted, both run to the death.
+    `last_free` runs to the last diagnosis short of conversion. `deaths` is from `deaths_of`.
     """
     first, last = stages.index(start), stages.index(end)
     if last <= first:
@@ -52,9 +57,8 @@ def conversions(
     later = pd.DataFrame(
         {"person": person, "stage": stage, "elapsed": months - months[baseline][person]}
     )
-    is_death = (stage < 0) & each_distinct(rows["label"], labels.is_death).eq(True).to_numpy()
     everyone = range(len(names))
-    death = later[is_death].groupby("person")["elapsed"].min().reindex(everyone).to_numpy()
+    death = deaths.reindex(names).to_numpy(float) - months[baseline]
     later = later[(stage >= 0) & (later["elapsed"] > 0)].sort_values("elapsed")
     worst_so_far = later.groupby("person")["stage"].cummax().clip(lower=first)
     conversion = (
@@ -65,6 +69,8 @@ def conversions(
         .to_numpy()
     )
     follow_up = later.groupby("person")["elapsed"].max().reindex(everyone).to_numpy()
+    free = later[~(later["elapsed"] >= conversion[later["person"]])]
+    last_free = free.groupby("person")["elapsed"].max().reindex(everyone, fill_value=0).to_numpy()
     died = (death > 0) & np.isnan(conversion)
     follow_up = np.where(died, death, follow_up)
     rows = rows.iloc[baseline].assign(
@@ -74,6 +80,7 @@ def conversions(
         converted=np.isfinite(conversion),
         event_months=np.fmin(conversion, follow_up),
         follow_up=follow_up,
+        last_free=last_free,
     )
     flow.count_subjects_only()
     rows = flow.keep(rows, rows["stage"] >= 0, "No baseline diagnosis")

@@ -14,8 +14,10 @@ from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.conversion import baseline_rows
 from cohortlens.cohort.eligibility import eligible, require_scans
 from cohortlens.cohort.labelling import Labelled
+from cohortlens.cohort.labelling.durations import in_order_of_start
+from cohortlens.cohort.labelling.times import DEATH, as_trained
 from cohortlens.cohort.labels import find_class, read_labels
-from cohortlens.cohort.model import Cohort
+from cohortlens.cohort.model import TIME_TO_EVENT, Cohort
 from cohortlens.cohort.recognition import is_download
 from cohortlens.cohort.restriction import restrict
 from cohortlens.cohort.source import Source
@@ -42,6 +44,10 @@ _NO_COLUMNS: dict[str, Any] = {
     "time": None,
     "classes": (),
     "positive": None,
+    "duration": None,
+    "start": None,
+    "event": (),
+    "competing": (),
 }
 
 
@@ -106,15 +112,19 @@ def external_cohort(
     """
     own = settings.model_copy(update=_NO_ROLES | {"join": (), "features": tuple(known)})
     if is_download(data, settings) and not main.name:
-        own = own.model_copy(update=_NO_COLUMNS | {"label": None if main.classes else own.label})
+        by_diagnosis = main.classes or main.has_event_times
+        own = own.model_copy(update=_NO_COLUMNS | {"label": None if by_diagnosis else own.label})
     elif main.name and not is_download(
         data, settings
     ):  # then it is laid out as `inspect --export` writes it
         own = own.model_copy(
             update=_NO_COLUMNS
             | {"id": "subject", "label": "label", "horizon": None, "from_": None, "to": None}
-            | {"outcome": main.outcome.task}
+            | {"outcome": main.outcome.task, "death_window": None}
+            | (_exported_events(main) if main.has_event_times else {})
         )
+    if main.has_event_times and main.facts["time_in_months"]:
+        own = own.model_copy(update={"horizon": tuple(main.facts["horizons"])})
     readings = trained_readings(main, settings)
     if settings.family:
         readings.setdefault(settings.family, Reading("option", "category"))
@@ -153,8 +163,11 @@ def external_cohort(
         name: find_class(name, list(main.classes), "the training cohort")
         for name in found.outcome.classes
     }
-    rows["label"] = rows["label"].map(renamed) if renamed else rows["label"]
-    if rows["label"].nunique() < 2:
+    if renamed:
+        rows["label"] = rows["label"].map(renamed)
+    if main.has_event_times:
+        found = as_trained(found, main.facts, source.flow)
+    elif rows["label"].nunique() < 2:
         raise CohortError(
             f"Every eligible subject of the external cohort is {rows['label'].iloc[0]!r}, so "
             "nothing can be told apart."
@@ -166,10 +179,20 @@ def external_cohort(
                 f"{len(shared_families)} of its families are in the training data too (first: "
                 f"{min(shared_families)!r}). Different families need different names."
             )
-    found = found._replace(outcome=main.outcome)
+    if not main.has_event_times:
+        found = found._replace(outcome=main.outcome)
     cohort = build(source, found, own, list(known), list(main.volumes))
     cohort.flow.cautions += caution_about(cohort.features, known)
     return cohort
+
+
+def _exported_events(main: Cohort) -> dict[str, Any]:
+    return {
+        "duration": TIME_TO_EVENT,
+        "time_unit": "months" if main.facts["time_in_months"] else None,
+        "event": (main.facts["event"],),
+        "competing": (main.facts["competing"] or DEATH,),
+    }
 
 
 def trained_readings(cohort: Cohort, settings: Definition) -> dict[str, Reading]:
@@ -186,15 +209,20 @@ def new_subjects(
     known: Profile,
     facts: dict[str, Any],
 ) -> Cohort:
-    """Return the rows to predict: baselines for a model of conversion or slope, else every row."""
+    """Return the rows to predict: baselines for a model of a later course, else every row."""
     volumes = [name for name in known if name in facts["volumes"]]
     readings = TypeAdapter(dict[str, Reading]).validate_python(facts.get("readings", {}))
     source, scans, absent = _gather(data, settings, known, volumes, facts, readings)
     if absent:
         hint = " Add the FreeSurfer output with --volumes." if set(absent) & set(volumes) else ""
         raise CohortError(f"The model needs {listing(absent)}, which the data lacks.{hint}")
-    flow, rows = source.flow, restrict(source.visits, source, settings)
-    if "conversion" in facts or "slope_from_baseline" in facts:
+    flow, rows = source.flow, source.visits
+    if "event" in facts:
+        rows = in_order_of_start(
+            source, settings.start if _has(source, settings.start or "") else None
+        )
+    rows = restrict(rows, source, settings)
+    if facts.keys() & {"conversion", "slope_from_baseline", "event"}:
         rows = flow.keep(rows, baseline_rows(rows), "Not a baseline visit")
         rows = rows.drop(columns=["time", "months"], errors="ignore")
     if "conversion" in facts:
@@ -212,11 +240,15 @@ def new_subjects(
             "Every feature is missing",
         )
     kept = {name: facts[name] for name in ("titles", "slope_from_baseline") if name in facts}
-    facts = {
+    about = {
         "simulated": source.simulated or facts["simulated"],
         "time_in_months": source.time_in_months,
     }
-    found = Labelled(rows.assign(label=None), outcome, None, facts)
+    rows = rows.assign(label=None)
+    if "event" in facts:
+        rows = rows.assign(**{TIME_TO_EVENT: np.nan}, status=-1)
+        about["time_in_months"] = facts["time_in_months"]  # that of the horizons
+    found = Labelled(rows, outcome, None, about)
     cohort = build(source, found, settings, list(known), volumes)
     cohort.flow.cautions += caution_about(cohort.features, known)
     facts = cohort.facts | kept

@@ -57,6 +57,10 @@ def is_death(name: str) -> bool:
     return bool(_DEATH.search(key)) and not re.match(r"(non|not|no)\b", key)
 
 
+def is_no_label(name: str) -> bool:
+    return spelling_key(name) in _NO_LABEL
+
+
 def has_left(name: str) -> bool:
     return _LEFT.fullmatch(spelling_key(name)) is not None
 
@@ -146,7 +150,7 @@ def read_labels(source: Source, settings: Definition, all_occur: bool = True) ->
     source.readings.require([name])
     values, reading = numbers_as_text(source.columns[name]), source.readings.used.get(name)
     found = sorted(values.dropna().unique())
-    named = [each for each in found if spelling_key(each) not in _NO_LABEL and not has_left(each)]
+    named = [each for each in found if not is_no_label(each) and not has_left(each)]
     if source.name and name == "diagnosis":
         order: list[str] | None = list(source.stages)
     else:
@@ -226,13 +230,14 @@ def ordered_classes(
         minor = set(data.stages) - set(DIAGNOSES)
         classes = [name for name in labels.order if name in found and name not in minor]
     else:
-        if len(named := [name for name in found if spelling_key(name) not in _NO_LABEL]) > 1:
+        if len(named := [name for name in found if not is_no_label(name)]) > 1:
             found = named
         classes = [name for name in labels.order or () if name in found]
         if len(classes) < len(found):
             classes, ordered = found, False
     follows_change = purpose == "markers" and bool(settings.time)
-    if follows_change and len(alive := [name for name in classes if not is_death(name)]) > 1:
+    alive = [name for name in classes if not is_death(name)]
+    if purpose == "markers" and "months" in data.visits and len(alive) > 1:
         classes = alive
     check_classes(classes, source.capitalize()[:1] + source[1:])
     if settings.positive is not None:

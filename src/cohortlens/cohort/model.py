@@ -10,6 +10,7 @@ from cohortlens.arrays import Array, Floats, Ints
 from cohortlens.errors import CohortError
 from cohortlens.outcomes import Outcome
 from cohortlens.settings import Definition
+from cohortlens.stats.events import CENSORED, COMPETING, EVENT, EVENT_TIMES
 from cohortlens.stats.survival import Censoring
 from cohortlens.stats.weighting import Weighting
 from cohortlens.tables.cells import numbers_as_text
@@ -17,6 +18,7 @@ from cohortlens.tables.reading import Reading
 
 Purpose = Literal["select", "markers"]
 FOLLOW_UP = "follow_up"
+TIME_TO_EVENT = "time_to_event"
 
 
 @dataclass
@@ -82,7 +84,8 @@ class Cohort:
     Attributes:
         name: The cohort that was recognised, or None for a plain table.
         subjects: Identifiers, as text.
-        labels: Positions in `classes`, or numbers; -1 or NaN for rows that are yet to be predicted.
+        labels: Positions in `classes`, numbers, or pairs of `time` and `status`; -1 or NaN for rows
+            that are yet to be predicted.
         outcome: What the labels are.
         features: Numbers or text, with gaps left as they are.
         volumes: The features that are brain volumes, as shares of eTIV.
@@ -90,6 +93,8 @@ class Cohort:
         covariates: The columns of `context` to adjust for.
         time: Each visit's time as the data gives it, if there is one.
         months: The same, as months since the subject's first visit.
+        deaths: For `markers`, on that scale: when the subject died, if no later visit is in a worse
+            class. None if no one did.
         weighting: With a horizon or a slope, the follow-up from which weights are computed.
         flow: Who was excluded and why, and notes on what was done to the data.
         losses: For complete cases, the rows lost per class and feature.
@@ -112,6 +117,7 @@ class Cohort:
     covariates: tuple[str, ...]
     time: Array | None
     months: Floats | None
+    deaths: Floats | None
     weighting: Weighting | None
     flow: Flow
     losses: pd.DataFrame | None
@@ -126,6 +132,10 @@ class Cohort:
     def classes(self) -> tuple[str, ...]:
         """Mildest first. Of two, the second is positive. Empty for a number."""
         return self.outcome.classes
+
+    @property
+    def has_event_times(self) -> bool:
+        return bool(self.labels.dtype == EVENT_TIMES)
 
     @property
     def censoring(self) -> Censoring | None:
@@ -149,10 +159,23 @@ class Cohort:
         return order[np.unique(by[order], return_index=True)[1]]
 
     def to_frame(self) -> pd.DataFrame:
-        """Return `subject`, `label`, `time` if any, then the features."""
+        """Return `subject`, `label`, `time` or `time_to_event` if any, then the features."""
         keys = self.keys()
-        keys.insert(1, "label", self.outcome.decoded(self.labels))
-        return pd.concat([keys, self.features], axis=1)
+        return pd.concat(
+            [keys[["subject"]], self.shown_labels(), keys.iloc[:, 1:], self.features], axis=1
+        )
+
+    def shown_labels(self) -> pd.DataFrame:
+        """Return `label` as users see it. Beside a `time_to_event`, it says how follow-up ended."""
+        if not self.has_event_times:
+            return pd.DataFrame({"label": self.outcome.decoded(self.labels)})
+        names = {
+            CENSORED: "censored",
+            EVENT: self.facts["event"],
+            COMPETING: self.facts["competing"],
+        }
+        status = pd.Series(self.labels["status"]).map(names).astype("str")
+        return pd.DataFrame({"label": status, TIME_TO_EVENT: self.labels["time"]})
 
     def fate_of(self, subject: str) -> str:
         """Say whether a subject is included, or why not. A cohort's own number is enough."""
@@ -161,10 +184,12 @@ class Cohort:
             if name in self.flow.reasons:
                 return f"{name} is excluded: {self.flow.reasons[name]}."
             if (rows := self.subjects == name).any():
-                labels = numbers_as_text(
-                    pd.Series(self.outcome.decoded(self.labels[rows]))
-                ).unique()
-                return f"{name} is included, as {', '.join(labels)}."
+                labels = numbers_as_text(self.shown_labels()["label"][rows]).unique()
+                when = ""
+                if self.has_event_times:
+                    unit = "months" if self.facts["time_in_months"] else "units of time"
+                    when = f" at {round(self.labels['time'][rows][0], 2):g} {unit}"
+                return f"{name} is included, as {', '.join(labels)}{when}."
         raise CohortError(f"There is no subject {subject!r} in the data.")
 
     def __repr__(self) -> str:
@@ -173,5 +198,8 @@ class Cohort:
             counts = np.bincount(self.labels[self.labels >= 0], minlength=len(self.classes))
             pairs = zip(self.classes, counts, strict=True)
             about = "rows: " + ", ".join(f"{count} {name}" for name, count in pairs)
+        elif self.has_event_times:
+            ended = self.shown_labels()["label"].value_counts()
+            about = "ended: " + ", ".join(f"{count} {name}" for name, count in ended.items())
         n_subjects, n_features = np.unique(self.subjects).size, self.features.shape[1]
         return f"Cohort({n_subjects} subjects, {n_features} features; {about})"

@@ -42,8 +42,8 @@ def names_groups(name: str, settings: Definition) -> bool:
 
 def follow_up_columns(source: Source, settings: Definition) -> list[str]:
     """Return every column that tells how long a subject was followed, the user's own first."""
-    has_ending = bool(settings.label and _ENDINGS.fullmatch(fold(settings.label)))
-    named = [source.find(settings.follow_up)] if settings.follow_up else []
+    has_ending = bool(settings.duration or _ENDINGS.fullmatch(fold(settings.label or "")))
+    named = [source.find(name) for name in (settings.follow_up, settings.duration) if name]
     spoken_for = {fold(name) for name in (*settings.features, *settings.keep, settings.time or "")}
     for name in source.columns:
         described = source.readings.described(name)
@@ -70,7 +70,8 @@ def context_columns(source: Source, settings: Definition) -> dict[str, str]:
         )
         if role != FOLLOW_UP and (found := next(usual, None)):
             roles[role] = found
-    if follow_up := follow_up_columns(source, settings):
+    duration = settings.duration and source.find(settings.duration)  # it may hold ages or dates
+    if follow_up := [name for name in follow_up_columns(source, settings) if name != duration]:
         roles[FOLLOW_UP] = follow_up[0]
         if source.columns[follow_up[0]].dtype.kind != "f":
             raise CohortError(

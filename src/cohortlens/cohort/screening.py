@@ -5,10 +5,12 @@ import re
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
+from scipy.stats import rankdata
 
-from cohortlens.arrays import Array, Ints
+from cohortlens.arrays import Array, Floats, Ints
 from cohortlens.cohort.codes import has_fractions
 from cohortlens.cohort.kinship import LEAST_NAMES, is_named_as_number, names_a_subject
+from cohortlens.stats.events import CAUSES
 from cohortlens.tables.table import fold
 
 _COUNTER_NAME = re.compile(r"unnamed:?_?\d+|index|row|.*_id|(.*_|g|u|image|series|study)?uid")
@@ -18,7 +20,8 @@ IDENTIFIER = "looks like an identifier"
 _GIVES_LABEL = "gives the label away"
 _GAPS = "is recorded or missing mainly for one class, which gives the label away"
 _PREDICTS = "predicts the label almost by itself"
-ABOUT_THE_LABEL = (_GIVES_LABEL, _GAPS, _PREDICTS)
+_GIVES_TIME = "gives the time to the event away"
+ABOUT_THE_LABEL = (_GIVES_LABEL, _GAPS, _PREDICTS, _GIVES_TIME)
 _LEAST_ROWS = 20  # below this, a perfect split may be luck
 _GIVES_AWAY = 0.98
 _CODE_GIVES_AWAY = 0.93  # a handful of codes that agree this well are another diagnosis
@@ -63,6 +66,44 @@ def reason_to_doubt(column: pd.Series, labels: Ints, label_name: str) -> str | N
     ):
         return "is named after the label"
     return None
+
+
+def reason_about_time(
+    column: pd.Series, times: Floats, status: Ints, starts: Floats | None
+) -> str | None:
+    """Return a reason if a column tells when follow-up ended, for everyone or for one cause.
+
+    The censored alone do not count, since the year of entry may well tell when they were.
+    """
+    levels, distinct = _levels(column)
+    readings = [column.to_numpy()] if column.dtype.kind == "f" else []
+    if readings and starts is not None:  # it may be an age at the end
+        readings.append(readings[0] - starts)
+    for among in (levels >= 0, *((levels >= 0) & (status == cause) for cause in CAUSES)):
+        if among.sum() < _LEAST_ROWS:
+            continue
+        if any(_agree_in_rank(values[among], times[among]) for values in readings):
+            return _GIVES_TIME
+        if len(distinct) <= 8 and _are_periods(levels[among], times[among]):
+            return _GIVES_TIME
+    return None
+
+
+def _agree_in_rank(values: Floats, times: Floats) -> bool:
+    known = ~np.isnan(values)
+    values, times = values[known], times[known]
+    if len(values) < _LEAST_ROWS or not (np.ptp(values) and np.ptp(times)):
+        return False
+    return bool(abs(np.corrcoef(rankdata(values), rankdata(times))[0, 1]) >= _GIVES_AWAY)
+
+
+def _are_periods(levels: Ints, times: Floats) -> bool:
+    """Return whether each sizeable level has a stretch of time to itself."""
+    sizeable = np.bincount(levels)[levels] >= _LEAST_ROWS // 2
+    if np.unique(levels[sizeable]).size < 2:
+        return False
+    order = np.unique(times[sizeable], return_inverse=True)[1]
+    return _separation(order, levels[sizeable], ordered=True) >= _GIVES_AWAY
 
 
 def _levels(column: pd.Series) -> tuple[Ints, Array]:

@@ -46,11 +46,16 @@ class AtRisk:
 
 
 def at_risk(
-    data: Dataset, months: Floats, landmark: float | None, horizon: float | None
+    data: Dataset,
+    months: Floats,
+    landmark: float | None,
+    horizon: float | None,
+    deaths: Floats | None = None,
 ) -> AtRisk | str:
     """Return who can be followed from the landmark, or why there are too few.
 
     The defaults come from the visits' times alone: most second visits, and the median time left.
+    `deaths` is as in `Cohort`. Whoever dies unconverted is known not to convert.
     """
     visits = in_time_order(data.subjects, data.labels, months)
     by_subject = visits.groupby("subject")
@@ -74,18 +79,23 @@ def at_risk(
     later = visits[visits["months"] > landmark]
     table["followed"] = later.groupby("subject")["months"].max() - landmark
     table["event"] = later[later["rise"] > 0].groupby("subject")["months"].min() - landmark
+    table["death"] = np.nan
+    if deaths is not None:
+        ends = by_subject["row"].agg(["first", "last"])
+        death = pd.Series(deaths[ends["last"]] - months[ends["first"]] - landmark, ends.index)
+        table["death"] = death.where(death > 0)
     table = table[
         (table["first"] != table["latest"])
         & ~table["moved"]
         & (table["stage"] < len(data.classes) - 1)
-        & table["followed"].notna()
+        & (table["followed"].notna() | table["death"].notna())
     ]
-    if table.empty:
+    if table["followed"].isna().all():
         return "no one is unconverted at the landmark and seen again after it"
     horizon = horizon or float(max(np.floor(table["followed"].median()), table["followed"].min()))
-    time = table["event"].fillna(table["followed"]).to_numpy()
+    time = table["event"].fillna(table["death"]).fillna(table["followed"]).to_numpy()
     converted = (table["event"] <= horizon).to_numpy()
-    known = converted | (time >= horizon)
+    known = converted | table["death"].notna().to_numpy() | (time >= horizon)
     if min(converted.sum(), (known & ~converted).sum()) < LEAST_PER_OUTCOME:
         return (
             f"{converted.sum()} subjects convert within the horizon and "

@@ -222,7 +222,9 @@ class MarkerStudy:
 
     def look_ahead(self, months: Floats) -> None:
         settings = self.settings
-        people = forecast.at_risk(self.data, months, settings.landmark, settings.one_horizon())
+        people = forecast.at_risk(
+            self.data, months, settings.landmark, settings.one_horizon(), self.cohort.deaths
+        )
         if isinstance(people, str):
             self.skipped["Forecast of conversion"] = people
             return
@@ -238,6 +240,7 @@ class MarkerStudy:
             "subjects": len(people.subjects),
             "converted": known.events.sum(),
             "censored": len(known.left_at),
+            "deaths": known.deaths.sum(),
         }
 
     def predictor(self, explained: Explained) -> Predictor:

@@ -56,7 +56,13 @@ class CohortFacts(Record, frozen=True):
     slope_from_baseline: bool = True  # False if each slope leaves out the baseline visit
     classes_ordered: bool = True  # whether later classes are known to be worse
     conversion: tuple[str, str] | None = None  # from one diagnosis to another
-    deaths: int = 0  # of those who had not converted
+    deaths: int = 0  # of a conversion label's subjects who had not converted
+    death_window: float | None = None  # months after the last diagnosis in which a death counted
+    uncounted_deaths: int = 0  # censored, since they came later or have no usable date
+    n_events: int = 0  # this and the next three: of a time to an event
+    n_competing: int = 0
+    n_censored: int = 0
+    event_dating: Literal["given", "midpoint"] | None = None  # the latter between two visits
     atlas: str | None = None
     tool: str | None = None
     rows_as_subjects: bool = False  # no column named the subject
@@ -200,6 +206,7 @@ class ForecastSummary(Record, frozen=True):
     subjects: int
     converted: int
     censored: int
+    deaths: int = 0  # unconverted, before the horizon
 
 
 class MarkersSummary(Scored, ShapSummary, frozen=True):

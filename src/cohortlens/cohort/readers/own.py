@@ -10,9 +10,11 @@ import pandas as pd
 
 from cohortlens.cohort.labels import has_left, is_death, natural_order
 from cohortlens.cohort.passed_over import PassedOver
+from cohortlens.cohort.readers.deaths import in_months
 from cohortlens.cohort.readers.mapped import MappedTables
 from cohortlens.cohort.readers.mapping_file import MappingFile
 from cohortlens.cohort.readers.plain import read_plain
+from cohortlens.cohort.readers.times import read_times
 from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, NoRows, listing
@@ -25,6 +27,7 @@ from cohortlens.tables.spelling import spelled_as
 from cohortlens.tables.table import Table, fold
 
 _CLOCKS = ("date", "months", "visit")  # the most exact first
+_DEATH_DATE = "death_date"
 _NO_FILES = PassedOver({}, [], [])
 
 
@@ -169,8 +172,28 @@ def _as_source(own: OwnCohort, settings: Definition, readings: Readings) -> Sour
     )
     if not readings.trained and own.features is not None:
         source.candidates = list(map(source.find, own.features))
-    source.candidates = [name for name in source.candidates if name not in ("diagnosis", *_CLOCKS)]
+    source.candidates = [
+        name for name in source.candidates if name not in ("diagnosis", _DEATH_DATE, *_CLOCKS)
+    ]
+    if _DEATH_DATE in own.visits.names and "months" in source.visits:
+        _add_deaths(source, own.visits)
     return source
+
+
+def _add_deaths(source: Source, table: Table) -> None:
+    """A fault in them stops only the studies that need them."""
+    try:
+        if "date" not in source.visits:
+            raise CohortError(f"{_DEATH_DATE!r} can be placed only among visits that have a date.")
+        dates = read_times(table, _DEATH_DATE, source.readings).values.dropna()
+        if len(dates) and dates.dtype.kind != "M":
+            raise CohortError(f"{_DEATH_DATE!r} must hold dates.")
+    except CohortError as error:
+        source.unreadable["deaths"] = str(error)
+        return
+    if len(dates):
+        records = source.visits[["subject"]].assign(earliest=dates, latest=dates)
+        source.deaths = in_months(records.dropna(), source.visits)
 
 
 def _stages(source: Source, own: OwnCohort) -> tuple[str, ...]:

@@ -58,6 +58,17 @@ def read_times(table: Table, name: str, readings: Readings) -> Times:
     return Times(times, "months" if in_months else "order")
 
 
+def unit_of(name: str, declared: str | None, settings: Definition) -> str | None:
+    """Return a numeric time's unit: the file's or codebook's, the option's, or else its name's."""
+    if declared and settings.time_unit not in (None, declared):
+        raise CohortError(
+            f"Column {name!r} is a length of time that was read in {declared}, not "
+            f"{settings.time_unit}. Leave out --time-unit."
+        )
+    named = (unit for unit, pattern in _UNIT_IN_NAME.items() if re.search(pattern, fold(name)))
+    return declared or settings.time_unit or next(named, None)
+
+
 def add_time(visits: pd.DataFrame, table: Table, settings: Definition, readings: Readings) -> bool:
     """Add `time`, `months` and any `date`. Return whether the unit of time is known."""
     name = table.find(str(settings.time))
@@ -67,16 +78,7 @@ def add_time(visits: pd.DataFrame, table: Table, settings: Definition, readings:
         visits["time"], visits["date"] = times.dt.strftime("%Y-%m-%d"), times
         visits["months"] = months_between(first, times)
         return True
-    if (
-        unit in MONTHS_PER
-        and settings.time_unit not in (None, unit)
-        and table.kind(name) == "number"
-    ):
-        raise CohortError(
-            f"Column {name!r} is a length of time that was read in {unit}, not "
-            f"{settings.time_unit}. Leave out --time-unit."
-        )
-    named = (unit for unit, pattern in _UNIT_IN_NAME.items() if re.search(pattern, fold(name)))
-    unit = unit or settings.time_unit or next(named, None)
+    if table.kind(name) == "number":
+        unit = unit_of(name, unit, settings)
     visits["time"], visits["months"] = times, (times - first) * MONTHS_PER.get(unit or "", 1.0)
     return unit in MONTHS_PER

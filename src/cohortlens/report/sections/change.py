@@ -145,6 +145,11 @@ def section(results: MarkersResults) -> Section:
             f"change of class by a landmark at {about.landmark:g} {unit}. Of these, "
             f"{about.converted:,} moved to a worse class within the next {about.horizon:g} "
             f"{unit}; weights stand in for {people(about.censored)} more who left earlier."
+            + (
+                f" It counts {people(about.deaths)} who died first as non-converters."
+                if about.deaths
+                else ""
+            )
         )
         cells = pd.DataFrame(
             {
