@@ -133,6 +133,14 @@ def test_those_without_a_usable_ending_are_counted():
     }
 
 
+def test_a_time_that_was_taken_for_a_code_is_a_caution():
+    table = followed()
+    table.loc[:2, "months"] = 999
+    cohort = cl.load_cohort(table, **STATUS)
+    assert set(reasons(cohort).values()) == {"No time"}
+    assert "read as missing in 'months'" in cohort.flow.cautions[0]
+
+
 def test_an_unknown_unit_leaves_the_times_as_they_are():
     table = followed().rename(columns={"months": "time"})
     table["time"] *= 31

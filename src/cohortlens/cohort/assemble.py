@@ -165,7 +165,12 @@ def build(
     roles = context_columns(source, settings)
     roles.pop(FAMILY, None)
     source.readings.require(map(source.find, settings.covariates))
-    caution_about_changes(source, names)
+    clocks = [
+        source.find(name)
+        for name in (settings.start, settings.duration)
+        if name and settings.duration
+    ]
+    caution_about_changes(source, [*names, *clocks])
     if not outcome.classes:
         facts = facts | {"outcome": outcome.kind, "outcome_name": outcome.names[0]} | outcome.facts
     if TIME_TO_EVENT in rows:

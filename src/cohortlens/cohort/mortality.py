@@ -51,14 +51,18 @@ def deaths_of(
     return ((earliest + spans["latest"]) / 2).where(counts)
 
 
-def death_facts(rows: pd.DataFrame, deaths: pd.Series, window: float, flow: Flow) -> dict[str, Any]:
-    """Note the rule, and count the deaths that it set aside among the rows of `conversions`."""
-    is_dead = among(rows["subject"], deaths.index.to_series())
-    uncounted = int((is_dead & ~rows["converted"] & ~rows["died"]).sum())
+def _note_rule(window: float, flow: Flow) -> None:
     flow.note(
         f"A death counts if it is known to have come within {window:g} months after the last "
         "diagnosis. After a later or undated one, follow-up ends at that diagnosis."
     )
+
+
+def death_facts(rows: pd.DataFrame, deaths: pd.Series, window: float, flow: Flow) -> dict[str, Any]:
+    """Note the rule, and count the deaths that it set aside among the rows of `conversions`."""
+    is_dead = among(rows["subject"], deaths.index.to_series())
+    uncounted = int((is_dead & ~rows["converted"] & ~rows["died"]).sum())
+    _note_rule(window, flow)
     if uncounted > rows["died"].sum():
         flow.note(
             "Most deaths without a conversion came later than --death-window allows, or have no "
@@ -81,7 +85,9 @@ def deaths_without_worsening(
         if not (name in classes or is_death(name) or has_left(name) or is_no_label(name))
     ]
     diagnoses = [*classes, *others]
-    deaths = deaths_of(rows, diagnoses, source, death_window(source, settings))
+    deaths = deaths_of(rows, diagnoses, source, window := death_window(source, settings))
+    if len(deaths) and source.time_in_months:
+        _note_rule(window, source.flow)
     places = pd.Index(diagnoses).get_indexer(pd.Index(rows["label"]))
     backwards = rows.assign(stage=places).sort_values("months", ascending=False)
     worst_to_come = backwards.groupby("subject")["stage"].cummax()

@@ -1,6 +1,5 @@
 """Label each subject with the time at which their follow-up ended, and with how it did."""
 
-import math
 from decimal import ROUND_DOWN, Context
 from typing import Any
 
@@ -42,6 +41,8 @@ def label_times(
     refuse_options(settings, "is for classes, and not for --outcome time", "positive")
     read = _from_a_status if settings.duration else _from_visits
     rows, facts = read(source, settings, with_scans)
+    if not rows["status"].eq(EVENT).any():
+        raise CohortError("None of the eligible subjects has the event.")
     in_months = facts["time_in_months"]
     horizons = settings.horizons or (_round_horizon(rows),)
     _check_horizons(rows, horizons, in_months)
@@ -159,28 +160,20 @@ def _span(time: float, in_months: bool) -> str:
     return f"{time:g} {'months' if in_months else 'units of time'}"
 
 
-def _first_event(rows: pd.DataFrame) -> float:
-    first = float(rows[TIME_TO_EVENT][rows["status"] == EVENT].min())
-    if math.isnan(first):
-        raise CohortError("None of the eligible subjects has the event.")
-    return first
-
-
 def _round_horizon(rows: pd.DataFrame) -> float:
     """Return the default horizon, rounded down to two digits."""
-    _first_event(rows)
     horizon = default_horizon(event_times(rows[TIME_TO_EVENT], rows["status"]))
     return float(Context(2, ROUND_DOWN).create_decimal(repr(horizon)))
 
 
 def _check_horizons(rows: pd.DataFrame, horizons: tuple[float, ...], in_months: bool) -> None:
-    times, first, last = rows[TIME_TO_EVENT], _first_event(rows), horizons[-1]
+    times, last = rows[TIME_TO_EVENT], horizons[-1]
     if not (times.gt(last) | (times.eq(last) & rows["status"].eq(CENSORED))).any():
         raise CohortError(
             f"No one was followed for {_span(last, in_months)} without an event; the longest "
             f"follow-up is {times.max():.4g}. Shorten --horizon."
         )
-    if first > horizons[0]:
+    if (first := times[rows["status"] == EVENT].min()) > horizons[0]:
         raise CohortError(
             f"No event came within {_span(horizons[0], in_months)}; the first is at {first:.4g}. "
             "Lengthen --horizon."
