@@ -41,7 +41,7 @@ def selected(tmp_path_factory):
 
 def test_the_findings_give_the_held_out_scores(selected):
     observed, predicted = selected.predictions[["label", "predicted"]].to_numpy().T
-    found = re.search(r"R² of (\S+) .* error of (\S+) ", selected.findings[1])
+    found = re.search(r"R² is (\S+) .* error is (\S+) ", selected.conclusion[1])
     assert float(found[1]) == pytest.approx(r2_score(observed, predicted), abs=0.005)
     assert float(found[2]) == pytest.approx(mean_absolute_error(observed, predicted), abs=0.05)
 
@@ -70,7 +70,7 @@ def test_a_small_fifth_is_withheld_with_another():
 
 def test_a_few_people_are_neither_scored_nor_summed_up(selected):
     few = cl.predict(selected, scores(4).drop(columns="score"))
-    assert "performance is withheld" in selected.findings[2]
+    assert "performance is withheld" in selected.conclusion[1]
     assert "±" not in report(few)
 
 

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import xml.etree.ElementTree as ET
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from matplotlib.figure import Figure
 from pandas.testing import assert_frame_equal
 
 import cohortlens as cl
+from cohortlens.report.document import RISK_LIMITS
+from cohortlens.report.pages import render
 
 pytestmark = pytest.mark.xdist_group("pages")
 HOSTILE_FEATURES = {
@@ -44,7 +47,9 @@ def hostile(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hostile")
     return {
         "markers": cl.run_markers(visits, folder / "markers", budget=20, **options),
-        "select": cl.run_selection(visits, folder / "select", budget=300, **options),
+        "select": cl.run_selection(
+            visits, folder / "select", model="forest", budget=300, **options
+        ),
     }
 
 
@@ -185,6 +190,26 @@ def test_a_number_is_shown_as_a_number_under_its_own_name(tmp_path, visit):
     page.select_option("#only-group", "lowest fifth")
     lowest = run.tables["subjects"]["group"].eq("lowest fifth").sum()
     assert page.inner_text("#count").endswith(f"of {lowest}")
+
+
+def test_a_risk_is_the_same_in_the_list_and_the_panel(tmp_path, visit):
+    table = cohort("continuum", 0, 90).groupby("id").head(1).drop(columns="month")
+    table["dx"] = np.where(table["dx"] == CLASSES[0], "well", "ill")
+    options = {"id": "id", "label": "dx", "positive": "ill", "budget": 200, "quick": True}
+    run = cl.run_selection(table, model="logistic", remove="never", threshold=0.3, **options)
+    new = run.predict(table[:3].drop(columns="dx"))
+    rows = new.predictions.assign(
+        risk_ill=[0.2249, 0.2996, 0.999], risk_low_ill=0.104, risk_high_ill=0.416
+    )
+    results = replace(new.results, tables=replace(new.results.tables, predictions=rows))
+    (tmp_path / "subjects.html").write_bytes(render(results)["subjects.html"])
+    page = visit(tmp_path / "subjects.html")
+    for place, risk in enumerate(["22%", "<30%", ">99%"]):
+        row = page.locator("#list tbody tr").nth(place)
+        row.click()
+        assert risk in row.locator("td").all_inner_texts()
+        assert page.inner_text("#quoted") == f"Risk of ill: {risk} ({RISK_LIMITS} 10% to 42%)"
+    assert "from a risk of 30%" in page.inner_text("#detail")
 
 
 def test_the_paper_protocol_makes_every_counterpart(simulated, tmp_path, command, visit):

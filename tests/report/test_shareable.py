@@ -77,6 +77,7 @@ def test_no_value_of_one_person_is_in_the_report(selected):
     for secret in ("spouse phoned", "RareGroup", "OneClinic", "Outsider"):
         assert secret not in text
     assert not re.search(r"\b(103\.7|104|187|77[123])\b", text)
+    assert "External cohort" not in grid(selected, "Gains over the base model").index
     assert "RareGroup" in selected.tables["audit"]["group"].tolist()
     assert "fewer than 5 external subjects, performance is withheld" in text
     assert not [name for name in selected.figures if name.startswith("force")]
@@ -123,15 +124,23 @@ def test_a_small_external_class_gets_no_figures_of_its_own(people):
     rare = outsiders["dx"] == CLASSES[1]
     outsiders = pd.concat([outsiders[~rare], outsiders[rare][:2].assign(x2=555.5)])
     run = cl.run_selection(three, external=outsiders, classes=CLASSES, model="logistic", **QUICK)
-    assert grid(run, "External performance").index.tolist() == ["AUC", "Accuracy", "Brier score"]
+    assert grid(run, "External performance").index.tolist() == [
+        "AUC",
+        "Accuracy",
+        "Accuracy of guessing the commonest class",
+        "Brier score",
+    ]
     assert grid(run, "Characteristics", 1).loc["Rows"].tolist().count("withheld") == 2
     assert "555" not in report(run)
 
 
 def test_the_papers_test_set_may_be_too_small_to_describe(people):
     rows = people[["id", "dx", "x1", "x2"]].groupby("dx").head(20)
-    run = cl.run_selection(rows, protocol="paper", **QUICK)
-    assert "performance is withheld" in run.findings[1]
+    run = cl.run_selection(rows, protocol="paper", base="x1", **QUICK)
+    assert "performance is withheld" in run.conclusion[1]
+    assert "comparison is withheld" in run.conclusion[2]
+    assert shareable(run.results).tables.models is None
+    assert "Gains over" not in report(run)
     assert not {"roc", "calibration", "curves_forest_test"} & set(run.figures)
     assert "figures/force_forest.svg" in report(run)
 
@@ -228,7 +237,11 @@ def test_every_kind_of_run_shows_changes_cautions_and_titles(kind):
     )
     pages = render(run.results)
     assert run.findings[1] == "Mind."
-    assert all("different person" in found for found in run.findings if "an AUC of" in found)
+    assert all(
+        "different person" in found
+        for found in run.findings
+        if re.search("AUC (of|is).*Accuracy|AUC of", found)
+    )
     assert b"<details" in pages["report.html"]
     assert b"SECRET" not in pages["report.html"]
     assert b"<b>Mini" not in pages["report.html"] + pages["subjects.html"]
@@ -244,7 +257,7 @@ def test_doubts_about_the_external_cohort_stand_beside_its_auc():
     findings = released("select", {"external_features": features}, external=external).findings
     assert findings[1] == "External cohort: Mind."
     assert re.search(
-        r"external subjects.* AUC of .*, although MMSE seems to be in other", findings[3]
+        r"external subjects.* AUC is .*, although MMSE seems to be in other", findings[3]
     )
 
 

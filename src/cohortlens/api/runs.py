@@ -73,8 +73,13 @@ class Run:
 
     @property
     def findings(self) -> list[str]:
-        """The report's opening sentences. The first is the verdict."""
+        """The report's opening statements, with the verdict first."""
         return [*map(worded, self._document.findings)]
+
+    @property
+    def conclusion(self) -> list[str]:
+        """What the command prints: a `select` report's questions and answers, or the verdict."""
+        return [worded(str(answer)) for answer in self._document.answers] or self.findings[:1]
 
     @property
     def banners(self) -> list[str]:
@@ -132,7 +137,7 @@ class Run:
         return self.tables[name]
 
     def __repr__(self) -> str:
-        return "\n".join([*self.banners, *self.findings])
+        return "\n".join([*self.banners, *map(worded, self._document.story)])
 
     def _repr_html_(self) -> str:
         from cohortlens.report.pages import TEMPLATES

@@ -111,7 +111,7 @@ def _conclude(run: "Run") -> None:
     _remarks(run.results.cohort)
     for caution in run.results.external.cohort.cautions if run.results.external else ():
         say(f"Caution, for the external cohort: {caution}")
-    for line in (*run.banners, run.findings[0]):
+    for line in (*run.banners, *run.conclusion):
         say(line)
     if run.folder:
         say(f"Subjects: {run.folder / 'subjects.html'}")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:  # the terminal uses this module too, and need not wait for Ma
 
 WITHHELD = "withheld"
 INTERVAL = "95% interval "
+RISK_LIMITS = "95% stability range"
+_MOST_ROWS_UNFOLDED = 14
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class Grid:
     source: str | None = None
     collapsed: bool = False
 
+    @property
+    def is_folded(self) -> bool:
+        return self.collapsed or len(self.cells) > _MOST_ROWS_UNFOLDED
+
 
 @dataclass(frozen=True)
 class Bullets:
@@ -57,13 +63,37 @@ class Section:
 
 
 @dataclass(frozen=True)
+class Answer:
+    """One of a reader's questions. `terms` explains the words that the answer brings in."""
+
+    question: str
+    text: str
+    terms: str = ""
+    is_verdict: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.question} {self.text}"
+
+
+@dataclass(frozen=True)
 class Document:
-    """A whole report. The first finding is the verdict."""
+    """A whole report. It opens with `answers` if it has any, and else with the findings."""
 
     title: str
-    findings: list[str]
+    statements: list[str]  # the first is the verdict
     sections: list[Section]
+    answers: list[Answer] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
     banners: list[str] = field(default_factory=list)
+
+    @property
+    def findings(self) -> list[str]:
+        return [self.statements[0], *self.cautions, *self.statements[1:]]
+
+    @property
+    def story(self) -> list[str]:
+        """The opening as lines of text, in the report's order."""
+        return [*map(str, self.answers), *self.cautions] if self.answers else self.findings
 
     @property
     def plots(self) -> list[Plot]:
@@ -75,7 +105,12 @@ class Document:
 def number(value: float | None, digits: int = 2, scale: float = 1, sign: bool = False) -> str:
     if value is None or math.isnan(value):
         return "\u2013"
-    return f"{value * scale:{'+' if sign else ''}z,.{digits}f}".replace("-", "\u2212")
+    value *= scale
+    if sign and abs(value) > 10.0 ** -(digits + 9):  # less than that is rounding error
+        # A difference keeps its true sign, and gets up to two more places to show it.
+        digits = next((n for n in (digits, digits + 1) if round(value, n)), digits + 2)
+        return f"{value:+,.{digits}f}".replace("-", "\u2212")
+    return f"{value:z,.{digits}f}".replace("-", "\u2212")
 
 
 def decimals(size: float, least: int) -> int:
@@ -118,7 +153,31 @@ def with_limits(
 ) -> str:
     """Write an estimate and its limits, as in "0.81 (0.75 to 0.86)"."""
     estimate, low, high = (number(value, digits, scale, sign) for value in triple)
-    return estimate if estimate == "\u2013" else f"{estimate}{unit} ({lead}{low} to {high})"
+    if estimate == "\u2013":
+        return estimate
+    return f"{estimate}{unit}" + ("" if low == "\u2013" else f" ({lead}{low} to {high})")
+
+
+class Style(NamedTuple):
+    """How one kind of score is written."""
+
+    digits: int = 2
+    scale: float = 1
+    sign: bool = False
+    unit: str = ""
+
+    def one(self, value: float) -> str:
+        return self.with_limits((value, math.nan, math.nan))
+
+    def with_limits(self, triple: Iterable[float], lead: str = "") -> str:
+        return with_limits(triple, *self, lead=lead)
+
+
+PERCENT, POINTS = Style(0, 100, unit="%"), Style(1, 100, sign=True)
+
+
+def sentences(*parts: str) -> str:
+    return " ".join(filter(None, parts))
 
 
 def p_value(value: float) -> str:

@@ -2,11 +2,13 @@
 
 import base64
 import re
+from dataclasses import replace
 
 import jinja2
 
 from cohortlens.report.document import (
     INTERVAL,
+    Answer,
     Bullets,
     Document,
     Grid,
@@ -14,11 +16,14 @@ from cohortlens.report.document import (
     counted,
     people,
     percent,
+    sentences,
     with_limits,
 )
 from cohortlens.report.figures.style import to_svg
+from cohortlens.report.older_runs import with_commonest_class
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.sections import (
+    added_value,
     audit,
     change,
     checklists,
@@ -26,6 +31,7 @@ from cohortlens.report.sections import (
     explanations,
     groups,
     methods,
+    performance,
     published,
     removal,
     subgroups,
@@ -36,7 +42,7 @@ from cohortlens.report.shareable import shareable
 from cohortlens.report.subjects import page_data
 from cohortlens.report.tables import flow_cells
 from cohortlens.report.titles import titles_of
-from cohortlens.report.words import METRICS, assumption, model_name
+from cohortlens.report.words import METRICS, assumption, class_rule, model_name, tests_removal
 from cohortlens.results import (
     MarkersResults,
     PaperResults,
@@ -59,10 +65,8 @@ TEMPLATES.globals["version"] = __version__
 TEMPLATES.filters["kind"] = lambda part: type(part).__name__
 TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
-Content = tuple[str, list[str], list[Section]]
 
-
-def _value(results: ValueResults) -> Content:
+def _value(results: ValueResults) -> Document:
     summary = results.summary
     negative = results.tables.values["value"] < 0
     how_many = people(negative.sum()) if too_few(negative.sum()) else percent(negative.mean())
@@ -75,7 +79,7 @@ def _value(results: ValueResults) -> Content:
         f"{with_limits(summary.headline.with_limits, lead=INTERVAL)}"
         f"{assumption(results.cohort)}.",
     ]
-    return (
+    return Document(
         "What is each subject worth to the model?",
         findings,
         [
@@ -87,40 +91,43 @@ def _value(results: ValueResults) -> Content:
     )
 
 
-def _select(results: SelectResults) -> Content:
-    findings = [
-        removal.verdict(results),
-        removal.how_good(results, "held_out", "On held-out subjects"),
-    ]
-    if (results.tables.performance["cohort"] == "new_sites").any():
-        findings.append(removal.how_good(results, "new_sites", "At sites left out"))
-    sections = [cohort.section(results), removal.effect_section(results)]
+def _select(results: SelectResults) -> Document:
+    sections = [cohort.section(results), performance.section(results)]
+    if results.external:
+        sections.append(performance.external_section(results, results.external))
+    sections.append(added_value.section(results))
+    title = "How good is the model?"
+    if tests_removal(results):
+        title = "How good is the model, and does removal help?"
+        sections += [removal.section(results), audit.section(results)]
     if isinstance(results, PaperResults):
         sections.append(published.section(results))
-    if external := results.external:
-        findings.append(
-            removal.how_good(
-                results, "external", f"On {people(external.cohort.n_subjects, 'external subject')}"
-            )
-        )
-        sections.append(removal.external_section(results, external))
-    findings += [audit.decision(results), explanations.finding(results)]
-    sections += [values.section(results), audit.section(results), explanations.section(results)]
-    return (
-        "Which subjects should train the model?",
-        findings,
-        [
-            *sections,
-            checklists.caveats(results),
-            methods.methods(results),
-            checklists.tripod(results),
-        ],
+    sections += [
+        values.section(results),
+        explanations.section(results),
+        checklists.caveats(results),
+        methods.methods(results),
+        checklists.tripod(results),
+    ]
+    answers = [
+        cohort.answer(results),
+        performance.answer(results),
+        added_value.answer(results),
+        *([removal.answer(results)] if tests_removal(results) else []),
+        Answer("What does it rely on?", explanations.finding(results)),
+    ]
+    verdict_first = sorted(answers, key=lambda answer: not answer.is_verdict)
+    return Document(
+        title,
+        [answer.text for answer in verdict_first],
+        [section for section in sections if section.parts],
+        answers,
     )
 
 
-def _markers(results: MarkersResults) -> Content:
+def _markers(results: MarkersResults) -> Document:
     who = cohort.section(results)
-    return (
+    return Document(
         "Can the explanations be trusted, and what do they track?",
         [*visits.findings(results), explanations.finding(results), *change.findings(results)],
         [
@@ -160,17 +167,17 @@ def _predicted(results: PredictResults) -> list[str]:
         f"{counted(len(rows), 'row')} predicted: {counts}{left_out}. Flagged as outside the "
         f"training range: {flagged('outside_training_range')}.",
         f"With a missing feature, filled with the training median: {flagged('imputed')}. "
-        + removal.feature_problems(
+        + performance.feature_problems(
             results.tables.feature_check, "feature_check", titles_of(results)
         ),
     ]
 
 
-def _predict(results: PredictResults) -> Content:
+def _predict(results: PredictResults) -> Document:
     presenter = presenter_of(results.cohort)
     findings = [
         *_predicted(results),
-        presenter.definition(),
+        sentences(presenter.definition(), class_rule(results)),
         f"Each subject's {presenter.wording.estimate} and waterfall are in subjects.html.",
     ]
     flow = Grid(
@@ -179,14 +186,14 @@ def _predict(results: PredictResults) -> Content:
         flow_cells(results.cohort_tables.flow),
         "flow",
     )
-    return (
+    return Document(
         "Predictions for new subjects",
         findings,
         [Section("Subjects", [flow, *cohort.changes(results), Bullets(results.cohort.notes)])],
     )
 
 
-def _content(results: Results) -> Content:
+def _content(results: Results) -> Document:
     match results:
         case ValueResults():
             return _value(results)
@@ -205,14 +212,13 @@ def _cautions(results: Results) -> list[str]:
 
 
 def document_of(results: Results) -> Document:
-    results = shareable(results)
+    results = shareable(with_commonest_class(results))
     banners = []
     if results.cohort.simulated or (results.external and results.external.cohort.simulated):
         banners.append("Simulated data: nothing here is evidence about real people.")
     if results.settings.quick:
         banners.append("Quick run: every step had a small budget, so the results are rough.")
-    title, (verdict, *findings), sections = _content(results)
-    return Document(title, [verdict, *_cautions(results), *findings], sections, banners)
+    return replace(_content(results), cautions=_cautions(results), banners=banners)
 
 
 def render(results: Results) -> dict[str, bytes]:

@@ -1,15 +1,23 @@
 """The data behind `subjects.html`, kept small enough for 20,000 visits."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import reduce
 
 import numpy as np
 import pandas as pd
 
+from cohortlens.report.document import RISK_LIMITS
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.outcomes.base import SubjectPage
 from cohortlens.report.titles import titles_of
-from cohortlens.report.words import value_meaning
+from cohortlens.report.words import (
+    class_rule,
+    tests_removal,
+    threshold_of,
+    value_meaning,
+    whose_values,
+)
 from cohortlens.results import MarkersResults, PredictResults, Results, SelectResults, ValueResults
 from cohortlens.results.summaries import SelectSummary
 from cohortlens.results.tables import (
@@ -23,6 +31,7 @@ from cohortlens.results.tables import (
 from cohortlens.vocabulary import value_text
 
 _FEATURES_PER_VISIT, _IN_TRAJECTORY = 12, 6
+_SPARE_DIGITS = 4
 # The columns that follow the outcome's, by their names in the run's tables.
 _COLUMNS = {
     "value": "Value",
@@ -68,7 +77,9 @@ def _per_subject(tables: Tables) -> list[pd.DataFrame]:
 def _subject_table(results: Results, page: SubjectPage) -> pd.DataFrame:
     tables, parts = results.tables, []
     if isinstance(tables, PredictionTables):
-        rows = tables.predictions.rename(columns=page.sources)
+        # The list holds the very numbers that the panel does.
+        digits = dict.fromkeys(page.estimates, page.digits + _SPARE_DIGITS)
+        rows = tables.predictions.round(digits).rename(columns=page.sources)
         latest = (rows.sort_values("time", kind="stable") if "time" in rows else rows).groupby(
             "subject", sort=False
         )
@@ -96,7 +107,23 @@ def _subject_table(results: Results, page: SubjectPage) -> pd.DataFrame:
             .map({True: "kept", False: "removed"})
             .fillna(table["set"] + " set" if "set" in table else "")
         )
+    if results.kind == "select" and not tests_removal(results):
+        table = table.drop(columns=["status", "agreement"])
     return table.dropna(axis=1, how="all").rename_axis("subject").reset_index()
+
+
+def _estimates(rows: pd.DataFrame, columns: Sequence[str], page: SubjectPage) -> list[list[float]]:
+    """Spare digits leave the rounding to the page, which does it once."""
+    return list(rows[list(columns)].round(page.digits + _SPARE_DIGITS).to_numpy().tolist())
+
+
+def _limits(rows: pd.DataFrame, page: SubjectPage) -> list[list[list[float]]] | None:
+    ends = [
+        [name.replace("_", f"_{end}_", 1) for name in page.estimates] for end in ("low", "high")
+    ]
+    if not page.are_shares or ends[0][0] not in rows:
+        return None
+    return [_estimates(rows, columns, page) for columns in ends]
 
 
 def _visits(
@@ -124,7 +151,8 @@ def _visits(
     details = details.loc[:, ~details.columns.duplicated()]
     return {name: _plain(details[name]) for name in _VISIT_DETAILS if name in details} | {
         "subject": pd.Index(subjects).get_indexer(pd.Index(rows["subject"])).tolist(),
-        "estimates": rows[list(page.estimates)].round(page.digits).to_numpy().tolist(),
+        "estimates": _estimates(rows, page.estimates, page),
+        "limits": _limits(rows, page),
         "base": base.round(page.digits + 1).tolist(),
         "output": (base + shap.sum(axis=2)).round(page.digits + 1).tolist(),
         "features": leading.tolist(),
@@ -156,11 +184,14 @@ def page_data(results: Results) -> dict[str, object]:
         "visits": _visits(results, table["subject"], page)
         if isinstance(results, SelectResults | MarkersResults | PredictResults)
         else None,
-        "valueMeaning": value_meaning(results)
+        "valueMeaning": f"{value_meaning(results)}. {whose_values(results)}"
         if isinstance(results, ValueResults | SelectResults)
         else None,
         "decidedByValues": isinstance(summary, SelectSummary) and not summary.decided_by_rule,
         "anyoneRemoved": isinstance(summary, SelectSummary) and summary.n_removed > 0,
         "outcome": asdict(page) | {"contradiction": presenter.wording.contradiction},
+        "classRule": class_rule(results),
+        "threshold": threshold_of(results),
+        "limitsName": RISK_LIMITS,
         "heldOut": results.kind != "predict",
     }

@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cohortlens.report.document import WITHHELD, mean_and_sd, number, p_value, percent, with_limits
+from cohortlens.report.document import (
+    WITHHELD,
+    Style,
+    mean_and_sd,
+    number,
+    p_value,
+    percent,
+    with_limits,
+)
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.outcomes.base import Presenter
 from cohortlens.report.titles import Titles, known_title
@@ -93,6 +101,12 @@ def changes_cells(table: pd.DataFrame, details: bool) -> pd.DataFrame:
     return cells.assign(Source=table["source"].fillna("")) if details else cells
 
 
+def figure_in(table: pd.DataFrame, **keys: str) -> list[float]:
+    """Return the estimate and limits in the row that has these keys, or nothing if none has."""
+    rows = table[(table[list(keys)] == pd.Series(keys)).all(axis=1)]
+    return list(rows[["estimate", "low", "high"]].to_numpy(float)[:1].ravel())
+
+
 def performance_cells(
     table: pd.DataFrame, models: dict[str, str], presenter: Presenter
 ) -> pd.DataFrame:
@@ -102,12 +116,12 @@ def performance_cells(
         presenter.wording.scores[metric] + ("" if pd.isna(label) else f", {label}")
         for metric, label in zip(first["metric"], first["class"], strict=True)
     ]
-    digits = list(map(presenter.score_digits, first["metric"], first["high"] - first["low"]))
+    styles = list(map(presenter.style, first["metric"], first["high"] - first["low"]))
     cells = {"": names}
     for model, heading in models.items():
         if len(rows := table[table["model"] == model]):
             scores = rows[["estimate", "low", "high"]].to_numpy(float)
-            cells[heading] = list(map(with_limits, scores, digits))
+            cells[heading] = list(map(Style.with_limits, styles, scores))
     return pd.DataFrame(cells)
 
 

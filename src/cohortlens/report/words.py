@@ -5,14 +5,23 @@ from collections.abc import Iterable
 from cohortlens.learners.registry import MODELS
 from cohortlens.markers.protocols import PROTOCOLS, Protocol
 from cohortlens.outcomes import OUTCOMES
-from cohortlens.report.document import INTERVAL, capital, decimals, number, with_limits
-from cohortlens.results import MarkersResults, SelectResults, ValueResults
-from cohortlens.results.summaries import CohortSummary
+from cohortlens.report.document import (
+    INTERVAL,
+    POINTS,
+    capital,
+    decimals,
+    number,
+    significant,
+    with_limits,
+)
+from cohortlens.results import MarkersResults, NestedResults, Results, SelectResults, ValueResults
+from cohortlens.results.summaries import CohortSummary, NestedSummary, PredictSummary, SelectSummary
 from cohortlens.valuation.methods import METHODS
 
 _METRICS = {name: metric for kind in OUTCOMES.values() for name, metric in kind.metrics.items()}
 METRICS = {name: metric.title for name, metric in _METRICS.items()}
 BOXES = "Boxes span the middle half and lines the middle 90%, if five people reach each end."
+ROWS_AS_PEOPLE = "no --id was given, so each row was taken for a different person"
 SMALL_GROUPS = "Groups of fewer than five people are left out, with any that would give them back."
 
 
@@ -26,9 +35,7 @@ def skipped(results: MarkersResults, *names: str) -> list[str]:
 
 def assumption(summary: CohortSummary) -> str:
     """Return what ends a sentence that gives a held-out score."""
-    if summary.rows_as_subjects:
-        return "; no --id was given, so each row was taken for a different person"
-    return ""
+    return f"; {ROWS_AS_PEOPLE}" if summary.rows_as_subjects else ""
 
 
 def protocol_of(results: MarkersResults) -> Protocol:
@@ -76,19 +83,63 @@ def value_description(results: ValueResults | SelectResults) -> str:
     return _about_values(METHODS[results.summary.valuation.method].description, results)
 
 
+def valued_model(results: ValueResults | SelectResults) -> str:
+    """Return the model that the subjects' values belong to."""
+    summary = results.summary
+    if not isinstance(summary, SelectSummary):
+        return summary.model
+    return summary.valuation_model or summary.decided_by.partition(" ")[2] or summary.model
+
+
+def whose_values(results: ValueResults | SelectResults) -> str:
+    valued, model = valued_model(results), results.summary.model
+    other = "" if valued == model else f", not to the {model_name(model)}"
+    return f"The values belong to the {model_name(valued)}{other}."
+
+
+def tests_removal(results: Results) -> bool:
+    if isinstance(results, NestedResults):
+        return results.summary.remove == "auto"
+    return isinstance(results, SelectResults)
+
+
+def threshold_of(results: Results) -> float | None:
+    summary = results.summary
+    return summary.threshold if isinstance(summary, NestedSummary | PredictSummary) else None
+
+
+def class_rule(results: Results) -> str:
+    """Say how the predicted class is chosen, if there are classes."""
+    if threshold := threshold_of(results):
+        return (
+            f"A subject is predicted as {results.cohort.classes[-1]} from a risk of "
+            f"{100 * threshold:g}%, the threshold."
+        )
+    if not results.cohort.classes or results.kind == "predict":
+        return ""
+    if isinstance(results, NestedResults) and results.summary.base_features is not None:
+        return "The predicted class is the one with the highest risk."
+    return "The predicted class follows the model's own output, before calibration."
+
+
+def in_points(metric: str) -> bool:
+    """Differences are in points, which are hundredths, unless they have the outcome's units."""
+    return not _METRICS[metric].has_units
+
+
+def gain_heading(metric: str) -> str:
+    return f"Gain in {METRICS[metric]}{' (points)' if in_points(metric) else ''}"
+
+
 def change(triple: Iterable[float], metric: str, lead: str = INTERVAL) -> str:
-    """Write a gain: in points for shares of subjects, and plainly otherwise."""
+    """Write a gain. Without a `lead`, as in a table, the heading gives the unit."""
     _, low, high = triple = tuple(triple)
-    if _METRICS[metric].winner_only:
-        return with_limits(triple, 1, 100, sign=True, unit=" points" if lead else "", lead=lead)
-    return with_limits(triple, _digits(metric, high - low), sign=True, lead=lead)
+    if in_points(metric):
+        return POINTS._replace(unit=" points" if lead else "").with_limits(triple, lead)
+    return with_limits(triple, decimals(high - low, 0), sign=True, lead=lead)
 
 
 def size(gain: float, metric: str) -> str:
-    if _METRICS[metric].winner_only:
-        return f"{number(gain, 1, 100)} points"
-    return number(gain, _digits(metric, gain))
-
-
-def _digits(metric: str, size: float) -> int:
-    return decimals(size, 0) if _METRICS[metric].has_units else 3
+    if in_points(metric):
+        return f"{number(abs(gain), 1, 100, sign=True).lstrip('+')} points"
+    return significant(abs(gain), 0)

@@ -51,7 +51,8 @@ def calibration(curves: pd.DataFrame) -> Figure:
             for output in ("model", "risk")
         )
         axes.plot([0, 1], [0, 1], color="black", lw=0.6)
-        axes.plot(own["predicted"], own["observed"], "s--", color=GREY, label="Model's output")
+        if not np.array_equal(own["predicted"], risk["predicted"]):
+            axes.plot(own["predicted"], own["observed"], "s--", color=GREY, label="Model's output")
         _draw_groups(axes, risk, "Calibrated risk")
         axes.set(
             xlabel="Predicted share",

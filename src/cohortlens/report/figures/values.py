@@ -51,11 +51,11 @@ def value_distribution(
     return figure
 
 
-def removal_curves(by_metric: dict[str, pd.DataFrame]) -> Figure:
-    figure, all_axes = panels(len(by_metric), 2, 2.9)
-    for axes, (metric, curve) in zip(all_axes, by_metric.items(), strict=True):
+def removal_curves(by_heading: dict[str, pd.DataFrame]) -> Figure:
+    figure, all_axes = panels(len(by_heading), 2, 2.9)
+    for axes, (heading, curve) in zip(all_axes, by_heading.items(), strict=True):
         for order, label, shade, line in (
-            ("value", "Lowest first", BLUE, "o-"),
+            ("value", "Most doubtful first", BLUE, "o-"),
             ("random", "At random", GREY, "s--"),
         ):
             part = curve[curve["order"] == order]
@@ -63,12 +63,12 @@ def removal_curves(by_metric: dict[str, pd.DataFrame]) -> Figure:
             axes.fill_between(share, part["low"], part["high"], color=shade, alpha=0.18, lw=0)
             axes.plot(share, part["change"], line, color=shade, label=label)
         axes.axhline(0, color="black", lw=0.6)
-        axes.set(xlabel="Training subjects removed (%)", ylabel=f"Gain in held-out {metric}")
+        axes.set(xlabel="Training subjects removed (%)", ylabel=heading)
     legend_below(figure, all_axes[0])
     return figure
 
 
-def random_removals(gains: pd.Series, gain: Sequence[float], metric: str) -> Figure:
+def random_removals(gains: pd.Series, gain: Sequence[float], heading: str) -> Figure:
     figure, (axes,) = canvas(COLUMN, 2.5)
     counts, _, _ = axes.hist(
         gains, min(15, gains.nunique()), color="#BBBBBB", label="Random removals"
@@ -84,9 +84,7 @@ def random_removals(gains: pd.Series, gain: Sequence[float], metric: str) -> Fig
         label="This procedure",
     )
     axes.axvline(0, color="black", lw=0.6)
-    axes.set(
-        xlabel=f"Gain in held-out {metric}", ylabel="Random removals", ylim=(0, 1.3 * counts.max())
-    )
+    axes.set(xlabel=heading, ylabel="Random removals", ylim=(0, 1.3 * counts.max()))
     axes.locator_params(axis="x", nbins=5)
     legend_below(figure, axes)
     return figure

@@ -8,7 +8,7 @@ from typing import ClassVar
 import pandas as pd
 
 from cohortlens.outcomes import Outcome
-from cohortlens.report.document import Plot
+from cohortlens.report.document import Plot, Style
 from cohortlens.results.summaries import CohortSummary
 
 
@@ -24,7 +24,8 @@ class Wording:
     review_reasons: Mapping[str, str]  # by column of the review list
     scores: Mapping[str, str]  # by metric in the table of performance
     scores_caption: str
-    gains_caption: str
+    headline_meaning: str
+    error_meaning: str
     subgroup_scores: Mapping[str, str]
     subgroups_caption: str
     calibration_method: str
@@ -45,14 +46,15 @@ class SubjectPage:
     estimates: Sequence[str]  # each output's column in `predictions`
     digits: int  # of a model's output
     are_shares: bool  # whether the estimates run from 0 to 1
+    quoted: str  # the one number to quote
     recorded: str
     unrecorded: str
     waterfall: str
+    waterfall_note: str
     over_time: str
     trajectory: str
     agreement: str
     kept_by_rule: str
-    nobody_removed: str
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,10 @@ class Presenter(ABC):
     def in_brief(self) -> str:
         """Name the outcome for `inspect`, if the table of characteristics does not."""
 
+    def aim(self) -> str:
+        """Say in one sentence what is predicted."""
+        return self.in_brief()
+
     @abstractmethod
     def definition(self) -> str:
         """Say what is predicted, and over what time."""
@@ -93,12 +99,12 @@ class Presenter(ABC):
         """Say whether the headline score of these predictions rests on too few people."""
 
     @abstractmethod
-    def scores(self, score: Callable[[str], Sequence[float]]) -> str:
-        """Complete "the forest has", given each metric's estimate and limits."""
+    def second_score(self, score: Callable[[str], Sequence[float]]) -> str:
+        """Return the sentence that follows the headline, given each metric with its limits."""
 
-    def score_digits(self, metric: str, size: float) -> int:
-        """Return the decimal places of a score, where differences of `size` matter."""
-        return 2
+    def style(self, metric: str, size: float) -> Style:
+        """Return how to write a score, where differences of `size` matter."""
+        return Style()
 
     @abstractmethod
     def calibrated_column(self, name: str, output: str) -> str:

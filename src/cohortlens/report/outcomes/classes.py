@@ -6,10 +6,25 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from cohortlens.report.document import INTERVAL, WITHHELD, Plot, number, series, with_limits
+from cohortlens.report.document import (
+    INTERVAL,
+    PERCENT,
+    POINTS,
+    WITHHELD,
+    Plot,
+    Style,
+    number,
+    series,
+    with_limits,
+)
 from cohortlens.report.outcomes.base import Presenter, SubjectPage, Wording
 from cohortlens.stats.privacy import LEAST_PEOPLE, people_by, withheld
 from cohortlens.vocabulary.scores import score_named
+
+_STYLES = dict.fromkeys(("accuracy", "commonest_class", "recall"), PERCENT) | {
+    "brier": Style(3),
+    "mean_risk_error": POINTS,
+}
 
 
 class ClassPresenter(Presenter):
@@ -31,21 +46,21 @@ class ClassPresenter(Presenter):
             "recall": "Recall",
             "brier": "Brier score",
             "calibration_slope": "Calibration slope",
-            "mean_risk_error": "Mean risk less observed share",
+            "mean_risk_error": "Mean risk less observed share (points)",
         },
-        scores_caption="The Brier score and calibration judge the calibrated risks: a slope of 1 "
-        "and a mean error of 0 are ideal.",
-        gains_caption="accuracy and F1 are in points",
-        subgroup_scores={"auc": "AUC", "brier": "Brier", "mean_risk_error": "Risk error"},
-        subgroups_caption="Risk error is the mean risk less the observed share. Among this many "
-        "95% intervals, a few will exclude zero by chance. An AUC needs five people in each of two "
-        "classes.",
+        scores_caption="Recall is the share of a class that is predicted as such. A calibration "
+        "slope of 1 is ideal, and one below 1 means that the risks are too extreme.",
+        headline_meaning="The AUC is the chance that a member of a class gets a higher risk of it "
+        "than a non-member does: 0.5 is guessing, and 1 is perfect.",
+        error_meaning="The Brier score is the mean squared error of the risks, so lower is better.",
+        subgroup_scores={"auc": "AUC", "brier": "Brier", "mean_risk_error": "Risk error (points)"},
+        subgroups_caption="Risk error is the mean risk less the observed share. An AUC needs five "
+        "people in each of two classes.",
         calibration_method="Risks were calibrated by Platt scaling",
         removal_caveat="A removed subject is not proven wrong: they may be rare, hard or a late "
         "converter. Performance is measured against the recorded labels, errors included.",
         imbalance="No resampling; risks are calibrated",
-        output="Calibrated risks. The predicted class, accuracy and recalls follow the model's "
-        "uncalibrated output",
+        output="Calibrated risks, and how they give the predicted class (Methods)",
         performance="Discrimination and calibration, with intervals",
     )
 
@@ -59,6 +74,15 @@ class ClassPresenter(Presenter):
     def in_brief(self) -> str:
         classes = self.cohort.classes
         return f"The positive class is {classes[-1]}." if len(classes) == 2 else ""
+
+    def aim(self) -> str:
+        cohort = self.cohort
+        if cohort.conversion is None:
+            which = cohort.classes[-1] if len(cohort.classes) == 2 else "each class"
+            return f"The model gives the risk of {which}."
+        start, end = cohort.conversion
+        when = f"within {cohort.horizon:g} months" if cohort.horizon else "at any time in follow-up"
+        return f"The model gives the risk of converting from {start} to {end} {when}."
 
     def definition(self) -> str:
         cohort = self.cohort
@@ -99,11 +123,14 @@ class ClassPresenter(Presenter):
     def too_few_to_score(self, rows: pd.DataFrame) -> bool:
         return bool(np.sum(people_by(rows, "label", self.cohort.classes) >= LEAST_PEOPLE) < 2)
 
-    def scores(self, score: Callable[[str], Sequence[float]]) -> str:
+    def second_score(self, score: Callable[[str], Sequence[float]]) -> str:
         return (
-            f"an AUC of {with_limits(score('auc'), lead=INTERVAL)} and an accuracy of "
-            f"{with_limits(score('accuracy'), 0, 100, unit='%')}"
+            f"Accuracy is {PERCENT.one(score('accuracy')[0])}, where always guessing the commonest "
+            f"class gives {PERCENT.one(score('commonest_class')[0])}."
         )
+
+    def style(self, metric: str, size: float) -> Style:
+        return _STYLES.get(metric, Style())
 
     def calibrated_column(self, name: str, output: str) -> str:
         return f"risk_{name}" if output == "risk" else f"p_{name}"
@@ -134,7 +161,6 @@ class ClassPresenter(Presenter):
     def subject_page(self, predictions: pd.Series) -> SubjectPage:
         classes = self.cohort.classes
         shown = classes[1:] if len(classes) == 2 else classes
-        risk = "Calibrated risk of {name}: {estimate}."
         return SubjectPage(
             headings={"label": "Label", "predicted": "Predicted", "risk": f"Risk of {classes[-1]}"},
             sources={"label": "label", "predicted": "predicted", f"risk_{classes[-1]}": "risk"},
@@ -142,14 +168,16 @@ class ClassPresenter(Presenter):
             estimates=[f"risk_{name}" for name in shown],
             digits=3,
             are_shares=True,
-            recorded="Recorded as {label}, predicted as {predicted}. " + risk,
-            unrecorded="Predicted as {predicted}. " + risk,
-            waterfall="From the average to this {units} of {name}",
+            quoted="Risk of {name}: {estimate}",
+            recorded="Recorded as {label}, predicted as {predicted}.",
+            unrecorded="Predicted as {predicted}.",
+            waterfall="What moves the risk of {name}",
+            waterfall_note="These SHAP values are on the model's own scale ({units}). The number "
+            "to quote is the risk above.",
             over_time="Risk over time",
             trajectory="SHAP trajectory toward {name}",
-            agreement="Other subjects' data gives the label a probability of {percent}.",
+            agreement="The label's agreement with other subjects' data is {share}, out of 1.",
             kept_by_rule="no other class leads clearly enough",
-            nobody_removed="too few labels are contradicted for removing anyone to be worthwhile",
         )
 
     def methods(self) -> list[str]:

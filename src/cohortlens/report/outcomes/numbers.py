@@ -5,15 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from cohortlens.report.document import (
-    INTERVAL,
-    Plot,
-    capital,
-    decimals,
-    mean_and_sd,
-    number,
-    with_limits,
-)
+from cohortlens.report.document import Plot, Style, capital, decimals, mean_and_sd, number
 from cohortlens.report.outcomes.base import Presenter, SubjectPage, Wording
 from cohortlens.stats.privacy import LEAST_PEOPLE, people_by, too_few
 
@@ -39,13 +31,15 @@ class NumberPresenter(Presenter):
             "calibration_slope": "Calibration slope",
             "mean_error": "Mean predicted less observed",
         },
-        scores_caption="An R\u00b2 of 0 is no better than predicting the mean for everyone. Errors "
-        "are in the outcome's units. A calibration slope of 1 and a mean error of 0 are ideal.",
-        gains_caption="errors are in the outcome's units",
+        scores_caption="Errors are in the outcome's units. A calibration slope of 1 and a mean "
+        "error of 0 are ideal.",
+        headline_meaning="R\u00b2 is the share of the outcome's variance that is predicted: 0 is "
+        "no better than the mean for everyone, and 1 is perfect.",
+        error_meaning="The root mean squared error is in the outcome's units, and lower is better.",
         subgroup_scores={"r2": "R\u00b2", "rmse": "RMSE", "mean_error": "Mean error"},
         subgroups_caption="RMSE is the root mean squared error, and mean error is predicted less "
         "observed. R\u00b2 compares with the group's own mean, so it is lower in a group that "
-        "varies little. Among this many 95% intervals, a few will exclude zero by chance.",
+        "varies little.",
         calibration_method="Predictions were calibrated by a straight line fitted",
         removal_caveat="A removed subject is not proven wrong: an extreme outcome may be real. "
         "Performance is measured against the recorded outcomes, errors included.",
@@ -93,15 +87,13 @@ class NumberPresenter(Presenter):
     def too_few_to_score(self, rows: pd.DataFrame) -> bool:
         return bool(too_few(rows["subject"].nunique()))
 
-    def scores(self, score: Callable[[str], Sequence[float]]) -> str:
+    def second_score(self, score: Callable[[str], Sequence[float]]) -> str:
         _, low, high = error = score("mae")
-        return (
-            f"an R\u00b2 of {with_limits(score('r2'), lead=INTERVAL)} and a mean absolute error of "
-            f"{with_limits(error, self.score_digits('mae', high - low))} in {self._name}"
-        )
+        written = self.style("mae", high - low).with_limits(error)
+        return f"The mean absolute error is {written} in {self._name}."
 
-    def score_digits(self, metric: str, size: float) -> int:
-        return decimals(size, 0) if metric in _IN_UNITS else 2
+    def style(self, metric: str, size: float) -> Style:
+        return Style(decimals(size, 0) if metric in _IN_UNITS else 2)
 
     def calibrated_column(self, name: str, output: str) -> str:
         return "predicted"
@@ -136,14 +128,15 @@ class NumberPresenter(Presenter):
             estimates=["predicted"],
             digits=min(decimals(size / 10, 0), 20),
             are_shares=False,
-            recorded="{name}: {label} observed, {predicted} predicted.",
-            unrecorded="{name}: {predicted} predicted.",
+            quoted="{name}: {predicted} predicted",
+            recorded="The observed value is {label}.",
+            unrecorded="",
             waterfall="From the average to this prediction",
+            waterfall_note="",
             over_time="Prediction over time",
             trajectory="SHAP trajectory",
             agreement=f"Agreement is {{share}}, which is {self.outcome.agreement_meaning}.",
             kept_by_rule="models fitted without this subject come close enough to the outcome",
-            nobody_removed="too few outcomes are far off for removing anyone to be worthwhile",
         )
 
     def methods(self) -> list[str]:

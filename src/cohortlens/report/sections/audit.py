@@ -13,7 +13,6 @@ from cohortlens.report.document import (
     Section,
     capital,
     counted,
-    number,
     p_value,
     people,
     percent,
@@ -21,15 +20,22 @@ from cohortlens.report.document import (
 )
 from cohortlens.report.figures import values
 from cohortlens.report.outcomes import presenter_of
-from cohortlens.report.outcomes.base import Presenter
 from cohortlens.report.titles import Titles, titles_of
 from cohortlens.results import NestedResults, PaperResults, SelectResults
 
 
-def decision(results: SelectResults) -> str:
+def left_out(results: SelectResults) -> str:
+    n_removed, n = results.summary.n_removed, len(results.tables.values)
+    if not n_removed:
+        return f"The final model keeps all {n:,} training subjects."
+    return (
+        f"The final model leaves out {n_removed:,} of {n:,} training subjects "
+        f"({percent(n_removed / n)})."
+    )
+
+
+def _decision(results: SelectResults) -> str:
     summary = results.summary
-    n_removed = summary.n_removed
-    n = len(results.tables.values)
     by, wording = summary.decided_by, presenter_of(results.cohort).wording
     if isinstance(results, PaperResults):
         rule = (
@@ -37,10 +43,7 @@ def decision(results: SelectResults) -> str:
             "on the validation set."
         )
     elif summary.decided_by_rule:
-        rule = (
-            "The removal rule decided, not the values: a subject is removed when models "
-            f"fitted without them {wording.contradiction}, and enough such subjects exist."
-        )
+        rule = "The removal rule decided, not the subjects' values."
         if results.settings.method:
             rule += " The requested values were mostly sampling noise, so they were not used."
     else:
@@ -53,11 +56,7 @@ def decision(results: SelectResults) -> str:
             f" In {counted(results.summary.noisy_folds, 'outer fold')} the values were "
             "mostly noise, and the removal rule chose."
         )
-    share = f" ({percent(n_removed / n)})" if n_removed else ""
-    return (
-        f"The final model leaves out {f'{n_removed:,}' if n_removed else 'none'} of {n:,} "
-        f"subjects{share}. {rule}"
-    )
+    return f"{left_out(results)} {rule}"
 
 
 def _group_names(table: pd.DataFrame, title: Titles) -> list[str]:
@@ -67,15 +66,15 @@ def _group_names(table: pd.DataFrame, title: Titles) -> list[str]:
     ]
 
 
+def _variable_titles(results: SelectResults) -> Titles:
+    heading, known = presenter_of(results.cohort).wording.stratum_heading, titles_of(results)
+    return lambda variable: heading if variable == "class" else known(variable)
+
+
 def section(results: SelectResults) -> Section:
-    summary, tables, metric = (results.summary, results.tables, results.summary.valuation.metric)
-    audit, review, groups = tables.audit, tables.review, tables.subgroups
-    parts: list[Part] = [decision(results)]
-    presenter, known = presenter_of(results.cohort), titles_of(results)
-
-    def title(variable: str) -> str:
-        return presenter.wording.stratum_heading if variable == "class" else known(variable)
-
+    summary, tables, audit = results.summary, results.tables, results.tables.audit
+    parts: list[Part] = [_decision(results)]
+    title = _variable_titles(results)
     if summary.n_removed and audit.empty:
         parts.append("Too few were removed to describe them here. See tables/audit.csv.")
     elif summary.n_removed:
@@ -114,32 +113,46 @@ def section(results: SelectResults) -> Section:
             f"and {people(((rate > 0.2) & (rate < 0.8)).sum(), 'other')} more than one time in "
             "five."
         )
+    return Section("Who was removed", [*parts, review_list(results)])
+
+
+def review_list(results: SelectResults) -> str:
+    review = results.tables.review
     reasons = series(
         f"{people(review[column].sum())} with {reason}"
-        for column, reason in presenter.wording.review_reasons.items()
+        for column, reason in presenter_of(results.cohort).wording.review_reasons.items()
     )
-    parts.append(
+    who = "were removed or valued lowest" if results.summary.n_removed else "were valued lowest"
+    return (
         f"The review list (tables/review.csv) gives reasons for {people(len(review), 'subject')} "
-        f"who were removed or valued lowest: {reasons}."
+        f"who {who}: {reasons}."
     )
-    if len(groups):
-        parts.append(_subgroups(groups, metric, presenter, title))
-    return Section("Who was removed", parts)
 
 
-def _subgroups(groups: pd.DataFrame, metric: str, presenter: Presenter, title: Titles) -> Grid:
-    shown = pd.DataFrame({"Group": _group_names(groups, title), "Subjects": groups["subjects"]})
+def subgroups(results: SelectResults, compared: bool) -> list[Part]:
+    """Tabulate each group's held-out scores, `compared` with those on everyone or alone."""
+    groups, presenter = results.tables.subgroups, presenter_of(results.cohort)
+    if groups.empty:
+        return []
+    names = _group_names(groups, _variable_titles(results))
+    shown = pd.DataFrame({"Group": names, "Subjects": groups["subjects"]})
     size = groups[f"{presenter.outcome.error.name}_before"].median() / 10
+    moments = ("before", "after") if compared else ("after",)
     for name, heading in presenter.wording.subgroup_scores.items():
-        digits = presenter.score_digits(name, size)
         shown[heading] = [
             WITHHELD
-            if pd.isna(before)
-            else f"{number(before, digits)} \u2192 {number(after, digits)}"
-            for before, after in groups[[f"{name}_before", f"{name}_after"]].to_numpy()
+            if pd.isna(scores[0])
+            else " \u2192 ".join(map(presenter.style(name, size).one, scores))
+            for scores in groups[[f"{name}_{moment}" for moment in moments]].to_numpy()
         ]
-    shown[f"Gain in {words.METRICS[metric]}"] = [
-        words.change(row, metric, "") for row in groups[["gain", "low", "high"]].to_numpy()
-    ]
-    caption = f"Before \u2192 after removal. {presenter.wording.subgroups_caption}"
-    return Grid("Held-out performance by subgroup", caption, shown, "subgroups")
+    caption = presenter.wording.subgroups_caption
+    if compared:
+        metric = results.summary.gain_metric
+        shown[words.gain_heading(metric)] = [
+            words.change(row, metric, "") for row in groups[["gain", "low", "high"]].to_numpy()
+        ]
+        caption = (
+            f"Before \u2192 after removal. {caption} Among this many 95% intervals, a few will "
+            "exclude zero by chance."
+        )
+    return [Grid("Held-out performance by subgroup", caption, shown, "subgroups")]

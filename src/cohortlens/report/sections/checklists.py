@@ -4,7 +4,7 @@ import pandas as pd
 
 from cohortlens.report.document import Bullets, Grid, Section
 from cohortlens.report.outcomes import presenter_of
-from cohortlens.report.words import protocol_of
+from cohortlens.report.words import protocol_of, tests_removal
 from cohortlens.results import MarkersResults, PaperResults, Results, SelectResults
 
 
@@ -22,7 +22,8 @@ def caveats(results: Results) -> Section:
             "rest would overstate the gain; the select command tests removal on held-out folds."
         )
     if results.kind == "select":
-        items.append(presenter.wording.removal_caveat)
+        if tests_removal(results):
+            items.append(presenter.wording.removal_caveat)
         if not results.external:
             items.append(
                 "There was no external cohort, so nothing here shows how the model fares elsewhere."
@@ -64,7 +65,7 @@ def tripod(results: Results) -> Section:
         ),
         (
             "10 Sample size",
-            "The smallest detectable gain" if selecting else "",
+            "The smallest detectable gain" if tests_removal(results) else "",
             "How the size was arrived at",
         ),
         ("12 Analytical methods", "Methods", ""),
@@ -75,10 +76,16 @@ def tripod(results: Results) -> Section:
         ),
         (
             "14 Fairness",
-            "Removal and performance by subgroup" if by_group else "",
+            "Performance by subgroup" if by_group else "",
             "Groups that the data does not record" if by_group else "All",
         ),
-        ("15 Model output", wording.output, "Any clinical threshold"),
+        (
+            "15 Model output",
+            wording.output,
+            "Why the threshold suits its use"
+            if results.cohort.classes
+            else "Any clinical threshold",
+        ),
         (
             "16 Training against evaluation data",
             "External check" if results.external else "The same cohort, split by subject",
@@ -109,6 +116,7 @@ def tripod(results: Results) -> Section:
                 "Reporting checklist",
                 "Items of the TRIPOD+AI statement (Collins et al., 2024, BMJ).",
                 cells,
+                collapsed=True,
             )
         ],
     )

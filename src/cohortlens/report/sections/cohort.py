@@ -3,7 +3,17 @@
 from functools import partial
 
 from cohortlens.report import tables
-from cohortlens.report.document import Bullets, Grid, Part, Plot, Section, capital, counted, people
+from cohortlens.report.document import (
+    Answer,
+    Bullets,
+    Grid,
+    Part,
+    Plot,
+    Section,
+    capital,
+    counted,
+    people,
+)
 from cohortlens.report.figures.cohort import flow_chart
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.titles import Titles, titles_of
@@ -72,6 +82,15 @@ def cohort_parts(described: Described, title: Titles) -> list[Part]:
         *changes(described),
     ]
     return [*parts, Bullets(summary.notes)] if summary.notes else parts
+
+
+def answer(results: Results) -> Answer:
+    summary = results.cohort
+    return Answer(
+        "Who was studied?",
+        f"{capital(description(summary))}, with {counted(summary.n_features, 'feature')}. "
+        f"{presenter_of(summary).aim()}",
+    )
 
 
 def section(results: Results) -> Section:

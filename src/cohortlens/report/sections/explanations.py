@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 
 from cohortlens.explaining.summaries import MOST_POINTS
-from cohortlens.report.document import Grid, Part, Plot, Section, number, series
+from cohortlens.report.document import Grid, Part, Plot, Section, capital, number, sentences, series
 from cohortlens.report.figures import brain, explanations
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.titles import titles_of
@@ -19,6 +19,18 @@ _MOST_CHECKED = 15
 
 def _final_panel(results: SelectResults | MarkersResults) -> str:
     return f"{results.summary.model} after" if isinstance(results, SelectResults) else "forest"
+
+
+def _is_one_model(results: SelectResults | MarkersResults) -> bool:
+    return isinstance(results, NestedResults) and not any(results.summary.removed_per_fold)
+
+
+def _is_shown(results: SelectResults | MarkersResults, panel: str) -> bool:
+    return not (_is_one_model(results) and panel.endswith(" before"))
+
+
+def _moment(results: SelectResults | MarkersResults, panel: str) -> str:
+    return "" if _is_one_model(results) else _MOMENTS[panel.partition(" ")[2]]
 
 
 def _leading(results: SelectResults | MarkersResults) -> pd.DataFrame:
@@ -121,12 +133,14 @@ def _plausibility(results: SelectResults | MarkersResults) -> Grid | None:
         }
     )
     for panel, rows in results.tables.plausibility.groupby("panel", sort=False):
-        model, _, moment = str(panel).partition(" ")
+        if not _is_shown(results, str(panel)):
+            continue
+        model, moment = str(panel).partition(" ")[0], _moment(results, str(panel)).lower()
         found = {
             row.feature: f"{row.verdict} ({number(row.correlation, sign=True)})"
             for row in rows.itertuples()
         }
-        shown[", ".join(filter(None, [model, moment]))] = [
+        shown[", ".join(filter(None, [capital(model_name(model)), moment]))] = [
             found.get(name, "unused") for name in known["feature"]
         ]
     caption = (
@@ -139,7 +153,16 @@ def _plausibility(results: SelectResults | MarkersResults) -> Grid | None:
 def section(results: SelectResults | MarkersResults) -> Section:
     summary, tables = results.summary, results.tables
     how = "exact interventional SHAP values" if summary.shap_exact else "Kernel SHAP estimates"
-    parts: list[Part] = [f"These are {how}. They describe the model, not causes of disease."]
+    parts: list[Part] = [
+        sentences(
+            "A SHAP value is one feature's share in moving a prediction away from the average.",
+            f"These are {how}. They describe the model, not causes of disease.",
+            "Each subject is explained by the fold's model that never saw them, and not by the "
+            "final model."
+            if isinstance(results, NestedResults)
+            else "",
+        )
+    ]
     if isinstance(tables, SelectTables) and (table := tables.importance) is not None:
         caption = (
             f"{table['selected'].sum()} of {len(table)} volumes reach the mean importance "
@@ -157,15 +180,8 @@ def section(results: SelectResults | MarkersResults) -> Section:
             )
         )
     models: dict[str, dict[str, str]] = {}
-    unchanged = (
-        isinstance(results, NestedResults)
-        and results.summary.verdict == "nobody removed"
-        and not results.summary.n_removed
-    )
-    for panel in tables.shap_summaries["panel"].unique():
-        model, _, moment = panel.partition(" ")
-        if not (unchanged and moment == "after"):
-            models.setdefault(model, {})[panel] = _MOMENTS[moment]
+    for panel in filter(partial(_is_shown, results), tables.shap_summaries["panel"].unique()):
+        models.setdefault(panel.partition(" ")[0], {})[panel] = _moment(results, panel)
     for model, panels in models.items():
         parts += _model_parts(results, model, panels)
     importance = _leading(results).set_index("feature")["mean_abs_shap"]

@@ -2,9 +2,12 @@
 
 import re
 
+from cohortlens.learners.base import Learner
+from cohortlens.learners.registry import MODELS, learner_for
 from cohortlens.report import words
 from cohortlens.report.document import Bullets, Section, series
 from cohortlens.report.outcomes import presenter_of
+from cohortlens.report.sections.added_value import base_model
 from cohortlens.report.sections.cohort import description
 from cohortlens.results import (
     MarkersResults,
@@ -14,6 +17,8 @@ from cohortlens.results import (
     SelectResults,
     ValueResults,
 )
+from cohortlens.results.summaries import NestedSummary
+from cohortlens.selection.removal_rule import describe_rule
 from cohortlens.version import __version__
 
 _REFERENCES = (
@@ -24,6 +29,7 @@ _REFERENCES = (
     "explainable artificial intelligence markers of Mild Cognitive Impairment and Alzheimer's "
     "Disease. Brain Informatics.",
     "Ghorbani and Zou, 2019. Data Shapley: equitable valuation of data for machine learning. ICML.",
+    "Nadeau and Bengio, 2003. Inference for the generalization error. Machine Learning.",
     "Breiman, 2001. Random forests. Machine Learning.",
     "Lundberg and Lee, 2017. A unified approach to interpreting model predictions. NeurIPS.",
     "Hennig, 2007. Cluster-wise assessment of cluster stability. Computational Statistics & Data "
@@ -34,7 +40,10 @@ _REFERENCES = (
 def _valuation(results: ValueResults | SelectResults) -> str:
     valuation = results.summary.valuation
     fits = f", from {valuation.evaluations:,} model fits" if valuation.evaluations else ""
-    return f"Subjects were valued by {words.value_description(results)}{fits}."
+    return (
+        f"Subjects were valued for the {words.model_name(words.valued_model(results))} by "
+        f"{words.value_description(results)}{fits}."
+    )
 
 
 def _shap(results: SelectResults) -> str:
@@ -75,23 +84,65 @@ def _selection(results: SelectResults) -> list[str]:
             "used the cutoff with the best validation accuracy and was calibrated on the "
             "validation set.",
         ]
-    presenter = presenter_of(results.cohort)
-    chosen = (
+    calibrated = (
         ""
-        if summary.decided_by_rule
-        else f" That fixed the number removed per {presenter.wording.stratum}, and the lowest "
-        f"{words.method_title(summary.decided_by)} values chose who."
+        if _learner(results).is_calibrated
+        else f"{presenter_of(results.cohort).wording.calibration_method} on held-out predictions "
+        "from inner folds, for all training subjects."
     )
     return [
-        "Adapting Bloch and Friedrich, 2021, we fitted "
-        f"{words.model_description(results)} in five outer folds, stratified and "
-        "split by subject; every fitted step was repeated inside each.",
+        f"We fitted {words.model_description(results)}.",
+        "It was tested in five outer folds, stratified and split by subject; every fitted step was "
+        "repeated inside each.",
         prepared,
-        f"{presenter.outcome.describe_rule()}{chosen}",
-        f"{presenter.wording.calibration_method} on held-out predictions from inner folds, for "
-        "training subjects whether removed or not.",
+        calibrated,
+        *(_removal(results) if words.tests_removal(results) else ["Every subject was kept."]),
         _valuation(results),
     ]
+
+
+def _learner(results: SelectResults) -> Learner:
+    """A user's own estimator is calibrated and judged as the forest is."""
+    name, task = results.summary.model, presenter_of(results.cohort).outcome.task
+    return learner_for(name if name in MODELS[task] else "forest", task)
+
+
+def _removal(results: SelectResults) -> list[str]:
+    summary, presenter = results.summary, presenter_of(results.cohort)
+    outcome = presenter.outcome
+    found = [
+        "Adapting Bloch and Friedrich, 2021, we tested removing training subjects against the same "
+        "model on everyone.",
+        describe_rule(_learner(results), outcome),
+    ]
+    if not summary.decided_by_rule:
+        found.append(
+            f"That fixed the number removed per {presenter.wording.stratum}, and the lowest "
+            f"{words.method_title(summary.decided_by)} values chose who."
+        )
+    if isinstance(summary, NestedSummary) and summary.shapley_fits:
+        found.append(
+            "For comparison, each fold also removed everyone whose Shapley value for the "
+            f"{words.model_name(outcome.linear_model)} was below zero, from "
+            f"{summary.shapley_fits:,} model fits."
+        )
+    veto = ""
+    if summary.metric and not results.settings.metric:
+        veto = f", and a worse {outcome.error.title} ruled out a claim that removal helped"
+    return [*found, f"The gain in {words.METRICS[summary.gain_metric]} decided the verdict{veto}."]
+
+
+def _intervals(results: Results) -> list[str]:
+    found = ["Intervals come from 1,000 Bayesian bootstrap resamples of subjects."]
+    if isinstance(results, NestedResults):
+        found.append(
+            "That of the gain was widened to the corrected spread between folds where that was "
+            "larger."
+            if results.summary.metric is None
+            else "Those of held-out differences between models were widened to the corrected t "
+            "interval over folds where that was larger (Nadeau and Bengio, 2003)."
+        )
+    return found
 
 
 def _markers(results: MarkersResults) -> list[str]:
@@ -159,7 +210,12 @@ def methods(results: Results) -> Section:
             model = words.model_description(results)
             sentences += [f"The model was {model}.", _valuation(results)]
         case SelectResults():
-            sentences += [*_selection(results), _shap(results)]
+            sentences += [
+                *_selection(results),
+                base_model(results),
+                words.class_rule(results),
+                _shap(results),
+            ]
         case MarkersResults():
             sentences += _markers(results)
     if results.cohort.n_families:
@@ -167,13 +223,7 @@ def methods(results: Results) -> Section:
             f"The subjects come from {results.cohort.n_families:,} families, and every split "
             "kept each family together."
         )
-    sentences.append("Intervals come from 1,000 Bayesian bootstrap resamples of subjects.")
-    if isinstance(results, NestedResults):
-        sentences.append(
-            "That of the gain was widened to the corrected spread between folds where that was "
-            "larger."
-        )
-    paragraph = " ".join(sentences)
+    paragraph = " ".join(filter(None, [*sentences, *_intervals(results)]))
     return Section(
         "Methods",
         [

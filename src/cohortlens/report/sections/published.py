@@ -48,8 +48,10 @@ def _at_cutoffs(cutoffs: pd.DataFrame) -> pd.DataFrame:
     for name, heading in (
         ("accuracy", "Accuracy"),
         ("gain", "Gain"),
-        ("against_clinical", "Against clinical"),
+        ("against_clinical", "Against base model"),
     ):
+        if cutoffs[name].isna().all():  # there is no base model
+            continue
         table[heading] = [
             with_limits(row, 0, 100, sign=name != "accuracy")
             for row in cutoffs[[name, f"{name}_low", f"{name}_high"]].to_numpy()
@@ -85,7 +87,10 @@ def section(results: PaperResults) -> Section:
         where = f"{model_name(str(model))} on the {_COHORTS[str(cohort)]}"
         cutoffs = tables.cutoffs
         names = {name: valuation_name(name) for name in curves["values"].unique()}
-        rate = f"The no-information rate is {percent(curves['no_information_rate'].iloc[0], 1)}."
+        rate = (
+            "Always guessing the commonest class, the no-information rate, gives "
+            f"{percent(curves['no_information_rate'].iloc[0], 1)}."
+        )
         parts += [
             Plot(
                 f"curves_{model}_{cohort}",
@@ -103,9 +108,9 @@ def section(results: PaperResults) -> Section:
             ),
             Grid(
                 f"Cutoffs for the {where}",
-                "Per cent, with 95% intervals over subjects; n is the number removed. Gains are "
-                "paired, against keeping everyone and against the clinical logistic model. Max "
-                "test is chosen on the very subjects that score it.",
+                "Per cent, with 95% intervals over subjects; n is the number removed. Gains are in "
+                "points, on the same subjects, against keeping everyone unless the heading says "
+                f"otherwise. Max test is chosen on the very subjects that score it. {rate}",
                 _at_cutoffs(cutoffs[(cutoffs["model"] == model) & (cutoffs["cohort"] == cohort)]),
                 "cutoffs",
             ),

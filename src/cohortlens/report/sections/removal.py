@@ -1,39 +1,39 @@
-"""Whether removing subjects helped, and how the model performs."""
+"""Whether removing subjects helped."""
 
 from functools import partial
 
 import pandas as pd
 
-from cohortlens.report import tables as cells
 from cohortlens.report import words
-from cohortlens.report.document import Grid, Part, Plot, Section, capital, series
-from cohortlens.report.figures import performance, values
+from cohortlens.report.document import Answer, Grid, Part, Plot, Section, percent, sentences, series
+from cohortlens.report.figures import values
 from cohortlens.report.outcomes import presenter_of
-from cohortlens.report.sections.cohort import cohort_parts, description
-from cohortlens.report.titles import Titles, titles_of
-from cohortlens.results import External, MarkersResults, NestedResults, SelectResults
+from cohortlens.report.sections.added_value import POINT, gains_by_cohort
+from cohortlens.report.sections.audit import left_out
+from cohortlens.report.sections.performance import COHORTS, removal_changed
+from cohortlens.report.tables import figure_in
+from cohortlens.results import NestedResults, SelectResults
 
-_PROBLEMS = {
-    "absent": "is absent, so its training median stands in",
-    "units": "seems to be in other units or categories",
-    "range": "often lies outside the training range",
-}
+_GAINS = "A gain above zero is better than keeping everyone, for errors too."
 
 
-def _yardstick(results: SelectResults) -> str:
-    return words.model_name(presenter_of(results.cohort).outcome.linear_model)
+def _why_no_help(results: SelectResults) -> str:
+    """Explain a gain whose interval lies above zero, and which still does not count."""
+    presenter = presenter_of(results.cohort)
+    error = presenter.outcome.error
+    if results.summary.headline.interval[0] <= presenter.outcome.chance:
+        return (
+            "But the model is no better than chance, so that comes only from "
+            f"{presenter.wording.mere_gain}."
+        )
+    loss = figure_in(
+        results.tables.comparisons, cohort="held_out", against="everyone", metric=error.name
+    )
+    by = f" by {words.size(loss[0], error.name)}" if loss else ""
+    return f"But the {error.title} got worse{by}, which vetoes a claim that removal helped."
 
 
-def _models(results: SelectResults) -> dict[str, str]:
-    return {
-        "selected": "After removal",
-        "everyone": "Keeping everyone",
-        "shapley": "Removal by Shapley values",
-        "clinical": "Base model",
-    }
-
-
-def verdict(results: SelectResults) -> str:
+def _verdict(results: SelectResults) -> str:
     summary, metric = results.summary, results.summary.gain_metric
     name = words.METRICS[metric]
     smallest = words.size(summary.smallest_detectable_gain, metric)
@@ -44,213 +44,143 @@ def verdict(results: SelectResults) -> str:
             else "The cutoff removed no one"
         )
         return (
-            f"{who}, so removal made no detectable difference to held-out {name}; this cohort "
-            f"could have shown a gain of about {smallest} or more."
+            f"{who}, so removal made no difference. A gain in {name} of under about {smallest} "
+            "could not have been detected in this cohort."
         )
-    gain = words.change(summary.gain_with_limits, metric)
-    control = ""
-    if isinstance(results, NestedResults) and results.tables.random_removals is not None:
-        chance = results.tables.random_removals["gain"]
-        control = (
-            f", which beats {int((chance < summary.gain - 1e-12).sum())} of {len(chance)} "
-            "random removals of the same size"
-        )
-    if summary.verdict.startswith("no") and summary.gain_interval[0] > 0:
-        control += (
-            ", but the model is no better than chance, so that comes only from "
-            f"{presenter_of(results.cohort).wording.mere_gain}"
-        )
-    effect = (
-        "made no detectable difference" if summary.verdict.startswith("no") else summary.verdict
-    )
+    gain = f"The gain in held-out {name} is {words.change(summary.gain_with_limits, metric)}."
+    if summary.verdict in ("helped", "harmed"):
+        return f"Removing subjects {summary.verdict}. {gain}"
+    if summary.gain_interval[0] > 0:
+        return f"Removing subjects did not clearly help. {gain} {_why_no_help(results)}"
     return (
-        f"Removing subjects {effect}: the gain in held-out {name} was {gain}{control}; the "
-        f"smallest gain that this cohort could have shown is {smallest}."
+        f"Removing subjects made no detectable difference. {gain} A gain of under {smallest} "
+        "could not have been detected in this cohort."
     )
 
 
-def _row(table: pd.DataFrame, **keys: str) -> list[float]:
-    return (
-        table[(table[list(keys)] == pd.Series(keys)).all(axis=1)][["estimate", "low", "high"]]
-        .to_numpy()[0]
-        .tolist()
-    )
+def answer(results: SelectResults) -> Answer:
+    terms = ["Removal leaves doubtful subjects out of training, and never out of testing."]
+    if isinstance(results, NestedResults):
+        terms.append("It was tested in five folds, each of which held out a fifth of the subjects.")
+    if results.summary.base_features == () and words.in_points(results.summary.gain_metric):
+        terms.append(POINT)
+    text = sentences(_verdict(results), left_out(results))
+    return Answer("Did removing subjects help?", text, sentences(*terms), is_verdict=True)
 
 
-def how_good(results: SelectResults, cohort: str, where: str) -> str:
-    scores, comparisons = results.tables.performance, results.tables.comparisons
-    if not (scores["cohort"] == cohort).any():
-        return (
-            f"{where}, performance is withheld, since it would describe fewer than five people. "
-            "It is in tables/performance.csv."
-        )
-    doubts = words.assumption(results.cohort)
-    if cohort == "external" and results.external:
-        features = results.external.cohort_tables.features.query("problem == 'units'")["feature"]
-        if len(features):
-            doubts = (
-                f", although {series(map(titles_of(results), features))} "
-                f"{'seems' if len(features) == 1 else 'seem'} to be in other units there{doubts}"
-            )
-    found = presenter_of(results.cohort).scores(
-        lambda metric: _row(scores, cohort=cohort, model="selected", metric=metric)
-    )
-    if not (comparisons["against"] == "clinical").any():
-        return f"{where}, the {words.model_name(results.summary.model)} has {found}{doubts}."
-    only_volumes = (results.cohort_tables.features["kind"] == "volume").all()
-    basis = "all volumes" if only_volumes else "the clinical features alone"
-    headline = results.summary.headline.name
-    against = _row(comparisons, cohort=cohort, against="clinical", metric=headline)
-    return (
-        f"{where}, the {words.model_name(results.summary.model)} has {found}{doubts}. Its "
-        f"{words.METRICS[headline]} differs from that of a {_yardstick(results)} on {basis} by "
-        f"{words.change(against, headline)}."
-    )
-
-
-def _performance(results: SelectResults, cohort: str, heading: str) -> list[Part]:
-    scores, comparisons = (
-        table[table["cohort"] == cohort]
-        for table in (results.tables.performance, results.tables.comparisons)
-    )
-    if scores.empty:
+def _ways(results: NestedResults) -> list[Part]:
+    if (table := results.tables.removals) is None:
         return []
-    paired = pd.DataFrame(
-        {"": [capital(words.METRICS[name]) for name in comparisons["metric"].unique()]}
+    summary, presenter = results.summary, presenter_of(results.cohort)
+    names = {
+        "selected": "The removal rule"
+        if summary.decided_by_rule
+        else f"Lowest {words.method_title(summary.decided_by)} values",
+        "shapley": "Shapley values below zero",
+        "random": "At random",
+    }
+    cells = pd.DataFrame(
+        {"Removal": names[str(way)], "Removed": percent(rows["share_removed"].iloc[0], 1)}
+        | {
+            words.gain_heading(metric): words.change(gain, metric, "")
+            if rows["share_removed"].iloc[0]
+            else "none"
+            for metric, *gain in rows[["metric", "gain", "low", "high"]].to_numpy()
+        }
+        for way, rows in table.groupby("removal", sort=False)
     )
-    for against, rows in comparisons.groupby("against", sort=False):
-        paired[f"Against {_models(results)[str(against)].lower()}"] = [
-            words.change(row[1:], row[0], "")
-            for row in rows[["metric", "estimate", "low", "high"]].to_numpy()
-        ]
-    averaged = ""
-    if cohort == "held_out" and results.summary.n_seeds > 1:
-        averaged = (
-            f" The first gain is the mean over {results.summary.n_seeds} seeds, so it differs "
-            "from the single models above."
-        )
-    presenter = presenter_of(results.cohort)
-    caption = f"Estimates with 95% intervals over subjects. {presenter.wording.scores_caption}"
-    return [
-        Grid(
-            heading,
-            caption,
-            cells.performance_cells(scores, _models(results), presenter),
-            "performance",
-        ),
-        Grid(
-            "Paired gains of the model after removal",
-            "On the same subjects, with 95% intervals. Positive is better for every metric; "
-            f"{presenter.wording.gains_caption}.{averaged}",
-            paired,
-            "comparisons",
-        ),
+    caption = sentences(
+        f"Held-out gains with 95% intervals. {_GAINS} The first row gives the verdict.",
+        "A Shapley value is a subject's average contribution, here to the "
+        f"{words.model_name(presenter.outcome.linear_model)}."
+        if summary.shapley_fits
+        else "Removal by Shapley values was not tested, since precise ones would take too long.",
+        f"Random removal takes as many of each {presenter.wording.stratum} as the first row."
+        if (table["removal"] == "random").any()
+        else "",
+    )
+    return [Grid("Ways to remove subjects", caption, cells, "removals")]
+
+
+def _by_cohort(results: SelectResults, shown: bool) -> list[Part]:
+    """Tabulate the gains wherever removal changed the model, less the held-out ones if `shown`."""
+    places = [
+        name
+        for cohort, name in COHORTS.items()
+        if removal_changed(results, cohort) and not (shown and cohort == "held_out")
     ]
+    if not places:
+        return []
+    cells, seeds = gains_by_cohort(results, "everyone"), results.summary.n_seeds
+    caption = sentences(
+        f"On the same subjects, with 95% intervals. {_GAINS}",
+        f"The first held-out gain is the mean over {seeds} seeds, so it differs from the single "
+        "models above."
+        if seeds > 1
+        else "",
+    )
+    return [Grid("Gains from removal", caption, cells[cells[""].isin(places)], "comparisons")]
 
 
-def calibration_plot(results: SelectResults | MarkersResults) -> list[Part]:
-    curves = results.tables.calibration
-    return [presenter_of(results.cohort).calibration_plot(curves)] if len(curves) else []
+def _scale(metric: str) -> int:
+    return 100 if words.in_points(metric) else 1
+
+
+def _curve(results: NestedResults) -> list[Part]:
+    if (table := results.tables.removal_curve) is None:
+        return []
+    caption = (
+        "Fixed shares are removed, in the order that decides removal or as many of each "
+        f"{presenter_of(results.cohort).wording.stratum} at random. Bands are 95% intervals. With "
+        "this many points, one may exclude zero by chance, so the curve does not overrule the "
+        "verdict."
+    )
+    curves = {
+        words.gain_heading(str(metric)): rows.assign(
+            **{name: rows[name] * _scale(str(metric)) for name in ("change", "low", "high")}
+        )
+        for metric, rows in table.groupby("metric", sort=False)
+    }
+    draw = partial(values.removal_curves, curves)
+    return [Plot("removal_curve", "Removing more or fewer", caption, draw)]
 
 
 def _against_chance(results: NestedResults) -> list[Part]:
-    summary, tables = results.summary, results.tables
-    if tables.removal_curve is None:
+    if (table := results.tables.random_removals) is None:
         return []
-    metric = words.METRICS[summary.gain_metric]
-    stratum = presenter_of(results.cohort).wording.stratum
-    parts: list[Part] = [
-        "The whole procedure ran inside each of five outer folds, which removed "
-        f"{series(map(str, summary.removed_per_fold))} subjects. The gain describes the "
-        "procedure, not one fitted model."
-    ]
+    summary, scale = results.summary, _scale(results.summary.gain_metric)
+    beaten = (table["gain"] < summary.gain - 1e-12).sum()
     caption = (
-        f"Subjects go in the order that decides removal, or as many of each {stratum} at random. "
-        "Above zero is better than keeping everyone; bands are paired 95% intervals."
+        f"The gain (blue, with its 95% interval) beats {beaten} of {len(table)} random removals of "
+        "the same size (grey)."
     )
-    by_metric = {
-        words.METRICS[str(name)]: curve
-        for name, curve in tables.removal_curve.groupby("metric", sort=False)
-    }
-    parts.append(
-        Plot(
-            "removal_curve",
-            "Removal against random removal",
-            caption,
-            partial(values.removal_curves, by_metric),
-        )
+    draw = partial(
+        values.random_removals,
+        scale * table["gain"],
+        [scale * each for each in summary.gain_with_limits],
+        words.gain_heading(summary.gain_metric),
     )
-    if tables.random_removals is not None:
-        caption = (
-            f"Grey: the gain after removing as many subjects of each {stratum} at random. Blue: "
-            "the procedure's gain and its 95% interval."
-        )
-        parts.append(
-            Plot(
-                "random_removals",
-                "The gain beside chance",
-                caption,
-                partial(
-                    values.random_removals,
-                    tables.random_removals["gain"],
-                    summary.gain_with_limits,
-                    metric,
-                ),
-            )
-        )
-    return parts
+    return [Plot("random_removals", "The gain beside chance", caption, draw)]
 
 
-def effect_section(results: SelectResults) -> Section:
-    tables = results.tables
-    parts = _against_chance(results) if isinstance(results, NestedResults) else []
-    roc, two, curves = tables.roc, len(results.cohort.classes) == 2, {}
-    if roc is not None:
-        curves = {
-            _models(results)[str(name)] if two else str(name): curve
-            for name, curve in (roc if two else roc[roc["model"] == "selected"]).groupby(
-                "model" if two else "class", sort=False
-            )
-        }
-    parts += _performance(results, "held_out", "Held-out performance")
-    if curves:
-        caption = (
-            "Held-out rows, each class against the rest. Closer to the top left is better; the "
-            "diagonal is chance."
-        )
-        parts.append(Plot("roc", "ROC curves", caption, partial(performance.roc, curves)))
-    parts += calibration_plot(results)
-    if (tables.performance["cohort"] == "new_sites").any():
-        parts += [
-            "Here whole sites were left out, in up to five folds, and the procedure ran on the "
-            "others.",
-            *_performance(results, "new_sites", "Performance at sites left out"),
-        ]
-    return Section("Did removal help?", parts)
-
-
-def external_section(results: SelectResults, external: External) -> Section:
-    summary, title = external.cohort, titles_of(results)
-    problems = feature_problems(external.cohort_tables.features, "external_features", title)
+def section(results: SelectResults) -> Section:
+    if not isinstance(results, NestedResults):
+        return Section("Removal", _by_cohort(results, shown=False))
+    removed, ways = results.summary.removed_per_fold, _ways(results)
     opening = (
-        f"The final models were applied unchanged to {description(summary)} from "
-        f"{summary.cohort or 'a second table'}. No fitted step saw them."
+        "The removal rule leaves a subject out when models fitted without them "
+        f"{presenter_of(results.cohort).wording.contradiction}. "
+        "Each of the five folds decided on its own training subjects. "
+        + (f"They removed {series(map(str, removed))}." if any(removed) else "None removed anyone.")
+        + " A gain describes this whole procedure, not one fitted model."
     )
     return Section(
-        "External check",
+        "Removal",
         [
-            f"{opening} {problems}",
-            *cohort_parts(external, title),
-            *_performance(results, "external", "External performance"),
+            opening,
+            *ways,
+            *_by_cohort(results, shown=bool(ways)),
+            *_curve(results),
+            *_against_chance(results),
         ],
     )
-
-
-def feature_problems(table: pd.DataFrame, name: str, title: Titles) -> str:
-    if table.empty:
-        return f"The check of their features is in tables/{name}.csv."
-    found = [
-        f"Each of these {_PROBLEMS[str(problem)]}: {series(map(title, rows['feature']))}."
-        for problem, rows in table.groupby("problem")
-    ]
-    return " ".join(found) or "The features match the training data in name, units and range."

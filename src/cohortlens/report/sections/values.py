@@ -5,8 +5,16 @@ from functools import partial
 from cohortlens.report.document import Part, Plot, Section, capital, percent
 from cohortlens.report.figures import explanations, values
 from cohortlens.report.outcomes import presenter_of
+from cohortlens.report.sections.audit import review_list
 from cohortlens.report.titles import titles_of
-from cohortlens.report.words import in_file_names, method_title, model_name, value_meaning
+from cohortlens.report.words import (
+    in_file_names,
+    method_title,
+    model_name,
+    tests_removal,
+    value_meaning,
+    whose_values,
+)
 from cohortlens.results import SelectResults, ValueResults
 from cohortlens.results.summaries import ValueSummary
 from cohortlens.results.tables import SelectTables
@@ -54,7 +62,9 @@ def section(results: ValueResults | SelectResults) -> Section:
     presenter = presenter_of(results.cohort)
     strata, shown = presenter.subject_groups(tables.subjects)
     stratum = presenter.wording.stratum
-    parts: list[Part] = [f"A value is {value_meaning(results)}. {precision(summary)}"]
+    parts: list[Part] = [
+        f"A value is {value_meaning(results)}. {whose_values(results)} {precision(summary)}"
+    ]
     if shown and (limits := shared_range(tables.values["value"], tables.values["subject"])):
         draw = partial(
             values.value_distribution,
@@ -91,4 +101,6 @@ def section(results: ValueResults | SelectResults) -> Section:
                 partial(explanations.summaries, by_class, "Effect on the value"),
             )
         )
+    if isinstance(results, SelectResults) and not tests_removal(results):
+        parts.append(review_list(results))
     return Section("Values", parts)

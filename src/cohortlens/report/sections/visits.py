@@ -18,8 +18,9 @@ from cohortlens.report.document import (
     with_limits,
 )
 from cohortlens.report.figures import performance
-from cohortlens.report.sections.removal import calibration_plot
-from cohortlens.report.tables import limits
+from cohortlens.report.outcomes import presenter_of
+from cohortlens.report.sections.performance import calibration_plot
+from cohortlens.report.tables import figure_in, limits
 from cohortlens.report.titles import titles_of
 from cohortlens.report.words import assumption, protocol_of
 from cohortlens.results import MarkersResults
@@ -40,14 +41,13 @@ def _subgroups_finding(names: str, against_twins: bool) -> str:
 
 def findings(results: MarkersResults) -> list[str]:
     summary, tables = results.summary, results.tables
-    accuracy = tables.performance.query("metric == 'accuracy'")[
-        ["estimate", "low", "high"]
-    ].to_numpy()[0]
     visits = tables.visits
     found = [
         "Forests that never saw the subject classify visits with an AUC of "
-        f"{with_limits(summary.headline.with_limits, lead=INTERVAL)} and an "
-        f"accuracy of {with_limits(accuracy, 0, 100, unit='%')}{assumption(results.cohort)}.",
+        f"{with_limits(summary.headline.with_limits, lead=INTERVAL)}{assumption(results.cohort)}. "
+        + presenter_of(results.cohort).second_score(
+            lambda metric: figure_in(tables.performance, metric=metric)
+        ),
         "Two single forests give a visit SHAP vectors that lie "
         f"{significant(visits['refit_distance'].mean(), 2)} apart in cosine distance; averaging "
         f"{summary.n_repeats} leaves a noise floor of "

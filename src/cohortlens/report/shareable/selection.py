@@ -8,7 +8,7 @@ import pandas as pd
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.shareable.people import calibration
 from cohortlens.results import SelectResults
-from cohortlens.results.tables import PaperTables, SelectTables
+from cohortlens.results.tables import NestedTables, PaperTables, SelectTables
 from cohortlens.stats.privacy import LEAST_PEOPLE, people_by, too_few, withheld
 
 _OLD_RANGE = r"-?\d\S*(% of eTIV)? to -?\d\S*(% of eTIV)?|\(\S+, \S+\]"
@@ -65,8 +65,13 @@ def tables(results: SelectResults) -> SelectTables:
         stored = replace(
             stored, removal_curves=curves[~curves["cohort"].isin([*uneven, *unscored])]
         )
+    if "held_out" in unscored:
+        stored = replace(stored, models=None)
+        if isinstance(stored, NestedTables):
+            stored = replace(stored, removals=None, removal_curve=None, random_removals=None)
     return replace(
         stored,
+        comparisons=stored.comparisons[~stored.comparisons["cohort"].isin(unscored)],
         performance=scores[~(scores["cohort"].isin(unscored) | by_small_class)],
         roc=roc,
         calibration=calibration(results)[: 0 if len(small) else None],

@@ -11,10 +11,19 @@ const state = { order: [...searchable.keys()], shown: [], page: 0, chosen: null,
 const filled = (sentence, words) => sentence.replace(/\{(\w+)\}/g, (_, name) => words[name]);
 const outcomeText = (value) => (typeof value === "number" ? fixed(value, outcome.digits) : value);
 
+// Rounding must not claim certainty, or carry a risk across the threshold.
+function riskText(risk) {
+  if (risk < 0.005) return "<1%";
+  if (risk >= 0.995) return ">99%";
+  const crosses = data.threshold && risk >= data.threshold !== Math.round(100 * risk) / 100 >= data.threshold;
+  return crosses ? `${risk < data.threshold ? "<" : "≥"}${Number((100 * data.threshold).toPrecision(6))}%` : percent(risk);
+}
+
 function cellText(column, subject) {
   const value = subjects[column][subject];
   if (value === null) return "–";
-  if (column === "risk" || column === "removal_rate") return percent(value);
+  if (column === "risk") return riskText(value);
+  if (column === "removal_rate") return percent(value);
   if (column === "label" || column === "predicted") return outcomeText(value);
   return column === "value" || column === "distance" ? value.toPrecision(3) : String(value);
 }
@@ -48,29 +57,33 @@ function sortBy(column) {
 
 function aboutSelection(subject) {
   const get = (column) => subjects[column]?.[subject] ?? null, lines = [];
-  if (get("value") !== null) lines.push(`Value: ${get("value").toPrecision(3)}, which is ${data.valueMeaning}. The computation's own standard error is ${get("stderr").toPrecision(2)}.`);
+  if (get("value") !== null) lines.push(`Value: ${get("value").toPrecision(3)}, which is ${data.valueMeaning} The computation's own standard error is ${get("stderr").toPrecision(2)}.`);
   if (get("removal_rate") !== null) lines.push(`The removal rule removes this subject in ${percent(get("removal_rate"))} of resamples of the cohort.${data.decidedByValues ? " In this run the values chose instead." : " That is the decision's real uncertainty."}`);
   if (get("agreement") !== null) {
     const removed = get("status") === "removed";
     const why = data.decidedByValues ? `the value is ${removed ? "" : "not "}among the lowest`
       : removed ? `models fitted without this subject ${outcome.contradiction}`
-      : data.anyoneRemoved ? outcome.kept_by_rule : outcome.nobody_removed;
-    lines.push(`${removed ? "Removed" : "Kept"}, since ${why}.${get("reason")?.startsWith("The label") ? "" : ` ${filled(outcome.agreement, { percent: percent(get("agreement")), share: get("agreement").toFixed(2) })}`}`);
+      : data.anyoneRemoved ? outcome.kept_by_rule : "the removal rule found no reason to remove anyone";
+    lines.push(`${removed ? "Removed" : "Kept"}, since ${why}.${get("reason")?.startsWith("The label") ? "" : ` ${filled(outcome.agreement, { share: get("agreement").toFixed(2) })}`}`);
   }
   if (get("reason")) lines.push(get("reason"));
   if (get("course")) lines.push(`Course: ${get("course")}. The SHAP vector moved by a cosine distance of ${get("distance").toPrecision(2)} from the first visit to the last.`);
-  return lines.map((line) => element("p", {}, line));
+  const heading = visits && get("value") !== null ? [element("h3", {}, "As a training subject")] : [];
+  return [...heading, ...lines.map((line) => element("p", {}, line))];
 }
 
 function aboutVisit(visit, which, own) {
   const get = (column) => visits[column]?.[visit] ?? null, name = outcome.outputs[which];
-  const words = { name, units: visits.units, label: outcomeText(get("label")), predicted: outcomeText(get("predicted")), estimate: percent(visits.estimates[visit][which]) };
-  const lines = [filled(get("label") === null ? outcome.unrecorded : outcome.recorded, words)];
+  const words = { name, units: visits.units, label: outcomeText(get("label")), predicted: outcomeText(get("predicted")), estimate: riskText(visits.estimates[visit][which]) };
+  const limits = visits.limits ? ` (${data.limitsName} ${visits.limits.map((end) => riskText(end[visit][which])).join(" to ")})` : "";
+  const lines = [`${filled(get("label") === null ? outcome.unrecorded : outcome.recorded, words)} ${data.classRule}`];
+  if (limits) lines.push("The range shows how far the risk moves when the model is fitted again on resampled subjects.");
   if (get("label_agreement") !== null) lines.push(`${percent(get("label_agreement"))} of refits agree with that prediction.${get("subgroup") ? ` Subgroup ${get("subgroup")}.` : ""}`);
   if (get("outside_training_range")) lines.push(`Outside the training range: ${get("outside_training_range")}.`);
   if (get("imputed")) lines.push(`Missing, and filled with the training median: ${get("imputed")}.`);
   const steps = visits.features[visit].map((feature, place) => [`${visits.titles[feature]} = ${visits.values[visit][place]}`, visits.shap[visit][which][place]]);
-  const parts = [...lines.map((line) => element("p", {}, line)), element("h3", {}, filled(outcome.waterfall, words)),
+  const parts = [element("p", { id: "quoted" }, element("b", {}, filled(outcome.quoted, words)), limits), ...lines.map((line) => element("p", {}, line)),
+    element("h3", {}, filled(outcome.waterfall, words)), element("p", { className: "terms" }, filled(outcome.waterfall_note, words)),
     waterfall(visits.base[visit][which], visits.output[visit][which], steps, visits.titles.length - steps.length, outcome.digits)];
   if (!visits.time || own.length < 2) return parts;
   const times = own.map((each) => visits.time[each]);
@@ -95,7 +108,7 @@ function aboutPredictions(own) {
 
 function choose(subject, byUser) {
   state.chosen = subject;
-  byId("detail").replaceChildren(element("h2", {}, subjects.subject[subject]), ...aboutSelection(subject), ...(visitsOf[subject].length ? aboutPredictions(visitsOf[subject]) : []));
+  byId("detail").replaceChildren(element("h2", {}, subjects.subject[subject]), ...(visitsOf[subject].length ? aboutPredictions(visitsOf[subject]) : []), ...aboutSelection(subject));
   drawList();
   if (byUser && matchMedia("(max-width: 60rem)").matches) byId("detail").scrollIntoView();
 }

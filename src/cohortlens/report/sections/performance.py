@@ -1,0 +1,219 @@
+"""How well the model predicts: held out, at sites left out, and in an external cohort."""
+
+from functools import partial
+
+import pandas as pd
+
+from cohortlens.report import words
+from cohortlens.report.document import (
+    INTERVAL,
+    Answer,
+    Grid,
+    Part,
+    Plot,
+    Section,
+    Style,
+    capital,
+    people,
+    sentences,
+    series,
+)
+from cohortlens.report.figures import performance
+from cohortlens.report.outcomes import presenter_of
+from cohortlens.report.sections import audit
+from cohortlens.report.sections.cohort import cohort_parts, description
+from cohortlens.report.tables import figure_in, performance_cells
+from cohortlens.report.titles import Titles, titles_of
+from cohortlens.results import External, MarkersResults, SelectResults
+
+COHORTS = {"held_out": "Held out", "new_sites": "Sites left out", "external": "External cohort"}
+_PROBLEMS = {
+    "absent": "is absent, so its training median stands in",
+    "units": "seems to be in other units or categories",
+    "range": "often lies outside the training range",
+}
+_MEMBERS = {
+    "linear": "Ridge regression",
+    "spline": "Linear splines",
+    "lasso": "Lasso",
+    "boosting": "Boosted trees",
+    "forest": "Forest",
+}
+
+
+def removal_changed(results: SelectResults, cohort: str = "held_out") -> bool:
+    """Say whether the model that was scored there differs from the one on everyone."""
+    rows = results.tables.comparisons.query("against == 'everyone' and cohort == @cohort")
+    return bool(rows["estimate"].ne(0).any())
+
+
+def _models(results: SelectResults, cohort: str) -> dict[str, str]:
+    name = capital(words.model_name(results.summary.model))
+    if not removal_changed(results, cohort):
+        return {"selected": name, "clinical": "Base model"}
+    return {
+        "selected": f"{name} after removal",
+        "everyone": f"{name} on everyone",
+        "clinical": "Base model",
+    }
+
+
+def _score(results: SelectResults, cohort: str, metric: str) -> list[float]:
+    return figure_in(results.tables.performance, cohort=cohort, model="selected", metric=metric)
+
+
+def _headline(results: SelectResults, cohort: str, where: str, doubts: str) -> str:
+    name = results.summary.headline.name
+    if not (score := _score(results, cohort, name)):
+        return (
+            f"{where}, performance is withheld, since it would describe fewer than five people. "
+            "It is in tables/performance.csv."
+        )
+    return (
+        f"{where}, the {words.model_name(results.summary.model)}'s {words.METRICS[name]} is "
+        f"{Style().with_limits(score, INTERVAL)}{doubts}."
+    )
+
+
+def _externally(results: SelectResults, external: External) -> str:
+    doubts = ""
+    if len(features := external.cohort_tables.features.query("problem == 'units'")["feature"]):
+        doubts = (
+            f", although {series(map(titles_of(results), features))} "
+            f"{'seems' if len(features) == 1 else 'seem'} to be in other units there"
+        )
+    where = f"On {people(external.cohort.n_subjects, 'external subject')}"
+    return _headline(results, "external", where, doubts)
+
+
+def answer(results: SelectResults) -> Answer:
+    presenter, summary = presenter_of(results.cohort), results.summary
+    found = [_headline(results, "held_out", "On held-out subjects", "")]
+    if _score(results, "held_out", summary.headline.name):
+        found += [
+            presenter.second_score(partial(_score, results, "held_out")),
+            words.class_rule(results) if words.threshold_of(results) else "",
+        ]
+    if results.cohort.rows_as_subjects:
+        found.append(f"{capital(words.ROWS_AS_PEOPLE)}.")
+    if _score(results, "new_sites", summary.headline.name):
+        found.append(_headline(results, "new_sites", "At sites left out", ""))
+    if results.external:
+        found.append(_externally(results, results.external))
+    terms = sentences(
+        "Held-out subjects played no part in fitting the model that scores them.",
+        "The blend is a weighted mix of linear models and trees."
+        if summary.model == "blend"
+        else "",
+        presenter.wording.headline_meaning,
+    )
+    is_verdict = not words.tests_removal(results)
+    return Answer("How good is the model?", sentences(*found), terms, is_verdict)
+
+
+def _scores(results: SelectResults, cohort: str, heading: str) -> list[Part]:
+    scores = results.tables.performance.query("cohort == @cohort")
+    if scores.empty:
+        return []
+    presenter = presenter_of(results.cohort)
+    caption = "Estimates with 95% intervals over subjects."
+    if cohort == "held_out":
+        wording = presenter.wording
+        caption = sentences(
+            caption, words.class_rule(results), wording.error_meaning, wording.scores_caption
+        )
+    cells = performance_cells(scores, _models(results, cohort), presenter)
+    return [Grid(heading, caption, cells, "performance")]
+
+
+def _members(results: SelectResults) -> list[Part]:
+    if (table := results.tables.models) is None or len(table) < 2:
+        return []
+    presenter = presenter_of(results.cohort)
+    headline, error = presenter.outcome.headline, presenter.outcome.error
+    scores = table[[f"{headline.name}{end}" for end in ("", "_low", "_high")]].to_numpy()
+    style = presenter.style(error.name, table[error.name].median() / 10)
+    cells = pd.DataFrame(
+        {
+            "Model": [
+                _MEMBERS.get(name) or capital(words.model_name(name)) for name in table["model"]
+            ],
+            capital(headline.title): [Style(3).with_limits(row) for row in scores],
+            capital(error.title): list(map(style.one, table[error.name])),
+            f"The blend's lead in {headline.title} (points)": [
+                words.change(row, headline.name, "")
+                for row in table[["lead", "lead_low", "lead_high"]].to_numpy()
+            ],
+        }
+    )
+    caption = (
+        "Each member is scored alone on the same held-out subjects, with 95% intervals. The blend "
+        "was chosen in advance: picking the best row here would flatter it."
+    )
+    return [Grid("The blend and its members", caption, cells, "models")]
+
+
+def _roc(results: SelectResults) -> list[Part]:
+    if (roc := results.tables.roc) is None or roc.empty:
+        return []
+    if len(results.cohort.classes) == 2:
+        models = _models(results, "held_out").items()
+        curves = {name: rows for model, name in models if len(rows := roc[roc["model"] == model])}
+    else:
+        by_class = roc[roc["model"] == "selected"].groupby("class", sort=False)
+        curves = {str(name): rows for name, rows in by_class}
+    caption = (
+        "At every threshold, the share of a class that is found (sensitivity) against the share of "
+        "the rest that is taken for it, among held-out rows. Closer to the top left is better; the "
+        "diagonal is chance."
+    )
+    return [Plot("roc", "ROC curves", caption, partial(performance.roc, curves))]
+
+
+def calibration_plot(results: SelectResults | MarkersResults) -> list[Part]:
+    curves = results.tables.calibration
+    return [presenter_of(results.cohort).calibration_plot(curves)] if len(curves) else []
+
+
+def section(results: SelectResults) -> Section:
+    parts = [
+        *_scores(results, "held_out", "Held-out performance"),
+        *_roc(results),
+        *calibration_plot(results),
+        *_members(results),
+        *audit.subgroups(results, compared=removal_changed(results)),
+    ]
+    if at_sites := _scores(results, "new_sites", "Performance at sites left out"):
+        parts += [
+            "Next, whole sites were left out, in up to five folds, and every step ran on the "
+            "others.",
+            *at_sites,
+        ]
+    return Section("Performance", parts)
+
+
+def external_section(results: SelectResults, external: External) -> Section:
+    summary, title = external.cohort, titles_of(results)
+    problems = feature_problems(external.cohort_tables.features, "external_features", title)
+    opening = (
+        f"The final models were applied unchanged to {description(summary)} from "
+        f"{summary.cohort or 'a second table'}. No fitted step saw them."
+    )
+    return Section(
+        "External check",
+        [
+            f"{opening} {problems}",
+            *_scores(results, "external", "External performance"),
+            *cohort_parts(external, title),
+        ],
+    )
+
+
+def feature_problems(table: pd.DataFrame, name: str, title: Titles) -> str:
+    if table.empty:
+        return f"The check of their features is in tables/{name}.csv."
+    found = [
+        f"Each of these {_PROBLEMS[str(problem)]}: {series(map(title, rows['feature']))}."
+        for problem, rows in table.groupby("problem")
+    ]
+    return " ".join(found) or "The features match the training data in name, units and range."
