@@ -209,7 +209,7 @@ def test_a_risk_is_the_same_in_the_list_and_the_panel(tmp_path, visit):
         row.click()
         assert risk in row.locator("td").all_inner_texts()
         assert page.inner_text("#quoted") == f"Risk of ill: {risk} ({RISK_LIMITS} 10% to 42%)"
-    assert "from a risk of 30%" in page.inner_text("#detail")
+    assert "is a risk of 30%" in page.inner_text("#detail")
 
 
 def test_the_paper_protocol_makes_every_counterpart(simulated, tmp_path, command, visit):
@@ -248,7 +248,7 @@ def test_the_paper_protocol_makes_every_counterpart(simulated, tmp_path, command
     )
     assert "Subject-level" in (tmp_path / "run/figures/force_forest.svg").read_text("utf-8")
     assert visit(tmp_path / "run/report.html").locator("img[alt^=Forces]").count() == 0
-    assert "max test (optimistic)" in visit(tmp_path / "run/report.html").inner_text("main")
+    assert "max test (optimistic)" in visit(tmp_path / "run/report.html").text_content("main")
     for folder in ("run", "new"):
         assert "Simulated data" in visit(tmp_path / folder / "subjects.html").inner_text("header")
     assert visit(tmp_path / "new/subjects.html").locator(".waterfall .step").count() > 10

@@ -54,6 +54,7 @@ def selected(people, tmp_path_factory):
         covariates="age,race,sex,site,note",
         follow_up="followup_months",
         external=outsiders,
+        base="x1",
         model="logistic",
         **QUICK,
     )

@@ -119,8 +119,8 @@ def test_no_comparison_is_claimed_without_base_features(plain):
 
 
 def test_the_threshold_is_stated(plain):
-    assert "predicted as ill from a risk of 30%" in plain.conclusion[1]
-    assert "from a risk of 30%" in report(plain.predict(people(20).drop(columns="dx")))
+    assert "threshold for predicting ill is a risk of 30%" in plain.conclusion[1]
+    assert "is a risk of 30%" in report(plain.predict(people(20).drop(columns="dx")))
 
 
 @pytest.mark.parametrize(

@@ -112,8 +112,8 @@ def class_rule(results: Results) -> str:
     """Say how the predicted class is chosen, if there are classes."""
     if threshold := threshold_of(results):
         return (
-            f"A subject is predicted as {results.cohort.classes[-1]} from a risk of "
-            f"{100 * threshold:g}%, the threshold."
+            f"The threshold for predicting {results.cohort.classes[-1]} is a risk of "
+            f"{100 * threshold:g}%."
         )
     if not results.cohort.classes or results.kind == "predict":
         return ""
