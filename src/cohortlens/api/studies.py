@@ -144,7 +144,7 @@ def run_valuation(
         80
     """
     from cohortlens.selection.record import dataset_of, values_tables
-    from cohortlens.selection.valuing import Valuation
+    from cohortlens.selection.valuing import Valuation, held_out_score
     from cohortlens.valuation.game import Problem
 
     cohort, settings, learner = _begin(ValueSettings, data, out, options)
@@ -163,7 +163,7 @@ def run_valuation(
         )
         executor.announce(valuation.seconds)
         values = valuation.run(names, executor)
-        score, name = valuation.held_out_score(executor), cohort.outcome.headline.name
+        score, name = held_out_score(valuation.problem, executor), cohort.outcome.headline.name
         summary = {
             "valuation": values.summary(),
             "too_large_for_shapley": valuation.fell_back,

@@ -1,7 +1,7 @@
 """Choose how to explain a model, run that in blocks, and check that the parts add up."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
 from typing import Any
@@ -184,6 +184,18 @@ def explain_predictor(
     by_kernel: bool = False,
 ) -> Attribution:
     """Explain a study's model against its background: one value per feature and class."""
+    own = replace(predictor, model=from_survival.score_only(predictor.model))
+    return explain_outputs(own, features, seed, executor, by_kernel)
+
+
+def explain_outputs(
+    predictor: Predictor,
+    features: pd.DataFrame,
+    seed: Seed,
+    executor: Executor,
+    by_kernel: bool = False,
+) -> Attribution:
+    """Like `explain_predictor`, for every output of a survival forest."""
     transform, background, samples = predictor.transform, predictor.background, None
     if by_kernel or exact_form(predictor.model) is None:
         background, samples = background[:KERNEL_BACKGROUND], KERNEL_SAMPLES
@@ -198,7 +210,7 @@ def explain_predictor(
         samples,
     )
     # The log-odds of one of two classes are minus those of the other.
-    sides = np.array([-1, 1] if result.values.shape[2] < predictor.n_outputs else [1])
+    sides = np.array([-1, 1] if result.values.shape[2] < predictor.n_outputs == 2 else [1])
     values = np.zeros((*features.shape, max(sides.size, result.values.shape[2])))
     values[:, features.columns.get_indexer(pd.Index(predictor.columns))] = result.values * sides
     explained = predictor.calibrator.explained(values, result.base_values * sides)

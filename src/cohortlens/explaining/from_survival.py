@@ -11,6 +11,22 @@ from cohortlens.learners.survival.cox import CoxModel
 from cohortlens.learners.survival.leaves import SurvivalForestModel
 
 
+def score_only(model: Any) -> Any:
+    """Return a survival forest without its risks over time, and any other model as it is."""
+    return model.with_outputs([0]) if isinstance(model, SurvivalForestModel) else model
+
+
+def risks_only(model: Any) -> SurvivalForestModel | ScaledForest | None:
+    """Return the survival forest that a model is or holds, without its score."""
+    if isinstance(model, SurvivalBlendModel):
+        return ScaledForest(model.scaling, _without_score(model.forest.grown))
+    return _without_score(model) if isinstance(model, SurvivalForestModel) else None
+
+
+def _without_score(forest: SurvivalForestModel) -> SurvivalForestModel:
+    return forest.with_outputs(range(1, forest.trees.value.shape[1]))
+
+
 def form_of(model: Any) -> Form | None:
     if isinstance(model, SurvivalForestModel):
         return TreeForm(model.trees, RISK, model.predict)

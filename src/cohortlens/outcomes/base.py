@@ -190,7 +190,7 @@ class Outcome(ABC):
         return np.zeros(len(labels), bool)
 
     def leaving(self, labels: Array) -> Array | None:
-        """Return labels whose event is to leave the study early, if subjects can."""
+        """Return labels whose event is to leave the study early, if enough subjects did."""
         return None
 
     # Scoring

@@ -27,6 +27,7 @@ LEAST_SHARE = 0.04
 ENDINGS = ("censored", "event", "competing event")  # by status
 _STRATA = ("event-free", "event", "competing event", "censored early")
 _CENSORED_EARLY = 3
+_LEAST_LEAVING = 20  # to learn who they are
 _UNKNOWN = -1
 _LEAST_RISK = 1e-6
 
@@ -189,11 +190,17 @@ class Times(Outcome):
         contradicted = margins < (1 - LEAST_ODDS) / (1 + LEAST_ODDS)
         return np.asarray(contradicted & (contradicted.mean() >= LEAST_SHARE))
 
+    def describe_refutation(self) -> str:
+        return self._describe("every member of the blend, fitted without them,")
+
     def describe_rule(self) -> str:
+        return self._describe("a blend of out-of-bag predictions from two forests and a Cox model")
+
+    def _describe(self, judge: str) -> str:
         return (
-            "A subject was removed if a blend of out-of-bag predictions from two forests and a Cox "
-            f"model gave odds of more than {LEAST_ODDS:g} to 1 against their course (so early an "
-            f"event, or so long a time without one), and made it over {LEAST_ODDS:g} times less "
+            f"A subject was removed if {judge} gave odds of more than {LEAST_ODDS:g} to 1 against "
+            "their course (so early an event, or so long a time without one), and made it over "
+            f"{LEAST_ODDS:g} times less "
             "likely than the cohort's average curve did. No one was removed unless "
             f"{LEAST_SHARE:.0%} of subjects met that rule, and risks were calibrated on everyone."
         )
@@ -220,8 +227,9 @@ class Times(Outcome):
             f"months: {earlier} {among} had converted by then."
         )
 
-    def leaving(self, labels: Array) -> Array:
-        return event_times(labels["time"], self.strata(labels) == _CENSORED_EARLY)
+    def leaving(self, labels: Array) -> Array | None:
+        left = self.strata(labels) == _CENSORED_EARLY
+        return event_times(labels["time"], left) if left.sum() >= _LEAST_LEAVING else None
 
     # Scoring
 
@@ -246,7 +254,8 @@ class Times(Outcome):
         self, keys: pd.DataFrame, predictions: Predictions, labels: Array
     ) -> pd.DataFrame:
         risks = {f"risk_{time:g}": own for time, own in self._by_horizon(predictions).items()}
-        return keys.assign(**self.label_columns(labels), score=predictions.risks[:, 0], **risks)
+        score = scores.ranking(predictions.probabilities)
+        return keys.assign(**self.label_columns(labels), score=score, **risks)
 
     def subject_tables(
         self, keys: pd.DataFrame, predictions: Predictions

@@ -10,10 +10,11 @@ from cohortlens.cohort.model import Cohort
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.explaining.attribution import Attribution
+from cohortlens.explaining.over_time import explain_over_time
 from cohortlens.learners.base import Learner
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor
-from cohortlens.learners.steps import Steps
+from cohortlens.learners.steps import NO_STEPS, Steps
 from cohortlens.seeds import Seed
 from cohortlens.selection import nested
 from cohortlens.selection.base_model import base_features
@@ -24,7 +25,7 @@ from cohortlens.selection.procedure import BY_RULE, Procedure, Selected
 from cohortlens.selection.record import SelectionRecord, dataset_of
 from cohortlens.selection.removal_rule import removal_rates, rule_for
 from cohortlens.selection.stability import LEAST_REPLICATES, MOST_REPLICATES, with_replicates
-from cohortlens.selection.valuing import Valuation
+from cohortlens.selection.valuing import Valuation, held_out_score
 from cohortlens.settings import SelectSettings
 from cohortlens.stats.gains import Gains
 from cohortlens.valuation.methods import METHODS
@@ -145,6 +146,18 @@ class NestedStudy:
             summary["smallest_detectable_gain"] = max(floor, tenth["change"] - tenth["low"])
         tables["removals"] = controls.removals(at_random)
 
+    def check_drop_out(self) -> None:
+        """Score the linear model on who leaves early. Censoring weights assume that it fails."""
+        data, outcome = self.data, self.data.outcome
+        if (labels := outcome.leaving(data.labels)) is not None:
+            plain = replace(self.procedure, steps=NO_STEPS)
+            problem = plain.linear_problem(replace(data, labels=labels), self.seed / "drop-out")
+            score, name = held_out_score(problem, self.executor), outcome.headline.name
+            self.outputs.summary |= {
+                f"drop_out_{name}": score.estimate,
+                f"drop_out_{name}_interval": list(score[1:]),
+            }
+
     def test_on_sites(self, masks: list[Bools]) -> None:
         with self.executor.stage("Testing on sites left out"):
             folds = nested.cross_validate(
@@ -200,8 +213,10 @@ class NestedStudy:
             self.settings.explainer == "kernel", self.seed / "explain", executor
         )
         with executor.stage("Explaining"):
-            with executor.part(0, 0.5):
+            with executor.part(0, 0.4):
                 before = after = _explain_folds(folds, SELECTED, explanations, executor)
+            with executor.part(0.4, 0.5):
+                over_time = _explain_over_time(folds, self.seed / "explain" / "times", executor)
             shown = data.features
             if not all(fold.selected.kept.all() for fold in folds):
                 # This model gets only a summary, for which a few thousand subjects are plenty.
@@ -215,7 +230,7 @@ class NestedStudy:
                 explanations.add_value_drivers(
                     self.valuation.problem.learner.name, final.train, values
                 )
-        self.outputs.add_shap(after, self.rows)
+        self.outputs.add_shap(after, self.rows, over_time)
         self.outputs.tables |= explanations.tables()
         self.outputs.summary["panel_units"] = explanations.units
 
@@ -231,6 +246,7 @@ def run(
     site_masks = _site_masks(study.data, cohort) if settings.site else []
     study.announce(1 + nested.N_OUTER_FOLDS + len(site_masks))
     folds = study.test_on_folds()
+    study.check_drop_out()
     if site_masks:
         study.test_on_sites(site_masks)
     final, values = study.select_among_all()
@@ -274,6 +290,20 @@ def _explain_folds(
         )
         for number, fold in executor.steps(folds)
     ]
+    return _pooled(folds, parts)
+
+
+def _explain_over_time(
+    folds: list[nested.Fold], seed: Seed, executor: Executor
+) -> Attribution | None:
+    parts = [
+        explain_over_time(fold.selected.predictors[SELECTED], fold.test.features, seed / n, executor)
+        for n, fold in executor.steps(folds)
+    ]
+    return _pooled(folds, list(filter(None, parts))) if all(parts) else None
+
+
+def _pooled(folds: list[nested.Fold], parts: list[Attribution]) -> Attribution:
     values = nested.pooled(folds, [part.values for part in parts])
     bases = [np.tile(part.base_values, (len(part.values), 1)) for part in parts]
     return replace(parts[0], values=values, base_values=nested.pooled(folds, bases))

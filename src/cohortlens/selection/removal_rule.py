@@ -17,9 +17,12 @@ from cohortlens.learners.base import Learner, Sample
 from cohortlens.learners.blend.learner import Blend
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.registry import forest_for, learner_for
+from cohortlens.learners.survival.blend import SurvivalBlend
 from cohortlens.outcomes import Outcome
 from cohortlens.seeds import Seed
 from cohortlens.selection.removal import without_lowest
+
+AnyBlend = Blend | SurvivalBlend
 
 _LEAST_PER_STRATUM = 5
 _MOST_FEATURES_PER_CUT = 40
@@ -89,7 +92,7 @@ class BlendRule:
     A label that one member can explain is usually a hard case, which the blend learns from.
     """
 
-    def __init__(self, data: Dataset, blend: Blend) -> None:
+    def __init__(self, data: Dataset, blend: AnyBlend) -> None:
         self._data, self._blend, self._sample = data, blend, data.prepare(blend)[0]
         n_rows, n_features = self._sample.features.shape
         self.seconds = float(blend.seconds(n_rows, n_features, 0))
@@ -106,7 +109,7 @@ class BlendRule:
         return _judgement(data, result["blend"], margin, outcome.refuted(margin))
 
 
-def _held_out_block(shared: tuple[Blend, Sample], seed: Seed) -> BlockOutput:
+def _held_out_block(shared: tuple[AnyBlend, Sample], seed: Seed) -> BlockOutput:
     blend, sample = shared
     outputs, members = blend.held_out(sample, seed.state())
     return {"blend": outputs, "members": members}
@@ -114,12 +117,12 @@ def _held_out_block(shared: tuple[Blend, Sample], seed: Seed) -> BlockOutput:
 
 def rule_for(learner: Learner, data: Dataset) -> RemovalRule | BlendRule:
     """Return the rule that decides whom `learner` is fitted without."""
-    return BlendRule(data, learner) if isinstance(learner, Blend) else RemovalRule(data)
+    return BlendRule(data, learner) if isinstance(learner, AnyBlend) else RemovalRule(data)
 
 
 def describe_rule(learner: Learner, outcome: Outcome) -> str:
     """Return that rule, for a methods section."""
-    return outcome.describe_refutation() if isinstance(learner, Blend) else outcome.describe_rule()
+    return outcome.describe_refutation() if isinstance(learner, AnyBlend) else outcome.describe_rule()
 
 
 def _judgement(data: Dataset, outputs: Floats, margin: Floats, doomed: Bools) -> Judgement:

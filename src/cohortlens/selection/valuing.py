@@ -54,29 +54,31 @@ class Valuation:
     def labelled(self, estimate: Estimate, subjects: Array) -> SubjectValues:
         return SubjectValues.of(estimate, subjects, self.method.name, self.problem.metric.name)
 
-    def held_out_score(self, executor: Executor) -> Interval:
-        """Return the headline score of the model on everyone, over the values' own folds."""
-        problem, data = self.problem, self.problem.train
-        outputs = np.empty((1, len(data.labels), data.n_outputs))
-        for fold, split in enumerate(problem.splits):
-            rows = data.rows_of(~np.isin(np.arange(data.n_subjects), split.players))
-            everyone = [np.ones(split.train.n_subjects, bool)]
-            outputs[:, rows] = refit_without(
-                split.train,
-                split.valid,
-                problem.learner,
-                everyone,
-                problem.seed / "auc" / fold,
-                executor,
-            )
-        draws = resample_subjects(
-            lambda weights: data.outcome.headline(outputs, data.labels, weights)[0],
-            data.clusters,
-            data.weights,
-            problem.seed,
-        )
-        return percentile_interval(draws)
-
     def run(self, subjects: Array, executor: Executor) -> SubjectValues:
         with executor.stage(f"Computing {self.method.title} values"):
             return self.labelled(self.method(self.problem, self.budget, executor), subjects)
+
+
+def held_out_score(problem: Problem, executor: Executor) -> Interval:
+    """Return the headline score of the model on everyone, over the problem's own folds."""
+    data = problem.train
+    outputs = np.empty((1, len(data.labels), data.n_outputs))
+    for fold, split in enumerate(problem.splits):
+        rows = data.rows_of(~np.isin(np.arange(data.n_subjects), split.players))
+        everyone = [np.ones(split.train.n_subjects, bool)]
+        outputs[:, rows] = refit_without(
+            split.train,
+            split.valid,
+            problem.learner,
+            everyone,
+            problem.seed / "auc" / fold,
+            executor,
+        )
+    draws = resample_subjects(
+        lambda weights: data.outcome.headline(outputs, data.labels, weights)[0],
+        data.clusters,
+        data.weights,
+        problem.seed,
+    )
+    return percentile_interval(draws)
+

@@ -27,6 +27,11 @@ _AT_A_HORIZON = (
 )
 
 
+def ranking(outputs: Floats) -> Floats:
+    """Return the mean risk. Unlike a hazard, it allows for deaths and has one scale in all fits."""
+    return np.asarray(outputs[..., 1:].mean(axis=-1))
+
+
 class _OverTime:
     """The metrics of outputs on one grid of times."""
 
@@ -34,7 +39,7 @@ class _OverTime:
         self.times = np.array(times)
 
     def concordance(self, outputs: Floats, labels: Array, weights: Floats) -> Floats:
-        return concordance(outputs[..., 0], labels, weights, self.times[-1])
+        return concordance(ranking(outputs), labels, weights, self.times[-1])
 
     def brier(self, outputs: Floats, labels: Array, weights: Floats) -> Floats:
         return integrated_brier(outputs[..., 1:], labels, weights, self.times)

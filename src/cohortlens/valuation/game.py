@@ -130,7 +130,13 @@ class Problem:
                 f"The {self.metric.title} needs two classes or values among the validation rows; "
                 "there is one."
             )
-        return [Game(split.train, split.valid, self.learner, self.metric) for split in self.splits]
+        games = [Game(split.train, split.valid, self.learner, self.metric) for split in self.splits]
+        if any(np.isnan(game.empty_score) for game in games):
+            raise CohortError(
+                f"The {self.metric.title} is undefined on the validation rows, or on a fold of "
+                "them: too few have the outcome. Add subjects, or choose another metric."
+            )
+        return games
 
     @property
     def fits_of_all(self) -> int:
