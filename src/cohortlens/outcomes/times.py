@@ -22,7 +22,7 @@ from cohortlens.stats.time_metrics import is_case
 
 # The removal rule.
 LEAST_ODDS = 5.0  # against the recorded course
-LEAST_SHARE = 0.04
+LEAST_SHARE = 0.02  # true courses reach those odds about half as often, where risks differ widely
 
 ENDINGS = ("censored", "event", "competing event")  # by status
 _STRATA = ("event-free", "event", "competing event", "censored early")

@@ -297,7 +297,9 @@ def _explain_over_time(
     folds: list[nested.Fold], seed: Seed, executor: Executor
 ) -> Attribution | None:
     parts = [
-        explain_over_time(fold.selected.predictors[SELECTED], fold.test.features, seed / n, executor)
+        explain_over_time(
+            fold.selected.predictors[SELECTED], fold.test.features, seed / n, executor
+        )
         for n, fold in executor.steps(folds)
     ]
     return _pooled(folds, list(filter(None, parts))) if all(parts) else None

@@ -93,7 +93,9 @@ class SelectionRecord:
             "models": candidates_table(candidates, gains, outcome),
         }
 
-    def add_shap(self, attribution: Attribution, rows: Ints, over_time: Attribution | None = None) -> None:
+    def add_shap(
+        self, attribution: Attribution, rows: Ints, over_time: Attribution | None = None
+    ) -> None:
         keys = self.cohort.keys().take(rows).reset_index(drop=True)
         outcome, features = self.cohort.outcome, list(self.cohort.features)
         self.tables["shap"] = shap_table(attribution, keys, outcome.names, features)

@@ -122,7 +122,9 @@ def rule_for(learner: Learner, data: Dataset) -> RemovalRule | BlendRule:
 
 def describe_rule(learner: Learner, outcome: Outcome) -> str:
     """Return that rule, for a methods section."""
-    return outcome.describe_refutation() if isinstance(learner, AnyBlend) else outcome.describe_rule()
+    return (
+        outcome.describe_refutation() if isinstance(learner, AnyBlend) else outcome.describe_rule()
+    )
 
 
 def _judgement(data: Dataset, outputs: Floats, margin: Floats, doomed: Bools) -> Judgement:

@@ -81,4 +81,3 @@ def held_out_score(problem: Problem, executor: Executor) -> Interval:
         problem.seed,
     )
     return percentile_interval(draws)
-
