@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cohortlens.api.event_times import as_event_times, is_time_to_event
 from cohortlens.api.overlap import refuse_copied_rows, refuse_shared_subjects
 from cohortlens.arrays import Array
 from cohortlens.cohort.readings import Readings
@@ -131,6 +132,12 @@ def _as_column(values: Any, n_rows: int, name: str) -> Array:
     return column.ravel()
 
 
+def _as_labels(y: Any, n_rows: int, name: str, kind: str) -> Array:
+    if kind != "time" and is_time_to_event(y):
+        raise CohortError(f"{name} holds times to an event, but the outcome is a {kind}.")
+    return _as_column(as_event_times(y, name) if kind == "time" else y, n_rows, name)
+
+
 def subjects_of(groups: Any, n_rows: int) -> tuple[Array, Array]:
     """Return each row's subject as a number, and the subjects' identifiers."""
     names = np.arange(n_rows) if groups is None else _as_column(groups, n_rows, "groups")
@@ -143,7 +150,8 @@ def subjects_of(groups: Any, n_rows: int) -> tuple[Array, Array]:
 def training_data(X: Any, y: Any, groups: Any, kind: str = "class") -> tuple[Dataset, Array]:
     """Return the dataset and its subjects' identifiers."""
     table = _as_features(X)
-    outcome, labels = outcome_kind(kind).of(_as_column(y, len(table), "y"), "y")
+    kind = "time" if kind == "class" and is_time_to_event(y) else kind
+    outcome, labels = outcome_kind(kind).of(_as_labels(y, len(table), "y", kind), "y")
     subjects, identifiers = subjects_of(groups, len(table))
     return Dataset(table, labels, subjects, np.ones(len(table)), outcome), identifiers
 
@@ -153,7 +161,8 @@ def validation_data(valid: Any, train: Dataset, identifiers: Array | None) -> Da
     if not isinstance(valid, tuple | list) or len(valid) not in (2, 3):
         raise CohortError("valid must be (X_valid, y_valid) or (X_valid, y_valid, groups_valid).")
     table = _as_features(valid[0], "X_valid", train.features)
-    labels = train.outcome.encoded(_as_column(valid[1], len(table), "y_valid"), "y_valid")
+    given = _as_labels(valid[1], len(table), "y_valid", train.outcome.kind)
+    labels = train.outcome.encoded(given, "y_valid")
     if len(valid) == 3:
         if identifiers is None:
             raise CohortError(

@@ -95,8 +95,6 @@ class Times(Outcome):
         if given.dtype.names == ("time", "status"):
             return event_times(given["time"], given["status"])
         pairs = [(np.nan, _UNKNOWN) if pair is None else pair for pair in given]
-        if not all(isinstance(pair, tuple) for pair in pairs):
-            raise CohortError(f"For a time outcome, {name} must be a cohortlens.TimeToEvent.")
         return event_times(*zip(*pairs, strict=True))
 
     def decoded(self, labels: Array) -> Any:
