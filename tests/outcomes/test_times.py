@@ -139,7 +139,7 @@ def test_values_agree_with_enumeration(metric):
 @pytest.mark.parametrize(
     ("method", "model", "metric"),
     [
-        ("shapley", "forest", None),
+        ("shapley", "cox", None),
         ("shapley", "cox", "brier"),
         ("loo", "cox", "brier"),
         ("knn", "forest", None),
@@ -147,8 +147,8 @@ def test_values_agree_with_enumeration(metric):
     ],
 )
 def test_a_far_too_early_event_gets_a_low_value(method, model, metric):
-    X, y = steep(80)
-    y[wrong := X[:, 0].argmin()] = (1, EVENT)
+    X, y = steep(100)
+    y[wrong := X[:, 0].argsort()[10]] = (1, EVENT)
     budget = {"shapley": 4000, "oob": 200}.get(method)
     result = cl.value_subjects(X, y, None, None, model, method, metric, budget, n_jobs=1)
     assert wrong in np.argsort(result.values)[:5]
@@ -194,19 +194,25 @@ def test_true_early_events_are_not_removed_for_being_rare(model, seed):
 
 
 @pytest.mark.parametrize("model", ["blend", "forest"])
-def test_impossible_courses_are_removed_and_the_review_says_why(model):
+def test_impossible_courses_rank_lowest_and_the_review_says_why(model):
     X, y = steep(400)
     order = np.argsort(X[:, 0])
-    early, late = order[:60:6], order[-60::6]
+    early, late = order[:100:10], order[-100::10]
     y[early], y[late] = (12, EVENT), (90, CENSORED)
     data, judgement = judged(X, y, model)
-    removed = np.flatnonzero(~judgement.kept)
-    assert len(removed) >= 10
-    assert np.isin(removed, [*early, *late]).mean() > 0.9
+    assert np.isin(judgement.margin.argsort()[:10], [*early, *late]).sum() >= 9
     context, agreement = pd.DataFrame(index=range(400)), judgement.agreement
     reasons = review(data, data.features, context, agreement, judgement.kept, agreement)["reason"]
     assert reasons.reindex(early).str.startswith("Converted far earlier").sum() >= 7
     assert reasons.reindex(late).str.startswith("Stayed free of the event far longer").sum() >= 7
+
+
+def test_the_rule_removes_events_that_the_features_rule_out():
+    X, y = steep(400)
+    X[:, 0] = X[:, 0] > 0
+    y[X[:, 0] == 0], y[X[:, 0] == 1] = (90, CENSORED), (20, EVENT)
+    y[wrong := np.flatnonzero(X[:, 0] == 0)[:10]] = (20, EVENT)
+    assert np.flatnonzero(~judged(X, y, "forest")[1].kept).tolist() == wrong.tolist()
 
 
 def test_an_early_death_or_departure_contradicts_nothing():

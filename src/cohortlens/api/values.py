@@ -10,8 +10,8 @@ from cohortlens.api.display import progress_bars
 from cohortlens.api.inputs import training_data, validation_data
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
-from cohortlens.learners.registry import learner_for
 from cohortlens.learners.dataset import Dataset
+from cohortlens.learners.registry import learner_for
 from cohortlens.outcomes import Times
 from cohortlens.progress import Progress
 from cohortlens.seeds import Seed

@@ -82,10 +82,10 @@ class Number(Outcome):
         return Rescaling.fit(outputs, labels, weights)
 
     def agreement(self, outputs: Floats, labels: Array) -> Floats:
-        return _closeness(outputs[..., 0] - labels, labels)
+        return closeness(outputs[..., 0] - labels, labels)
 
     def likeness(self, labels: Array, others: Array) -> Array:
-        return _closeness(labels[:, None] - others, others)
+        return closeness(labels[:, None] - others, others)
 
     def margins(self, outputs: Floats, labels: Array, weights: Floats, constant: Floats) -> Floats:
         # A row with less weight was measured less well, and may miss by more.
@@ -143,5 +143,5 @@ class Slope(Number):
     kind = labelled_by = "slope"
 
 
-def _closeness(errors: Floats, labels: Array) -> Floats:
+def closeness(errors: Floats, labels: Array) -> Floats:
     return np.asarray(np.exp(-0.5 * errors**2 / max(labels.var(), 1e-300)))

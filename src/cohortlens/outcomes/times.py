@@ -11,10 +11,11 @@ from cohortlens.arrays import Array, Bools, Floats, Ints
 from cohortlens.errors import CohortError
 from cohortlens.outcomes.base import Outcome
 from cohortlens.outcomes.horizons import default_horizon, time_grid
+from cohortlens.outcomes.numbers import closeness
 from cohortlens.seeds import Seed
 from cohortlens.stats import time_performance as scores
 from cohortlens.stats.events import CENSORED, COMPETING, EVENT, event_times
-from cohortlens.stats.incidence import LifeTable, aalen_johansen, censoring_weights_at
+from cohortlens.stats.incidence import aalen_johansen, censoring_weights_at
 from cohortlens.stats.metrics import Metric
 from cohortlens.stats.performance import Predictions, ScoredRows
 from cohortlens.stats.time_calibration import CurveScaling
@@ -22,7 +23,7 @@ from cohortlens.stats.time_metrics import is_case
 
 # The removal rule.
 LEAST_ODDS = 5.0  # against the recorded course
-LEAST_SHARE = 0.02  # true courses reach those odds about half as often, where risks differ widely
+LEAST_SHARE = 0.02  # fewer than this are left alone: some true courses are that unlikely
 
 ENDINGS = ("censored", "event", "competing event")  # by status
 _STRATA = ("event-free", "event", "competing event", "censored early")
@@ -30,6 +31,7 @@ _CENSORED_EARLY = 3
 _LEAST_LEAVING = 20  # to learn who they are
 _UNKNOWN = -1
 _LEAST_RISK = 1e-6
+_SLIGHT_ERROR = 0.05  # keeps the agreement of those who were hardly followed near one half
 
 
 @dataclass(frozen=True)
@@ -150,39 +152,41 @@ class Times(Outcome):
 
     # Judging records
 
-    def _chances(self, outputs: Floats, labels: Array) -> Floats:
-        """Return the chance of the event by each case's time, and for all others of none by theirs.
+    def _course(self, labels: Array) -> tuple[Bools, Bools]:
+        """Return (n_rows, n_times) twice: who has had the event, and whose record can be judged.
 
-        A time beyond the last horizon counts as that horizon.
+        A death is no sign of a wrong record, so the dead are judged only while they lived.
         """
-        times, rows = np.append(0, self.times), np.arange(len(labels))
-        places = np.interp(labels["time"], times, np.arange(times.size))
-        later = np.ceil(places).astype(int).clip(1)
-        outputs = np.broadcast_to(outputs, (*outputs.shape[:-2], len(labels), times.size))
-        before, after = outputs[..., rows, later - 1] * (later > 1), outputs[..., rows, later]
-        risks = (after - (later - places) * (after - before)).clip(_LEAST_RISK, 1 - _LEAST_RISK)
-        return np.where(is_case(labels, times[-1]), risks, 1 - risks)
+        cases = np.column_stack([is_case(labels, time) for time in self.times])
+        return cases, cases | (labels["time"][:, None] >= self.times)
 
     def agreement(self, outputs: Floats, labels: Array) -> Floats:
-        own = self._chances(outputs, labels)
-        return own / (own + self._chances(self.constant(labels, np.ones(len(labels))), labels))
+        cases, judged = self._course(labels)
+        own, usual = (
+            _SLIGHT_ERROR + np.mean(judged * (each[..., 1:] - cases) ** 2, axis=-1)
+            for each in (outputs, self.constant(labels, np.ones(len(labels))))
+        )
+        return np.asarray(usual / (usual + own))
 
     def likeness(self, labels: Array, others: Array) -> Array:
-        """Compare log-rank scores, under the hazard among the `others`."""
-        table = LifeTable(others, np.ones(len(others)))
-        hazard = np.append(0, np.cumsum(table.hazards(EVENT)))
-        first, second = (
-            (each["status"] == EVENT) - hazard[np.searchsorted(table.times, each["time"], "right")]
-            for each in (labels, others)
-        )
-        return np.asarray(np.exp(-0.5 * (first[:, None] - second) ** 2 / max(second.var(), 1e-300)))
+        """Compare the places that two rows can expect in the order of the `others`' events."""
+        curve = aalen_johansen(others, np.ones(len(others)))
+
+        def places(rows: Array) -> Floats:
+            until = np.where(rows["status"] == COMPETING, np.inf, rows["time"])
+            passed = np.append(0, curve.risk)[np.searchsorted(curve.times, until, "right")]
+            return np.where(rows["status"] == EVENT, passed, (1 + passed) / 2)
+
+        return closeness(places(labels)[:, None] - places(others), places(others))
 
     def margins(self, outputs: Floats, labels: Array, weights: Floats, constant: Floats) -> Floats:
-        own, usual = self._chances(outputs, labels), self._chances(constant, labels)
+        """Return the margin at the time when the outputs speak most against the record."""
+        cases, judged = self._course(labels)
+        own, usual = (np.where(cases, x[..., 1:], 1 - x[..., 1:]) for x in (outputs, constant))
         # A course must be unlikely both in itself and beside the cohort's average: otherwise
         # every early event would look wrong.
         odds = np.maximum(own / (1 - own), own / usual)
-        return np.asarray((odds - 1) / (odds + 1))
+        return np.asarray(np.min((odds - 1) / (odds + 1), axis=1, where=judged, initial=1))
 
     def contradicted(self, margins: Floats) -> Bools:
         contradicted = margins < (1 - LEAST_ODDS) / (1 + LEAST_ODDS)
@@ -197,7 +201,7 @@ class Times(Outcome):
     def _describe(self, judge: str) -> str:
         return (
             f"A subject was removed if {judge} gave odds of more than {LEAST_ODDS:g} to 1 against "
-            "their course (so early an event, or so long a time without one), and made it over "
+            "their having had, or not had, the event by some time, and made that over "
             f"{LEAST_ODDS:g} times less "
             "likely than the cohort's average curve did. No one was removed unless "
             f"{LEAST_SHARE:.0%} of subjects met that rule, and risks were calibrated on everyone."
@@ -208,7 +212,7 @@ class Times(Outcome):
         earlier = int(is_case(similar, time).sum())
         later = int(np.sum((similar["time"] > time) | (similar["status"] == COMPETING)))
         among = f"of the {len(similar)} most similar"
-        if agreement >= 0.4:
+        if agreement >= 0.45:
             return None
         if status == EVENT and time <= self.horizons[-1]:
             if 2 * later <= len(similar):
