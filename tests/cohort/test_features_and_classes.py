@@ -75,7 +75,7 @@ def test_names_order_the_classes(names):
 
 
 def test_an_order_by_the_alphabet_is_never_silent():
-    assert "--positive" in " ".join(classes_of(["red", "blue"]).flow.cautions)
+    assert "positive=" in " ".join(classes_of(["red", "blue"]).flow.cautions)
     assert classes_of(["red", "blue"], positive="blue").classes == ("red", "blue")
     assert not classes_of(["red", "blue"], classes=["red", "blue"]).flow.cautions
 

@@ -66,7 +66,13 @@ def test_a_horizon_needs_a_known_unit_of_time():
         .to_frame()
         .set_index("subject")["label"]
     )
-    assert labels.to_dict() == {"stable": "sMCI", "converts": "sMCI", "late_start": "pMCI"}
+    assert labels.to_dict() == {
+        "stable": "sMCI",
+        "converts": "sMCI",
+        "reverts": "sMCI",
+        "back_from_dementia": "pMCI",
+        "late_start": "pMCI",
+    }
 
 
 def test_weights_undo_the_bias_of_dropping_the_censored():
