@@ -120,7 +120,7 @@ def contrasts(results):
         yield {"model": model, "against": against, "points": gains.mean().mean(), "error": error}
 
 
-def main(sets=REPORTED, n_repeats=3):
+def main(sets=REPORTED, n_repeats=2):
     with Executor(1) as executor:
         results = pd.concat(measure(*each, n_repeats, executor) for each in sets.items())
     by_set = results.drop(columns="repeat").groupby("set", sort=False).mean()
