@@ -23,6 +23,7 @@ ENDS = ["alive", "dementia", "death"]
 DATA = {"label": "status", "duration": "months", "event": "dementia", "competing": "death"}
 DATA |= {"horizon": "6,12"}
 QUICK = DATA | {"quick": True, "budget": 200, "n_jobs": 1}
+PLAIN = QUICK | {"remove": "never", "method": "knn", "budget": None}
 
 
 def table_of(X, labels):
@@ -95,7 +96,7 @@ def test_leaving_that_follows_a_feature_is_found():
 
 @pytest.mark.parametrize("model", ["blend", "forest", "cox", "xgboost"])
 def test_a_stored_model_gives_rising_curves_and_explanations_that_add_up(model, table, tmp_path):
-    run = cl.run_selection(table[:300], model=model, remove="never", **QUICK)
+    run = cl.run_selection(table[:300], model=model, **PLAIN)
     (tmp_path / "model").mkdir()
     for name, content in model_files(run.model, learner_for(model, "time")).items():
         (tmp_path / name).write_bytes(content)
@@ -144,8 +145,7 @@ def test_shuffled_outcomes_give_chance_and_no_gain(seed):
 @pytest.mark.parametrize("model", ["blend", "forest"])
 def test_risks_are_calibrated_under_heavy_censoring_and_many_deaths(model):
     X, labels = simulated(3000, censoring=1.8)
-    options = QUICK | {"model": model, "remove": "never", "method": "knn", "budget": None}
-    rows = cl.run_selection(table_of(X, labels), **options).predictions
+    rows = cl.run_selection(table_of(X, labels), model=model, **PLAIN).predictions
     truth = pd.Series(true_risk(X, 1)).groupby(thirds := pd.qcut(rows["risk_12"], 3)).mean()
     assert np.mean(labels["status"] == 0) > 0.6
     assert_allclose(rows["risk_12"].groupby(thirds).mean(), truth, atol=0.04)
@@ -153,11 +153,11 @@ def test_risks_are_calibrated_under_heavy_censoring_and_many_deaths(model):
 
 def test_removal_leaves_the_mean_risk_that_of_everyone():
     X, labels = simulated(400, censoring=1e-6)
-    X[:, 0] = X[:, 0] > 0.5
-    early = (X[:, 0] == 1) | (np.arange(400) % 20 == 0)
+    X[:, 0] = X[:, 0] > -0.3
+    early = (X[:, 0] == 1) | (np.arange(400) % 12 == 0)
     labels = event_times(np.where(early, 0.1 + 0.3 * X[:, 3] ** 2 % 0.8, 2), EVENT * early)
     table = table_of(X, labels).drop(columns="d")
-    run = cl.run_selection(table, model="forest", **QUICK | {"competing": ()})
+    run = cl.run_selection(table, model="cox", keep="a", **QUICK | {"competing": ()})
     assert min(run.summary["removed_per_fold"]) > 0
     assert run.predictions["risk_12"].mean() == pytest.approx(early.mean(), abs=0.01)
 
@@ -165,6 +165,6 @@ def test_removal_leaves_the_mean_risk_that_of_everyone():
 def test_deaths_keep_the_risk_of_myeloma_near_a_tenth():
     if not (path := PUBLIC_DATA / "survival/mgus2.csv").exists():
         pytest.skip("needs the public data")
-    options = {"id": "id", "event": "PCM", "horizon": "120,240", "remove": "never"}
-    run = cl.run_selection(path, **QUICK | options)
+    options = {"id": "id", "event": "PCM", "horizon": "120,240"}
+    run = cl.run_selection(path, **PLAIN | options)
     assert run.predictions["risk_240"].mean() == pytest.approx(0.10, abs=0.01)

@@ -50,9 +50,9 @@ def model_files(stored: StoredModel, learner: Learner) -> dict[str, bytes]:
     for number, model in enumerate(predictor.replicates):
         packed_replicate = learner.pack(model) or {}
         arrays |= {_replicate(number) + name: part for name, part in packed_replicate.items()}
-    arrays |= {name: getattr(encoder, name) for name in _ENCODER_ARRAYS}
-    arrays |= {"background": predictor.background, "offsets": predictor.calibrator.offsets}
-    np.savez_compressed(packed := io.BytesIO(), **arrays)
+    around = {name: getattr(encoder, name) for name in _ENCODER_ARRAYS}
+    around |= {"background": predictor.background, "offsets": predictor.calibrator.offsets}
+    np.savez_compressed(packed := io.BytesIO(), **arrays, **around)  # a name in both is an error
     description = {
         "kind": learner.name,
         "categories": encoder.categories,

@@ -75,7 +75,7 @@ class BoostedCox(Learner):
         return N_ROUNDS * (3e-4 + 5e-9 * n_rows * n_features)
 
     def pack(self, model: BoostedCoxModel) -> Parts:
-        files = (bytes(booster.save_raw("json")) for booster in model.boosters)
+        files = (np.frombuffer(booster.save_raw("json"), np.uint8) for booster in model.boosters)
         return {"baselines": model.baselines, **dict(zip(_FILES, files, strict=True))}
 
     def unpack(self, parts: Parts, n_features: int, n_classes: int) -> BoostedCoxModel:

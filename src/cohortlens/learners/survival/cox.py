@@ -59,12 +59,12 @@ class Cox(Learner):
         return 6e-5 + n_rows * (2e-7 + 1e-8 * n_features) + 1.5e-7 * n_queries
 
     def pack(self, model: CoxModel) -> Parts:
-        return dict(vars(model))
+        return {"slopes": model.slopes, "cox_centre": model.centre, "baselines": model.baselines}
 
     def unpack(self, parts: Parts, n_features: int, n_classes: int) -> CoxModel:
         return CoxModel(
             stored_numbers(parts, "slopes", len(CAUSES), n_features),
-            stored_numbers(parts, "centre", n_features),
+            stored_numbers(parts, "cox_centre", n_features),
             stored_baselines(parts, "baselines", n_classes),
         )
 
