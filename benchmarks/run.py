@@ -12,6 +12,7 @@ BENCHMARKS = (
     "scaling",
     "commands",
     "quality",
+    "survival",
     "outliers",
     "forest_removal",
     "verdicts",

@@ -88,6 +88,7 @@ def test_the_blends_held_out_scores_have_not_seen_their_subject():
 
 def test_a_blend_without_the_early_events_stays_calibrated_for_everyone():
     features, labels = twins.simulated(1500)
+    features = np.exp(features)  # skewed, so that a score's mean is not its value at the medians
     kept = np.flatnonzero((labels["status"] != EVENT) | (labels["time"] > 0.25))
     model = SurvivalBlend().fit_on(twins.sample_of(features, labels), kept, 0)
     expected = twins.risk_by(labels, np.ones(1500), twins.TIMES[0])

@@ -84,7 +84,7 @@ MODELS = {
             "survival.boosting:BoostedCox",
             "XGBoost model",
             "XGBoost on each cause's Cox partial likelihood (100 rounds, depth 2, learning rate "
-            "0.05, subsample 0.6)",
+            "0.05, subsample 0.6, L2 penalty 70)",
         ),
     },
 }

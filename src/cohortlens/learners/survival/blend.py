@@ -10,7 +10,6 @@ from cohortlens.arrays import Floats, Ints
 from cohortlens.kernels.cox import Cause, baseline_at, partial_likelihood
 from cohortlens.kernels.trees import mean_of
 from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
-from cohortlens.learners.blend.stacking import TOWARDS_EQUAL
 from cohortlens.learners.blend.training import Training
 from cohortlens.learners.survival import members
 from cohortlens.learners.survival.blend_model import MEMBERS, HazardStack, SurvivalBlendModel
@@ -19,6 +18,9 @@ from cohortlens.learners.survival.members import PreparedTimes
 from cohortlens.seeds import Seed
 from cohortlens.stats.events import CAUSES
 
+# The weights of standardised scores are drawn towards these ratios, by `MEMBERS`. Few events say
+# little about them. They were fixed on the development sets of `benchmarks/survival.py`.
+_SHARES, _TOWARDS_SHARES = np.array([2.0, 1.0, 1.0]), 100.0
 _TOWARDS_ZERO = 0.1  # keeps the weights finite when the scores order the events perfectly
 _LEAST_WEIGHT = 1e-3  # keeps the members' ranking where they seem to know nothing
 
@@ -122,12 +124,12 @@ def _fit_stack(held_out: Floats, rows: PreparedTimes) -> HazardStack:
 
 
 def _stack_weights(centred: Floats, cause: Cause) -> Floats:
-    """Return positive weights for the members' scores, drawn towards equal shares."""
+    """Return positive weights for the members' scores, drawn towards their shares."""
     n_members = len(centred)
     spreads = np.sqrt(np.average(centred**2, axis=1, weights=cause.weights))
-    spreads[spreads < 1e-6] = np.inf
+    spreads = np.where(spreads < 1e-6, np.inf, spreads) / _SHARES[:n_members]
     design = centred / spreads[:, None]
-    penalty = (_TOWARDS_ZERO + TOWARDS_EQUAL) * np.eye(n_members) - TOWARDS_EQUAL / n_members
+    penalty = _TOWARDS_SHARES * (np.eye(n_members) - 1 / n_members) + _TOWARDS_ZERO * np.eye(n_members)
 
     def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
         loss, expected = partial_likelihood(weights @ design, cause)

@@ -21,6 +21,7 @@ N_ROUNDS = 100
 _SETTINGS = {
     "eta": 0.05,
     "max_depth": 2,
+    "lambda": 70,  # in subjects; without it, a few hundred give risks that are too extreme
     "subsample": 0.6,
     "colsample_bynode": 0.5,
     "min_child_weight": LEAST_SUBJECTS - 0.01,  # a sum of shares, which are rounded

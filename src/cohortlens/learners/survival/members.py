@@ -18,7 +18,7 @@ from cohortlens.stats.incidence import log_rank_scores
 
 N_PENALTIES = 8
 N_ROUNDS, N_STAGES, RATE = 160, 8, 0.05
-N_TREES, FOREST_LEAF = 300, 7.0
+N_TREES, FOREST_LEAF = 300, 10.0
 _TREES_AT_ONCE = 50  # keeps a compiled call short enough to interrupt
 _TOLERANCE = 1e-3  # in log likelihood
 _LEAST_EXPECTED = 1e-3  # keeps a Newton step finite for those who were hardly at risk
@@ -64,7 +64,8 @@ def cox(rows: PreparedTimes, training: Training, status: int) -> Member:
     if events == 0:
         return Member(np.zeros(len(data.columns)), np.zeros(len(rows.labels)))
     # Along the principal axes the penalty is the same, and the solver needs far fewer steps.
-    design = (data.features - data.features.mean(axis=0, dtype=float)) @ data.axes
+    centre = data.features.mean(axis=0, dtype=float)
+    design = (data.features - centre) @ data.axes
     columns = np.ascontiguousarray(design[rows.by_time].T)
     penalties = np.geomspace(max(events, 1) * max(10, len(data.axes) / 2), 1, N_PENALTIES)
 
@@ -76,7 +77,8 @@ def cox(rows: PreparedTimes, training: Training, status: int) -> Member:
         held = data.folds == fold
         held_out[:, held] = path(training.weights * ~held) @ design[held].T
     support = rows.support(held_out, status)
-    return Member(data.axes @ (support @ path(training.weights)), support @ held_out)
+    slopes = data.axes @ (support @ path(training.weights))
+    return Member(slopes, support @ held_out + centre @ slopes)
 
 
 def boosting(rows: PreparedTimes, training: Training, status: int) -> Member:
