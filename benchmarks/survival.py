@@ -1,4 +1,4 @@
-"""Models of a time to an event against their peers: concordance, calibration, speed and memory.
+"""Models of a time to an event against their peers: agreement, quality, speed and memory.
 
 `python survival.py speed` runs one part. The models were designed on the development sets alone.
 The peers' scores are kept in the folder that `COHORTLENS_PEER_CACHE` names, if any.
@@ -21,8 +21,11 @@ from threadpoolctl import threadpool_limits
 import cohortlens as cl
 from cohortlens.learners.encoding import Encoder
 from cohortlens.learners.registry import MODELS, learner_for
+from cohortlens.learners.survival.cox import Cox
+from cohortlens.learners.survival.follow_up import on_grid
 from cohortlens.stats.events import EVENT, event_times
-from cohortlens.stats.time_metrics import concordance
+from cohortlens.stats.incidence import aalen_johansen
+from cohortlens.stats.time_metrics import auc_at, concordance, integrated_brier
 
 DEVELOPMENT = ("flchain", "nki70", "trace", "veteran", "wpbc")
 REPORTED = ("dataovarian1", "framingham", "leuksurv", "nwtco", "uis")
@@ -101,19 +104,68 @@ def calibration():
     for model in MODELS["time"]:
         fit = partial(learner_for(model, "time").fit, state=0)
         gaps = {}
-        for n_rows in (600, 6000):
+        for n_rows, n_cohorts in (600, 16), (6000, 5):
             errors = []
-            for seed in range(30_000 // n_rows // (3 if n_rows < 1000 else 1)):
+            for seed in range(n_cohorts):
                 data = survival_twins.simulated(n_rows, seed, censoring=1.7)
                 risks = fit(survival_twins.sample_of(*data, times=times)).predict(queries)[:, -1]
                 errors.append((risks - truth)[risks.argsort().reshape(5, -1)].mean(axis=1))
             gaps[f"worst fifth, {n_rows} rows"] = max(np.mean(errors, axis=0), key=abs)
         held_out = [
-            fit(survival_twins.sample_of(sample.features, sample.targets, times=np.arange(1, 13) * 20)).predict(test)[:, -1]
+            fit(on_grid(sample, np.linspace(20, 240, 12))).predict(test)[:, -1]
             for sample, test, _ in splits("mgus2", 1, None)
         ]
         rows.append({"model": model, **gaps, "mgus2 at 240": np.concatenate(held_out).mean()})
     show("survival_calibration", rows)
+
+
+def agreement():
+    """The largest gaps to scikit-survival on a real cohort, whose event times tie.
+
+    Where censoring ties with an event, it weights that event as if the censoring came first, and
+    we do not. So the gaps are also given with the censored moved half a month later.
+    """
+    from sksurv import metrics, nonparametric
+    from sksurv.linear_model import CoxPHSurvivalAnalysis
+
+    table, competing = cohort("mgus2")
+    censored = competing["status"] == 0  # for the metrics, the event is the first of either cause
+    X, times, rows = Encoder.fit(table, True)(table), np.array([60.25, 120.25, 240.25]), []
+    everyone = np.ones((1, len(X)))
+    months, curves = nonparametric.cumulative_incidence_competing_risks(
+        competing["status"].astype(int), competing["time"]
+    )
+    for shift in (0.5, 0):
+        labels = event_times(competing["time"] + shift * censored, ~censored)
+        y, model = (
+            peer_labels(labels),
+            Cox(5).fit(survival_twins.sample_of(X, labels, times=times), 0),
+        )
+        risks = model.predict(X)[:, 1:].round(2)  # so that they tie too
+        own, last = risks[None, :, -1], times[-1]
+        pairs = {
+            "concordance": (
+                concordance(own, labels, everyone, last),
+                metrics.concordance_index_ipcw(y, y, own[0], last)[0],
+            ),
+            "AUC": (
+                auc_at(own, labels, everyone, last),
+                metrics.cumulative_dynamic_auc(y, y, own[0], last)[0],
+            ),
+            "integrated Brier": (
+                integrated_brier(risks[None], labels, everyone, times),
+                metrics.integrated_brier_score(y, y, 1 - risks, times),
+            ),
+            "Cox slopes": (model.slopes[0], CoxPHSurvivalAnalysis(5, ties="efron").fit(X, y).coef_),
+            "Aalen-Johansen": (
+                aalen_johansen(competing, np.ones(len(competing)), months).risk,
+                curves[EVENT],
+            ),
+        }
+        rows.append(
+            {"shift": shift} | {name: np.abs(a - b).max() for name, (a, b) in pairs.items()}
+        )
+    show("survival_agreement", rows)
 
 
 def simulated(n_rows, n_features):
@@ -129,7 +181,9 @@ def speed():
         X, y = simulated(n_rows, n_features)
         ours = timed(partial(cl.SurvivalForest().fit, X, y), repeats=10)[1]
         peer = timed(partial(peer_forest(n_peer_trees).fit, X, y))[1] * 50 / n_peer_trees
-        against = "scikit-survival" + (f", scaled from {n_peer_trees} trees" if n_rows > 575 else "")
+        against = "scikit-survival" + (
+            f", scaled from {n_peer_trees} trees" if n_rows > 575 else ""
+        )
         rows.append((f"Fit 50 trees, {n_rows} x {n_features}", against, ours, peer))
     rows += shap_speeds()
     table = pd.DataFrame(rows, columns=["task", "against", "ours", "peer"])
@@ -150,13 +204,14 @@ def shap_speeds():
     permutation = shap.PermutationExplainer(
         lambda rows: peer.predict_survival_function(rows, return_array=True)[:, places], background
     )
-    permutation(X[100:101])  # shap compiles on first use
+    on_ours = shap.PermutationExplainer(model.explained_at(times).predict, background)
+    on_ours(X[100:101], silent=True)  # shap compiles on first use
     wrapped = SurvivalModelExplainer(peer, background, y[:100])
-    sampler, by_trees = (PredictSurvSHAP(calculation_method=each) for each in ("sampling", "treeshap"))
+    sampler = PredictSurvSHAP(calculation_method="sampling")  # its tree route fails with shap 0.51
     peers = {
-        "shap's permutation explainer": timed(lambda: permutation(X[101:104]))[1] / 3,
+        "shap's permutation explainer": timed(lambda: permutation(X[101:103], silent=True))[1] / 2,
+        "the same, on our forest": timed(lambda: on_ours(X[101:103], silent=True))[1] / 2,
         "survshap's sampler": timed(lambda: sampler.fit(wrapped, X[101:102], times))[1],
-        "survshap's tree route": timed(lambda: by_trees.fit(wrapped, X[101:102]))[1],
     }
     return [("SHAP, per row", name, ours / len(X), seconds) for name, seconds in peers.items()]
 
@@ -176,7 +231,7 @@ def memory():
     show("survival_memory", pd.DataFrame(rows, columns=["model", "seconds", "megabytes"]))
 
 
-PARTS = {part.__name__: part for part in (concordances, calibration, speed, memory)}
+PARTS = {part.__name__: part for part in (agreement, concordances, calibration, speed, memory)}
 
 
 def main(names=PARTS):

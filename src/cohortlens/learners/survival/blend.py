@@ -77,7 +77,7 @@ class SurvivalBlend(Learner):
         return _BlendRefitter(self, PreparedTimes.of(sample), queries)
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
-        fitting = 0.01 + n_rows * (8e-5 + 1.3e-6 * n_features)
+        fitting = 0.025 + n_rows * (6e-5 + 1.3e-6 * n_features)
         return fitting * (0.4 + 0.6 * self.effort) + 2e-5 * self.effort * n_queries
 
     def replicate(self) -> Self:
@@ -129,7 +129,9 @@ def _stack_weights(centred: Floats, cause: Cause) -> Floats:
     spreads = np.sqrt(np.average(centred**2, axis=1, weights=cause.weights))
     spreads = np.where(spreads < 1e-6, np.inf, spreads) / _SHARES[:n_members]
     design = centred / spreads[:, None]
-    penalty = _TOWARDS_SHARES * (np.eye(n_members) - 1 / n_members) + _TOWARDS_ZERO * np.eye(n_members)
+    penalty = _TOWARDS_SHARES * (np.eye(n_members) - 1 / n_members) + _TOWARDS_ZERO * np.eye(
+        n_members
+    )
 
     def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
         loss, expected = partial_likelihood(weights @ design, cause)

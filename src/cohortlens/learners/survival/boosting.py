@@ -73,7 +73,7 @@ class BoostedCox(Learner):
         return _BoostingRefitter(self, sample, queries)
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
-        return N_ROUNDS * (3e-4 + 5e-9 * n_rows * n_features)
+        return N_ROUNDS * (4e-4 + 1e-8 * n_rows * n_features)
 
     def pack(self, model: BoostedCoxModel) -> Parts:
         files = (np.frombuffer(booster.save_raw("json"), np.uint8) for booster in model.boosters)

@@ -43,8 +43,8 @@ class SurvivalForest(Forest):
         return _ForestRefitter(self, _ScoreGrower(rows), np.argsort(order), queries)
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
-        per_tree = 2e-8 * (n_rows + n_queries)
-        return 3e-4 + self.n_trees * per_tree + super().seconds(n_rows, n_features, n_queries)
+        per_tree = 6e-8 * n_rows + 2e-8 * n_queries
+        return 2e-4 + self.n_trees * per_tree + super().seconds(n_rows, n_features, n_queries)
 
     def unpack(self, parts: Parts, n_features: int, n_classes: int) -> SurvivalForestModel:
         trees = super().unpack(parts, n_features, n_classes).trees
