@@ -27,7 +27,7 @@ def forest_shape(n_features: int) -> Shape:
     return Shape(20, int(np.clip(2 * np.sqrt(n_features), 4, 100)), float(LEAST_SUBJECTS), 1e-3)
 
 
-class _Ensemble:
+class Ensemble:
     """Trees that are grown a few at a time, on the rows that have `weights`."""
 
     def __init__(
@@ -63,6 +63,12 @@ class _Ensemble:
             np.zeros((n_scores, n_rows)), np.zeros(n_rows), np.zeros(sizes.size, bool)
         )
 
+    def aim(self, targets: Floats, weights: Floats) -> None:
+        """Change what the next trees learn. The same rows must have weight as before."""
+        self._lesson = self._lesson._replace(
+            targets=np.ascontiguousarray(targets.T), weights=weights
+        )
+
     def grow(self, first: int, count: int, rate: float) -> None:
         room = self._room._replace(roots=self._room.roots[first : first + count])
         self._n_nodes = add_trees(
@@ -85,7 +91,7 @@ def boosting(training: Training) -> Member:
     held_out, ensembles = np.empty((N_STAGES, *data.targets.shape)), []
     for fold in range(data.n_folds):
         held, seed = data.folds == fold, training.seed / "boosting" / fold
-        ensemble = _Ensemble(
+        ensemble = Ensemble(
             training, data.targets, training.weights * ~held, shape, N_STAGES * per_stage, seed
         )
         ensemble.tally.scores[:] = training.constant[:, None]
@@ -93,23 +99,37 @@ def boosting(training: Training) -> Member:
             ensemble.grow(stage * per_stage, per_stage, rate)
             held_out[stage, held] = ensemble.tally.scores.T[held]
         ensembles.append(ensemble)
-    support = training.support(held_out)
-    support[support < 0.01] = 0  # so that the trees of unlikely stages need not be kept
+    trees, scores = over_stages(ensembles, held_out, training.support(held_out), per_stage)
+    return Member(trees, scores - training.constant)
+
+
+def over_stages(
+    ensembles: list[Ensemble], held_out: Floats, support: Floats, per_stage: int
+) -> tuple[Trees, Floats]:
+    """Average boosted trees and their held-out scores over the stages, by each one's `support`."""
+    support = np.where(support < 0.01, 0, support)  # so that unlikely stages need not be kept
     support /= support.sum()
     reached = np.trim_zeros(np.cumsum(support[::-1])[::-1], "b")
     trees = mean_of([each.weighted(np.repeat(reached, per_stage)) for each in ensembles])
-    return Member(trees, np.tensordot(support, held_out, 1) - training.constant)
+    return trees, np.tensordot(support, held_out, 1)
 
 
 def forest(training: Training) -> Member:
     """Scores are departures from the mean target. A row's held-out one is its out-of-bag mean."""
-    data, shape = training.data, forest_shape(len(training.data.columns))
-    n_trees = ceil(training.effort * N_TREES * np.clip(2000 / len(data.targets), 0.4, 1))
+    data = training.data
     targets = data.targets - np.average(data.targets, axis=0, weights=training.weights)
-    ensemble = _Ensemble(
+    return Member(*bagged(training, targets, forest_shape(len(data.columns)), N_TREES))
+
+
+def bagged(
+    training: Training, targets: Floats, shape: Shape, most_trees: int
+) -> tuple[Trees, Floats]:
+    """Return a forest on `targets` (n_rows, n_scores), and each row's out-of-bag mean."""
+    n_trees = ceil(training.effort * most_trees * np.clip(2000 / len(targets), 0.4, 1))
+    ensemble = Ensemble(
         training, targets, training.weights, shape, n_trees, training.seed / "forest"
     )
     for first in range(0, n_trees, _TREES_AT_ONCE):
         ensemble.grow(first, _TREES_AT_ONCE, 0.0)
     held_out = ensemble.tally.scores / ensemble.tally.counts.clip(1)
-    return Member(ensemble.weighted(np.full(n_trees, 1 / n_trees)), held_out.T)
+    return ensemble.weighted(np.full(n_trees, 1 / n_trees)), held_out.T

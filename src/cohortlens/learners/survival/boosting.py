@@ -10,12 +10,8 @@ from cohortlens.arrays import Floats, Ints
 from cohortlens.execution import one_openmp_thread
 from cohortlens.kernels.cox import Cause, baseline_at, incidences, partial_likelihood
 from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
-from cohortlens.learners.survival.follow_up import (
-    LEAST_SUBJECTS,
-    InTimeOrder,
-    stored_baselines,
-    times_of,
-)
+from cohortlens.learners.blend.trees import LEAST_SUBJECTS
+from cohortlens.learners.survival.follow_up import InTimeOrder, stored_baselines, times_of
 
 N_ROUNDS = 100
 _SETTINGS = {

@@ -9,8 +9,6 @@ from cohortlens.kernels.cox import Cause
 from cohortlens.learners.base import Parts, Sample
 from cohortlens.stats.events import CAUSES, CENSORED
 
-LEAST_SUBJECTS = 5  # in a leaf, so that a stored model describes no one
-
 
 def time_order(labels: Array) -> Ints:
     """Return the order of time. Where times tie, the censored come last."""

@@ -9,8 +9,9 @@ import numpy as np
 from cohortlens.arrays import Floats, Ints
 from cohortlens.kernels.trees import Trees
 from cohortlens.learners.base import Parts, Refitter, Sample, Subsets
+from cohortlens.learners.blend.trees import LEAST_SUBJECTS
 from cohortlens.learners.forest import Forest, Grower
-from cohortlens.learners.survival.follow_up import LEAST_SUBJECTS, InTimeOrder, time_order
+from cohortlens.learners.survival.follow_up import InTimeOrder, time_order
 from cohortlens.learners.survival.leaves import (
     SurvivalForestModel,
     has_sound_risks,

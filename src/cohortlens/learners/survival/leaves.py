@@ -9,8 +9,9 @@ from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.kernels.leaf_risks import Departures, leaf_risks, leaves_of
 from cohortlens.kernels.trees import LEAF, Trees
 from cohortlens.learners.base import Sample
+from cohortlens.learners.blend.trees import LEAST_SUBJECTS
 from cohortlens.learners.forest import ForestModel
-from cohortlens.learners.survival.follow_up import LEAST_SUBJECTS, times_of
+from cohortlens.learners.survival.follow_up import times_of
 from cohortlens.stats.events import CENSORED, EVENT
 
 

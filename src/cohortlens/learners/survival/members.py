@@ -8,18 +8,21 @@ import numpy as np
 
 from cohortlens.arrays import Array, Floats, Ints
 from cohortlens.kernels.cox import Cause, fit_ridge, partial_likelihood
-from cohortlens.kernels.random_cuts import Shape
-from cohortlens.kernels.trees import mean_of
 from cohortlens.learners.base import Sample
 from cohortlens.learners.blend.training import Prepared, Training
-from cohortlens.learners.blend.trees import _Ensemble, boosted_shape
+from cohortlens.learners.blend.trees import (
+    Ensemble,
+    bagged,
+    boosted_shape,
+    forest_shape,
+    over_stages,
+)
 from cohortlens.learners.survival.follow_up import cause_of, time_order, times_of
 from cohortlens.stats.incidence import log_rank_scores
 
 N_PENALTIES = 8
 N_ROUNDS, N_STAGES, RATE = 160, 8, 0.05
 N_TREES, FOREST_LEAF = 300, 10.0
-_TREES_AT_ONCE = 50  # keeps a compiled call short enough to interrupt
 _TOLERANCE = 1e-3  # in log likelihood
 _LEAST_EXPECTED = 1e-3  # keeps a Newton step finite for those who were hardly at risk
 
@@ -94,40 +97,23 @@ def boosting(rows: PreparedTimes, training: Training, status: int) -> Member:
     for fold in range(data.n_folds):
         held, seed = data.folds == fold, training.seed / "boosting" / status / fold
         weights, expected = training.weights * ~held, np.empty(happened.size)
-        cause, targets, curvatures = (
-            rows.cause(status, weights),
-            np.empty(held.size),
-            weights.copy(),
-        )
-        # The ensemble reads its targets and weights from these two arrays at every round.
-        ensemble = _Ensemble(
-            training, targets[:, None], curvatures, shape, N_STAGES * per_stage, seed
-        )
+        cause = rows.cause(status, weights)
+        ensemble = Ensemble(training, data.targets, weights, shape, N_STAGES * per_stage, seed)
         scores = ensemble.tally.scores[0]
         for stage in range(N_STAGES):
             expected[rows.by_time] = partial_likelihood(scores[rows.by_time], cause)[1]
-            curvatures[:] = weights * expected.clip(_LEAST_EXPECTED)
-            targets[:] = scores + (happened - expected) / expected.clip(_LEAST_EXPECTED)
+            curvatures = expected.clip(_LEAST_EXPECTED)
+            targets = scores + (happened - expected) / curvatures
+            ensemble.aim(targets[:, None], weights * curvatures)
             ensemble.grow(stage * per_stage, per_stage, rate)
             held_out[stage, held] = scores[held]
         ensembles.append(ensemble)
-    support = rows.support(held_out, status)
-    support[support < 0.01] = 0  # so that the trees of unlikely stages need not be kept
-    support /= support.sum()
-    reached = np.trim_zeros(np.cumsum(support[::-1])[::-1], "b")
-    trees = mean_of([each.weighted(np.repeat(reached, per_stage)) for each in ensembles])
-    return Member(trees, support @ held_out)
+    return Member(*over_stages(ensembles, held_out, rows.support(held_out, status), per_stage))
 
 
 def forest(rows: PreparedTimes, training: Training) -> Member:
     """Trees with random cuts on both causes' log-rank scores. Held-out scores are out of bag."""
-    n_rows, n_features = rows.data.features.shape
-    shape = Shape(20, int(np.clip(2 * np.sqrt(n_features), 4, 100)), FOREST_LEAF, 1e-3)
-    n_trees = ceil(training.effort * N_TREES * np.clip(2000 / n_rows, 0.4, 1))
+    shape = forest_shape(len(rows.data.columns))._replace(least_subjects=FOREST_LEAF)
     scores = log_rank_scores(rows.labels, training.weights)
-    seed = training.seed / "forest"
-    ensemble = _Ensemble(training, scores, training.weights, shape, n_trees, seed)
-    for first in range(0, n_trees, _TREES_AT_ONCE):
-        ensemble.grow(first, _TREES_AT_ONCE, 0.0)
-    held_out = ensemble.tally.scores / ensemble.tally.counts.clip(1)
-    return Member(ensemble.weighted(np.full(n_trees, 1 / n_trees)), held_out)
+    trees, held_out = bagged(training, scores, shape, N_TREES)
+    return Member(trees, held_out.T)
