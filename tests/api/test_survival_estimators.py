@@ -79,6 +79,12 @@ def test_a_wrong_y_is_refused(kind, y, message):
         kind().fit(X, y)
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_value_too_large_for_the_trees_is_refused():
+    with pytest.raises(ValueError, match="too large"):
+        cl.SurvivalForest().fit(X * 1e100, Y)
+
+
 @each_model
 def test_an_unfitted_model_says_so(kind):
     with pytest.raises(NotFittedError):

@@ -26,6 +26,8 @@ _SCORED_SHARE = 0.9  # of follow-up times; the few rows beyond would get enormou
 
 
 class _Survival(_Estimator):
+    _dtype: type = float
+
     def _sample(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Sample:
         """Return the rows that have weight, without a grid of times."""
         rows, labels = self._rows(X, reset=True), as_event_times(y)
@@ -44,7 +46,7 @@ class _Survival(_Estimator):
         if not reset:
             check_is_fitted(self)
         X = self._by_name(X, reset)
-        return validate_data(self, X, reset=reset, dtype=float, ensure_all_finite="allow-nan")
+        return validate_data(self, X, reset=reset, dtype=self._dtype, ensure_all_finite="allow-nan")
 
     def _times(self, times: Any) -> Floats:
         wanted = as_times(np.atleast_1d(times), "times")
@@ -111,6 +113,8 @@ class SurvivalForest(_Survival):
         >>> model.predict_risk([[62], [88]], times=[12, 24]).round(1).tolist()
         [[0.0, 0.0], [0.0, 1.0]]
     """
+
+    _dtype = np.float32  # as the trees read them, so that a value too large for that is refused
 
     def __init__(self, n_estimators: int = 50, random_state: Any = 0) -> None:
         self.n_estimators = n_estimators
