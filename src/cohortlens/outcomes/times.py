@@ -46,7 +46,8 @@ class Times(Outcome):
     metrics = scores.metrics_at(())
     headline_name, chance, error_name = "concordance", 0.5, "brier"
     bias_name = "mean_risk_error"
-    linear_model = "cox"
+    # A survival forest cannot split a small coalition, so its values take far more fits.
+    linear_model = stand_in = "cox"
     calibrator = CurveScaling
     units = "risk"
     agreement_meaning = (

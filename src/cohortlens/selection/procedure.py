@@ -11,7 +11,7 @@ from cohortlens.execution import Executor
 from cohortlens.learners.base import Learner
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor, background_of
-from cohortlens.learners.registry import forest_for, learner_for
+from cohortlens.learners.registry import learner_for
 from cohortlens.learners.steps import NO_STEPS, Steps
 from cohortlens.seeds import Seed
 from cohortlens.selection.evaluation import BASE, BY_SHAPLEY, EVERYONE, SELECTED
@@ -81,8 +81,10 @@ class Procedure:
         return NO_STEPS if self.learner.is_calibrated else self.steps
 
     def problem(self, data: Dataset, seed: Seed) -> Problem:
-        """A model that tunes itself is too slow to value subjects with, so the forest stands in."""
-        learner = forest_for(data.outcome.task) if self.learner.is_calibrated else self.learner
+        """A model that tunes itself is too slow to value subjects with, so another stands in."""
+        learner, outcome = self.learner, data.outcome
+        if learner.is_calibrated:
+            learner = learner_for(outcome.stand_in, outcome.task)
         return Problem(data, None, learner, self.metric, seed / "values", self.steps)
 
     def linear_problem(self, data: Dataset, seed: Seed) -> Problem:
