@@ -9,6 +9,7 @@ from cohortlens.results import Described
 from cohortlens.results.summaries import CohortSummary
 from cohortlens.results.tables import CohortTables
 from cohortlens.stats.characteristics import characteristics
+from cohortlens.stats.incidence import aalen_johansen
 from cohortlens.stats.privacy import shared_range
 
 _MOST_DESCRIBED = 24
@@ -51,6 +52,16 @@ def _characteristics(cohort: Cohort, subjects: Ints) -> pd.DataFrame:
     return characteristics(variables, strata, names, tested, subjects, measured)
 
 
+def _by_horizon(cohort: Cohort) -> dict[str, object]:
+    outcome, labels = cohort.outcome, cohort.labels
+    states, counts = np.unique(outcome.strata(labels), return_counts=True)
+    curve = aalen_johansen(labels, cohort.weights, np.array(cohort.facts["horizons"], float))
+    return {
+        "state_rows": {outcome.strata_names[s]: n for s, n in zip(states, counts, strict=True)},
+        "observed_risks": np.column_stack([curve.risk, curve.low, curve.high]).tolist(),
+    }
+
+
 def describe(cohort: Cohort) -> Described:
     """Return a cohort's headline figures and tables."""
     subjects, names = pd.factorize(cohort.subjects)
@@ -83,6 +94,8 @@ def describe(cohort: Cohort) -> Described:
     if FOLLOW_UP in cohort.context:
         summary["follow_up_range"] = cohort.context[FOLLOW_UP].agg(["min", "max"]).tolist()
         summary["follow_up_limits"] = shared_range(cohort.context[FOLLOW_UP], subjects)
+    if cohort.has_event_times and "characteristics" in tables:
+        summary |= _by_horizon(cohort)
     if cohort.censoring:
         summary["horizon"] = cohort.censoring.horizon
         summary["kaplan_meier_risk"] = list(cohort.censoring.kaplan_meier_risk())

@@ -59,7 +59,7 @@ def inspect(
     if tables.losses is not None:
         show_table("Rows lost to missing features", losses_cells(tables.losses, classes))
     if tables.characteristics is not None:
-        show_table("Characteristics", characteristics_cells(tables.characteristics, summary))
+        show_table(presenter_of(summary).table_title(), characteristics_cells(tables.characteristics, summary))
     if tables.changes is not None and len(tables.changes):
         show_table("Changes to the data", changes_cells(tables.changes, details=True))
     listed = features["feature"][features["kind"] != "volume"].tolist()
@@ -71,6 +71,8 @@ def inspect(
         "Missing values: "
         f"{series(f'{row.feature} ({row.missing})' for row in gaps.itertuples()) or 'none'}."
     )
+    for line in presenter_of(summary).in_detail():
+        say(line)
     if summary.kaplan_meier_risk:
         estimator = "Aalen-Johansen" if summary.deaths else "Kaplan-Meier"
         say(

@@ -102,6 +102,12 @@ class Document:
         ]
 
 
+def figure_in(table: pd.DataFrame, **keys: str) -> list[float]:
+    """Return the estimate and limits in the row that has these keys, or nothing if none has."""
+    rows = table[(table[list(keys)] == pd.Series(keys)).all(axis=1)]
+    return list(rows[["estimate", "low", "high"]].to_numpy(float)[:1].ravel())
+
+
 def number(value: float | None, digits: int = 2, scale: float = 1, sign: bool = False) -> str:
     if value is None or math.isnan(value):
         return "\u2013"

@@ -31,6 +31,7 @@ from cohortlens.report.sections import (
     explanations,
     groups,
     methods,
+    over_time,
     performance,
     published,
     removal,
@@ -92,7 +93,7 @@ def _value(results: ValueResults) -> Document:
 
 
 def _select(results: SelectResults) -> Document:
-    sections = [cohort.section(results), performance.section(results)]
+    sections = [cohort.section(results), performance.section(results), over_time.censoring(results)]
     if results.external:
         sections.append(performance.external_section(results, results.external))
     sections.append(added_value.section(results))

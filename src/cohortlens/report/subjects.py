@@ -31,6 +31,7 @@ from cohortlens.results.tables import (
 from cohortlens.vocabulary import value_text
 
 _FEATURES_PER_VISIT, _IN_TRAJECTORY = 12, 6
+_OVER_TIME = 5
 _SPARE_DIGITS = 4
 # The columns that follow the outcome's, by their names in the run's tables.
 _COLUMNS = {
@@ -45,6 +46,7 @@ _DETAILS = ("stderr", "agreement", "reason")
 _VISIT_DETAILS = (
     "time",
     "label",
+    "months",
     "predicted",
     "outside_training_range",
     "imputed",
@@ -100,7 +102,9 @@ def _subject_table(results: Results, page: SubjectPage) -> pd.DataFrame:
     parts += [table.set_index("subject") for table in _per_subject(tables)]
     table = pd.concat(parts, axis=1)
     labels = [column for name, column in table.items() if name == "label"]
-    table = table.loc[:, ~table.columns.duplicated()].assign(label=reduce(pd.Series.fillna, labels))
+    table = table.loc[:, ~table.columns.duplicated()].assign(
+        label=reduce(pd.Series.fillna, labels).replace(page.label_names)
+    )
     if "kept" in table:
         table["status"] = (
             table["kept"]
@@ -126,6 +130,28 @@ def _limits(rows: pd.DataFrame, page: SubjectPage) -> list[list[list[float]]] | 
     return [_estimates(rows, columns, page) for columns in ends]
 
 
+def _curves(
+    results: SelectResults | MarkersResults | PredictResults, features: list[str], page: SubjectPage
+) -> dict[str, object] | None:
+    """Return each subject's risk over time, and the effects of their own leading features."""
+    if (table := results.tables.risk_curves) is None:
+        return None
+    times = table["months"].unique()
+    risks = table["risk"].round(page.digits + _SPARE_DIGITS).to_numpy().reshape(-1, len(times))
+    curves: dict[str, object] = {
+        "times": times.tolist(),
+        "horizons": results.cohort.horizons,
+        "unit": presenter_of(results.cohort).time_unit,
+        "risks": risks.tolist(),
+    }
+    if (over_time := results.tables.shap_over_time) is not None:
+        shap = over_time[features].to_numpy().reshape(*risks.shape, -1).transpose(0, 2, 1)
+        leading = np.argsort(-np.abs(shap).sum(axis=2), axis=1, kind="stable")[:, :_OVER_TIME]
+        points = 100 * np.take_along_axis(shap, leading[:, :, None], axis=1)
+        curves |= {"features": leading.tolist(), "points": points.round(2).tolist()}
+    return curves
+
+
 def _visits(
     results: SelectResults | MarkersResults | PredictResults, subjects: pd.Series, page: SubjectPage
 ) -> dict[str, object]:
@@ -149,6 +175,7 @@ def _visits(
         pd.concat([rows, tables.visits], axis=1) if isinstance(tables, MarkersTables) else rows
     )
     details = details.loc[:, ~details.columns.duplicated()]
+    details = details.assign(label=details["label"].replace(page.label_names))
     return {name: _plain(details[name]) for name in _VISIT_DETAILS if name in details} | {
         "subject": pd.Index(subjects).get_indexer(pd.Index(rows["subject"])).tolist(),
         "estimates": _estimates(rows, page.estimates, page),
@@ -163,13 +190,14 @@ def _visits(
         "shap": np.take_along_axis(shap, leading[:, None], axis=2).round(page.digits + 1).tolist(),
         "titles": list(map(titles_of(results), features)),
         "followed": followed.tolist(),
+        "curves": _curves(results, features, page),
         "units": results.summary.shap_units,
     }
 
 
 def _outcomes(tables: Tables) -> pd.Series:
     if isinstance(tables, PredictionTables):
-        return tables.predictions["predicted"]
+        return tables.predictions.get("predicted", pd.Series())
     return _per_subject(tables)[1]["label"]
 
 

@@ -101,12 +101,6 @@ def changes_cells(table: pd.DataFrame, details: bool) -> pd.DataFrame:
     return cells.assign(Source=table["source"].fillna("")) if details else cells
 
 
-def figure_in(table: pd.DataFrame, **keys: str) -> list[float]:
-    """Return the estimate and limits in the row that has these keys, or nothing if none has."""
-    rows = table[(table[list(keys)] == pd.Series(keys)).all(axis=1)]
-    return list(rows[["estimate", "low", "high"]].to_numpy(float)[:1].ravel())
-
-
 def performance_cells(
     table: pd.DataFrame, models: dict[str, str], presenter: Presenter
 ) -> pd.DataFrame:

@@ -83,6 +83,9 @@ class CohortSummary(CohortFacts, frozen=True):
     follow_up_limits: Limits | None = None  # the range that may be passed on
     horizon: float | None = None
     kaplan_meier_risk: tuple[Real, Real, Real] | None = None
+    # Of a time to an event: the rows in each state at the last horizon, and each horizon's risk.
+    state_rows: Mapping[str, int | None] = {}
+    observed_risks: tuple[tuple[Real, Real, Real], ...] = ()
 
 
 class Headline(Record, frozen=True):

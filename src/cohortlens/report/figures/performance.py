@@ -23,7 +23,7 @@ from cohortlens.report.figures.style import (
 )
 
 
-def _draw_groups(axes: Any, groups: pd.DataFrame, label: str | None = None) -> None:
+def draw_groups(axes: Any, groups: pd.DataFrame, label: str | None = None) -> None:
     observed = groups["observed"]
     errors = [(observed - groups["low"]).clip(lower=0), (groups["high"] - observed).clip(lower=0)]
     axes.errorbar(
@@ -36,7 +36,7 @@ def mean_calibration(groups: pd.DataFrame, outcome: str) -> Figure:
     ends = groups[["predicted", "low", "high"]].to_numpy()
     diagonal = [ends.min(), ends.max()]
     axes.plot(diagonal, diagonal, color="black", lw=0.6)
-    _draw_groups(axes, groups)
+    draw_groups(axes, groups)
     axes.set(xlabel="Predicted mean", ylabel="Observed mean", title=wrapped(outcome, 44))
     axes.locator_params(nbins=6)
     return figure
@@ -53,7 +53,7 @@ def calibration(curves: pd.DataFrame) -> Figure:
         axes.plot([0, 1], [0, 1], color="black", lw=0.6)
         if not np.array_equal(own["predicted"], risk["predicted"]):
             axes.plot(own["predicted"], own["observed"], "s--", color=GREY, label="Model's output")
-        _draw_groups(axes, risk, "Calibrated risk")
+        draw_groups(axes, risk, "Calibrated risk")
         axes.set(
             xlabel="Predicted share",
             ylabel="Observed share",

@@ -4,9 +4,14 @@ from cohortlens.outcomes import outcome_kind
 from cohortlens.report.outcomes.base import Presenter
 from cohortlens.report.outcomes.classes import ClassPresenter
 from cohortlens.report.outcomes.numbers import NumberPresenter
+from cohortlens.report.outcomes.times import TimePresenter
 from cohortlens.results.summaries import CohortSummary
 
-PRESENTERS: dict[str, type[Presenter]] = {"class": ClassPresenter, "number": NumberPresenter}
+PRESENTERS: dict[str, type[Presenter]] = {
+    "class": ClassPresenter,
+    "number": NumberPresenter,
+    "time": TimePresenter,
+}
 
 
 def presenter_of(cohort: CohortSummary) -> Presenter:

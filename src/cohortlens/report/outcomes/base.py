@@ -1,8 +1,8 @@
 """What the pages ask about an outcome."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import pandas as pd
@@ -10,6 +10,18 @@ import pandas as pd
 from cohortlens.outcomes import Outcome
 from cohortlens.report.document import Plot, Style
 from cohortlens.results.summaries import CohortSummary
+from cohortlens.stats.privacy import LEAST_PEOPLE, people_by
+from cohortlens.vocabulary.scores import score_named
+
+
+def informed_diagnosis(features: pd.Series) -> list[str]:
+    """Return the caveat about cognitive scores, if any is a feature."""
+    if any((score := score_named(name)) and score.worse and name != "APOE4" for name in features):
+        return [
+            "Cognitive scores may also have informed the diagnosis, which makes them look more "
+            "predictive than they are."
+        ]
+    return []
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +54,7 @@ class SubjectPage:
 
     headings: Mapping[str, str]  # of the list's columns for the outcome
     sources: Mapping[str, str]  # those of them that `predictions` holds, by their names there
+    label_names: Mapping[str, str] = field(default_factory=dict)  # where not those stored
     outputs: Sequence[str]  # the last ones of each row's SHAP values
     estimates: Sequence[str]  # each output's column in `predictions`
     digits: int  # of a model's output
@@ -66,6 +79,10 @@ class Presenter(ABC):
 
     wording: ClassVar[Wording]
 
+    @property
+    def time_unit(self) -> str:
+        return "months" if self.cohort.time_in_months else "units of time"
+
     # The cohort
 
     @abstractmethod
@@ -75,6 +92,17 @@ class Presenter(ABC):
     @abstractmethod
     def in_brief(self) -> str:
         """Name the outcome for `inspect`, if the table of characteristics does not."""
+
+    def in_detail(self) -> list[str]:
+        """Return what else `inspect` says of the outcome. It withholds nothing."""
+        return []
+
+    def cohort_terms(self) -> str:
+        """Explain the words that `composition` and `aim` bring in."""
+        return ""
+
+    def table_title(self) -> str:
+        return "Characteristics"
 
     def aim(self) -> str:
         """Say in one sentence what is predicted."""
@@ -88,9 +116,11 @@ class Presenter(ABC):
     def table_groups(self, table: pd.DataFrame) -> tuple[Sequence[str], Sequence[int | None]]:
         """Return the columns of the table of characteristics, and the rows in each."""
 
-    @abstractmethod
     def subject_groups(self, subjects: pd.DataFrame) -> tuple[pd.Series, Sequence[str]]:
         """Return each subject's stratum, and the strata that may be shown, in order."""
+        strata = self.outcome.strata_names
+        sizes = zip(strata, people_by(subjects, "group", strata), strict=True)
+        return subjects["group"], [name for name, size in sizes if size >= LEAST_PEOPLE]
 
     # Performance
 
@@ -98,9 +128,13 @@ class Presenter(ABC):
     def too_few_to_score(self, rows: pd.DataFrame) -> bool:
         """Say whether the headline score of these predictions rests on too few people."""
 
+    def withheld_outputs(self, rows: pd.DataFrame) -> Sequence[str]:
+        """Return the classes or horizons whose own scores would rest on too few people."""
+        return ()
+
     @abstractmethod
-    def second_score(self, score: Callable[[str], Sequence[float]]) -> str:
-        """Return the sentence that follows the headline, given each metric with its limits."""
+    def second_score(self, scores: pd.DataFrame) -> str:
+        """Return the sentence that follows the headline, from one model's rows of performance."""
 
     def style(self, metric: str, size: float) -> Style:
         """Return how to write a score, where differences of `size` matter."""

@@ -1,6 +1,6 @@
 """Classes, as the pages show them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -13,13 +13,13 @@ from cohortlens.report.document import (
     WITHHELD,
     Plot,
     Style,
+    figure_in,
     number,
     series,
     with_limits,
 )
-from cohortlens.report.outcomes.base import Presenter, SubjectPage, Wording
-from cohortlens.stats.privacy import LEAST_PEOPLE, people_by, withheld
-from cohortlens.vocabulary.scores import score_named
+from cohortlens.report.outcomes.base import Presenter, SubjectPage, Wording, informed_diagnosis
+from cohortlens.stats.privacy import LEAST_PEOPLE, people_by, too_few, withheld
 
 _STYLES = dict.fromkeys(("accuracy", "commonest_class", "recall"), PERCENT) | {
     "brier": Style(3),
@@ -123,10 +123,18 @@ class ClassPresenter(Presenter):
     def too_few_to_score(self, rows: pd.DataFrame) -> bool:
         return bool(np.sum(people_by(rows, "label", self.cohort.classes) >= LEAST_PEOPLE) < 2)
 
-    def second_score(self, score: Callable[[str], Sequence[float]]) -> str:
+    def withheld_outputs(self, rows: pd.DataFrame) -> Sequence[str]:
+        """One small class is enough, since the others' figures would give its own back."""
+        classes = self.cohort.classes
+        return classes if too_few(people_by(rows, "label", classes)).any() else ()
+
+    def second_score(self, scores: pd.DataFrame) -> str:
+        accuracy, guessing = (
+            PERCENT.one(figure_in(scores, metric=name)[0])
+            for name in ("accuracy", "commonest_class")
+        )
         return (
-            f"Accuracy is {PERCENT.one(score('accuracy')[0])}, where always guessing the commonest "
-            f"class gives {PERCENT.one(score('commonest_class')[0])}."
+            f"Accuracy is {accuracy}, where always guessing the commonest class gives {guessing}."
         )
 
     def style(self, metric: str, size: float) -> Style:
@@ -189,14 +197,7 @@ class ClassPresenter(Presenter):
         ]
 
     def caveats(self, features: pd.Series) -> list[str]:
-        items, counts = [], self.cohort.class_rows
-        if any(
-            (score := score_named(name)) and score.worse and name != "APOE4" for name in features
-        ):
-            items.append(
-                "Cognitive scores may also have informed the diagnosis, which makes them look more "
-                "predictive than they are."
-            )
+        items, counts = informed_diagnosis(features), self.cohort.class_rows
         if None in counts:
             items.append("A class has fewer than five people, so little can be learned about it.")
         elif (fewest := min(count or 0 for count in counts)) < 100:

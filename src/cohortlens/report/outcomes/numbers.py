@@ -1,13 +1,21 @@
 """A number, such as a score or its yearly change, as the pages show it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import pandas as pd
 
-from cohortlens.report.document import Plot, Style, capital, decimals, mean_and_sd, number
+from cohortlens.report.document import (
+    Plot,
+    Style,
+    capital,
+    decimals,
+    figure_in,
+    mean_and_sd,
+    number,
+)
 from cohortlens.report.outcomes.base import Presenter, SubjectPage, Wording
-from cohortlens.stats.privacy import LEAST_PEOPLE, people_by, too_few
+from cohortlens.stats.privacy import too_few
 
 _IN_UNITS = ("rmse", "mae", "mean_error")
 _FEW_SUBJECTS = 200
@@ -79,16 +87,11 @@ class NumberPresenter(Presenter):
         counts = [None if hide else int(n) for n, hide in zip(own["n"], hidden, strict=True)]
         return list(map(capital, own["class"])), counts
 
-    def subject_groups(self, subjects: pd.DataFrame) -> tuple[pd.Series, Sequence[str]]:
-        fifths = self.outcome.strata_names
-        sizes = zip(fifths, people_by(subjects, "group", fifths), strict=True)
-        return subjects["group"], [name for name, size in sizes if size >= LEAST_PEOPLE]
-
     def too_few_to_score(self, rows: pd.DataFrame) -> bool:
         return bool(too_few(rows["subject"].nunique()))
 
-    def second_score(self, score: Callable[[str], Sequence[float]]) -> str:
-        _, low, high = error = score("mae")
+    def second_score(self, scores: pd.DataFrame) -> str:
+        _, low, high = error = figure_in(scores, metric="mae")
         written = self.style("mae", high - low).with_limits(error)
         return f"The mean absolute error is {written} in {self._name}."
 

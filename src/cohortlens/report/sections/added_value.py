@@ -3,10 +3,18 @@
 import pandas as pd
 
 from cohortlens.report import words
-from cohortlens.report.document import Answer, Grid, Section, Style, counted, sentences, series
+from cohortlens.report.document import (
+    Answer,
+    Grid,
+    Section,
+    Style,
+    counted,
+    figure_in,
+    sentences,
+    series,
+)
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.sections.performance import COHORTS
-from cohortlens.report.tables import figure_in
 from cohortlens.report.titles import titles_of
 from cohortlens.results import NestedResults, SelectResults
 

@@ -78,7 +78,7 @@ def cohort_parts(described: Described, title: Titles) -> list[Part]:
     )
     cells = tables.characteristics_cells(stored.characteristics, summary, title)
     parts += [
-        Grid("Characteristics", caption, cells, f"{prefix}characteristics"),
+        Grid(presenter_of(summary).table_title(), caption, cells, f"{prefix}characteristics"),
         *changes(described),
     ]
     return [*parts, Bullets(summary.notes)] if summary.notes else parts
@@ -90,6 +90,7 @@ def answer(results: Results) -> Answer:
         "Who was studied?",
         f"{capital(description(summary))}, with {counted(summary.n_features, 'feature')}. "
         f"{presenter_of(summary).aim()}",
+        presenter_of(summary).cohort_terms(),
     )
 
 

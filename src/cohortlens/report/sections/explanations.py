@@ -8,6 +8,7 @@ from cohortlens.explaining.summaries import MOST_POINTS
 from cohortlens.report.document import Grid, Part, Plot, Section, capital, number, sentences, series
 from cohortlens.report.figures import brain, explanations
 from cohortlens.report.outcomes import presenter_of
+from cohortlens.report.sections import over_time
 from cohortlens.report.titles import titles_of
 from cohortlens.report.words import in_file_names, model_name
 from cohortlens.results import MarkersResults, NestedResults, PaperResults, SelectResults
@@ -184,6 +185,8 @@ def section(results: SelectResults | MarkersResults) -> Section:
         models.setdefault(panel.partition(" ")[0], {})[panel] = _moment(results, panel)
     for model, panels in models.items():
         parts += _model_parts(results, model, panels)
+    if isinstance(results, SelectResults):
+        parts += over_time.effects(results)
     importance = _leading(results).set_index("feature")["mean_abs_shap"]
     if any(name in importance for view in brain.outlines().values() for name in view):
         caption = (

@@ -30,6 +30,8 @@ _REFERENCES = (
     "Disease. Brain Informatics.",
     "Ghorbani and Zou, 2019. Data Shapley: equitable valuation of data for machine learning. ICML.",
     "Nadeau and Bengio, 2003. Inference for the generalization error. Machine Learning.",
+    "Uno et al., 2011. On the C-statistics for evaluating overall adequacy of risk prediction "
+    "procedures with censored survival data. Statistics in Medicine.",
     "Breiman, 2001. Random forests. Machine Learning.",
     "Lundberg and Lee, 2017. A unified approach to interpreting model predictions. NeurIPS.",
     "Hennig, 2007. Cluster-wise assessment of cluster stability. Computational Statistics & Data "

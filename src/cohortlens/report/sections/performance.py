@@ -14,15 +14,16 @@ from cohortlens.report.document import (
     Section,
     Style,
     capital,
+    figure_in,
     people,
     sentences,
     series,
 )
 from cohortlens.report.figures import performance
 from cohortlens.report.outcomes import presenter_of
-from cohortlens.report.sections import audit
+from cohortlens.report.sections import audit, over_time
 from cohortlens.report.sections.cohort import cohort_parts, description
-from cohortlens.report.tables import figure_in, performance_cells
+from cohortlens.report.tables import performance_cells
 from cohortlens.report.titles import Titles, titles_of
 from cohortlens.results import External, MarkersResults, SelectResults
 
@@ -35,6 +36,7 @@ _PROBLEMS = {
 _MEMBERS = {
     "linear": "Ridge regression",
     "spline": "Linear splines",
+    "cox": "Ridge Cox regression",
     "lasso": "Lasso",
     "boosting": "Boosted trees",
     "forest": "Forest",
@@ -91,7 +93,10 @@ def answer(results: SelectResults) -> Answer:
     found = [_headline(results, "held_out", "On held-out subjects", "")]
     if _score(results, "held_out", summary.headline.name):
         found += [
-            presenter.second_score(partial(_score, results, "held_out")),
+            presenter.second_score(
+                results.tables.performance.query("cohort == 'held_out' and model == 'selected'")
+            ),
+            over_time.drop_out_warning(results),
             words.class_rule(results) if words.threshold_of(results) else "",
         ]
     if results.cohort.rows_as_subjects:
@@ -122,8 +127,10 @@ def _scores(results: SelectResults, cohort: str, heading: str) -> list[Part]:
         caption = sentences(
             caption, words.class_rule(results), wording.error_meaning, wording.scores_caption
         )
+    if by_horizon := over_time.by_horizon(results, cohort, heading):
+        scores = scores[scores["class"].isna()]
     cells = performance_cells(scores, _models(results, cohort), presenter)
-    return [Grid(heading, caption, cells, "performance")]
+    return [Grid(heading, caption, cells, "performance"), *by_horizon]
 
 
 def _members(results: SelectResults) -> list[Part]:
@@ -179,6 +186,7 @@ def section(results: SelectResults) -> Section:
     parts = [
         *_scores(results, "held_out", "Held-out performance"),
         *_roc(results),
+        *over_time.risk_groups(results),
         *calibration_plot(results),
         *_members(results),
         *audit.subgroups(results, compared=removal_changed(results)),

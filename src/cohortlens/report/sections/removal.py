@@ -5,13 +5,22 @@ from functools import partial
 import pandas as pd
 
 from cohortlens.report import words
-from cohortlens.report.document import Answer, Grid, Part, Plot, Section, percent, sentences, series
+from cohortlens.report.document import (
+    Answer,
+    Grid,
+    Part,
+    Plot,
+    Section,
+    figure_in,
+    percent,
+    sentences,
+    series,
+)
 from cohortlens.report.figures import values
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.sections.added_value import POINT, gains_by_cohort
 from cohortlens.report.sections.audit import left_out
 from cohortlens.report.sections.performance import COHORTS, removal_changed
-from cohortlens.report.tables import figure_in
 from cohortlens.results import NestedResults, SelectResults
 
 _GAINS = "A gain above zero is better than keeping everyone, for errors too."

@@ -20,7 +20,7 @@ from cohortlens.report.document import (
 from cohortlens.report.figures import performance
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.sections.performance import calibration_plot
-from cohortlens.report.tables import figure_in, limits
+from cohortlens.report.tables import limits
 from cohortlens.report.titles import titles_of
 from cohortlens.report.words import assumption, protocol_of
 from cohortlens.results import MarkersResults
@@ -45,9 +45,7 @@ def findings(results: MarkersResults) -> list[str]:
     found = [
         "Forests that never saw the subject classify visits with an AUC of "
         f"{with_limits(summary.headline.with_limits, lead=INTERVAL)}{assumption(results.cohort)}. "
-        + presenter_of(results.cohort).second_score(
-            lambda metric: figure_in(tables.performance, metric=metric)
-        ),
+        + presenter_of(results.cohort).second_score(tables.performance),
         "Two single forests give a visit SHAP vectors that lie "
         f"{significant(visits['refit_distance'].mean(), 2)} apart in cosine distance; averaging "
         f"{summary.n_repeats} leaves a noise floor of "

@@ -65,7 +65,12 @@ def _classes(described: Described) -> dict[str, object]:
     if isinstance(described, ValueResults):  # the other studies refuse a small class
         for number, place in enumerate(np.flatnonzero(too_few(people)), 1):
             names[place] = f"(small class {number})"
+    states = summary.state_rows
+    thin = withheld([count or 0 for count in states.values()])
     return {
+        "state_rows": {
+            name: None if hide else states[name] for name, hide in zip(states, thin, strict=True)
+        },
         "classes": tuple(names),
         "class_rows": tuple(None if hidden else count for count, hidden in counts),
     }

@@ -51,30 +51,35 @@ def tables(results: SelectResults) -> SelectTables:
     if results.external:
         scored["external"] = results.external.predictions
     people = {cohort: people_by(rows, "label", classes) for cohort, rows in scored.items()}
-    too_few_to_score = presenter_of(results.cohort).too_few_to_score
-    unscored = [cohort for cohort, rows in scored.items() if too_few_to_score(rows)]
+    presenter = presenter_of(results.cohort)
+    unscored = [cohort for cohort, rows in scored.items() if presenter.too_few_to_score(rows)]
     uneven = [name for name, counts in people.items() if too_few(counts).any()]
-    scores = stored.performance
-    by_small_class = scores["cohort"].isin(uneven) & scores["class"].notna()
+    thin = {cohort: presenter.withheld_outputs(rows) for cohort, rows in scored.items()}
+    scores, curves = stored.performance, calibration(results)
+    is_thin = np.array(
+        [name in thin[cohort] for cohort, name in scores[["cohort", "class"]].to_numpy()]
+    )
     small = np.array(classes)[too_few(people["held_out"])]
     audit = _groups(results, stored.audit)
     if (roc := stored.roc) is not None:
         roc = roc[~roc["class"].isin(small) & ("held_out" not in unscored)]
     if isinstance(stored, PaperTables):
-        curves = stored.removal_curves
+        traced = stored.removal_curves
         stored = replace(
-            stored, removal_curves=curves[~curves["cohort"].isin([*uneven, *unscored])]
+            stored, removal_curves=traced[~traced["cohort"].isin([*uneven, *unscored])]
         )
+    if (groups := stored.risk_groups) is not None:
+        stored = replace(stored, risk_groups=groups[groups["at_risk"] >= LEAST_PEOPLE])
     if "held_out" in unscored:
-        stored = replace(stored, models=None)
+        stored = replace(stored, models=None, risk_groups=None)
         if isinstance(stored, NestedTables):
             stored = replace(stored, removals=None, removal_curve=None, random_removals=None)
     return replace(
         stored,
         comparisons=stored.comparisons[~stored.comparisons["cohort"].isin(unscored)],
-        performance=scores[~(scores["cohort"].isin(unscored) | by_small_class)],
+        performance=scores[~(scores["cohort"].isin(unscored) | is_thin)],
         roc=roc,
-        calibration=calibration(results)[: 0 if len(small) else None],
+        calibration=curves[~curves["class"].isin(thin["held_out"])],
         # The groups that a few removed subjects fall in would describe them.
         audit=audit[:0] if too_few(results.summary.n_removed) else audit,
         subgroups=_subgroups(results),

@@ -37,7 +37,7 @@ function waterfall(base, output, steps, nOthers, digits) {
 }
 
 // Lines are [name, values], with one value for each of `times`, which are numbers or dates.
-function lineChart(times, lines, digits, range) {
+function lineChart(times, lines, digits, range, axis = "Time") {
   const at = times.map((time) => (typeof time === "string" ? Date.parse(time) : time));
   const all = lines.flatMap(([, values]) => values);
   const [low, high] = range ?? [Math.min(0, ...all), Math.max(0, ...all)];
@@ -48,7 +48,7 @@ function lineChart(times, lines, digits, range) {
   const chart = shape("svg", { viewBox: "0 0 430 158", role: "img" },
     shape("line", { x1: 48, x2: 418, y1: y(floor), y2: y(floor), stroke: "#999" }),
     label(38, y(low) + 4, "end", fixed(low, digits)), label(38, y(high) + 4, "end", fixed(high, digits)),
-    label(48, 154, "start", times[0]), label(233, 154, "middle", "Time"), label(418, 154, "end", times.at(-1)));
+    label(48, 154, "start", times[0]), label(233, 154, "middle", axis), label(418, 154, "end", times.at(-1)));
   const key = element("div", { className: "key" });
   lines.forEach(([name, values], place) => {
     const colour = COLOURS[place % 8], mark = MARKS[place % 8];

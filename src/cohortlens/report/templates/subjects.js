@@ -11,6 +11,8 @@ const state = { order: [...searchable.keys()], shown: [], page: 0, chosen: null,
 const filled = (sentence, words) => sentence.replace(/\{(\w+)\}/g, (_, name) => words[name]);
 const outcomeText = (value) => (typeof value === "number" ? fixed(value, outcome.digits) : value);
 
+const timeText = (time) => String(Number(time.toPrecision(4)));
+
 // Rounding must not claim certainty, or carry a risk across the threshold.
 function riskText(risk) {
   if (risk < 0.005) return "<1%";
@@ -23,6 +25,7 @@ function cellText(column, subject) {
   const value = subjects[column][subject];
   if (value === null) return "–";
   if (column === "risk") return riskText(value);
+  if (column === "months") return timeText(value);
   if (column === "removal_rate") return percent(value);
   if (column === "label" || column === "predicted") return outcomeText(value);
   return column === "value" || column === "distance" ? value.toPrecision(3) : String(value);
@@ -64,7 +67,7 @@ function aboutSelection(subject) {
     const why = data.decidedByValues ? `the value is ${removed ? "" : "not "}among the lowest`
       : removed ? `models fitted without this subject ${outcome.contradiction}`
       : data.anyoneRemoved ? outcome.kept_by_rule : "the removal rule found no reason to remove anyone";
-    lines.push(`${removed ? "Removed" : "Kept"}, since ${why}.${get("reason")?.startsWith("The label") ? "" : ` ${filled(outcome.agreement, { share: get("agreement").toFixed(2) })}`}`);
+    lines.push(`${removed ? "Removed" : "Kept"}, since ${why}.${get("reason")?.includes("similar subjects") ? "" : ` ${filled(outcome.agreement, { share: get("agreement").toFixed(2) })}`}`);
   }
   if (get("reason")) lines.push(get("reason"));
   if (get("course")) lines.push(`Course: ${get("course")}. The SHAP vector moved by a cosine distance of ${get("distance").toPrecision(2)} from the first visit to the last.`);
@@ -72,9 +75,26 @@ function aboutSelection(subject) {
   return [...heading, ...lines.map((line) => element("p", {}, line))];
 }
 
+function riskCurve(visit, name) {
+  const { times, horizons, unit, risks } = visits.curves, own = risks[visit];
+  const stated = horizons.map((time) => `${riskText(own[times.indexOf(time)])} by ${time} ${unit}`);
+  const top = Math.max(10, 10 * Math.ceil(10 * own.at(-1)));
+  return [element("h3", {}, outcome.over_time), element("p", { id: "horizons" }, `${stated.join(", ")}.`),
+    lineChart([0, ...times], [[`Risk of ${name} (%)`, [0, ...own.map((risk) => 100 * risk)]]], 0, [0, top], unit)];
+}
+
+function effectsOverTime(visit) {
+  const { times, unit, features, points } = visits.curves;
+  if (!features) return [];
+  const lines = features[visit].map((feature, place) => [visits.titles[feature], [0, ...points[visit][place]]]);
+  return [element("h3", {}, outcome.trajectory),
+    element("p", { className: "terms" }, "Exact SHAP values of this subject's leading features, in points of risk. They explain the forest's own risk, which differs somewhat from the one above."),
+    lineChart([0, ...times], lines, 1, null, unit)];
+}
+
 function aboutVisit(visit, which, own) {
   const get = (column) => visits[column]?.[visit] ?? null, name = outcome.outputs[which];
-  const words = { name, units: visits.units, label: outcomeText(get("label")), predicted: outcomeText(get("predicted")), estimate: riskText(visits.estimates[visit][which]) };
+  const words = { name, units: visits.units, months: timeText(get("months") ?? 0), label: outcomeText(get("label")), predicted: outcomeText(get("predicted")), estimate: riskText(visits.estimates[visit][which]) };
   const limits = visits.limits ? ` (${data.limitsName} ${visits.limits.map((end) => riskText(end[visit][which])).join(" to ")})` : "";
   const lines = [`${filled(get("label") === null ? outcome.unrecorded : outcome.recorded, words)} ${data.classRule}`];
   if (limits) lines.push("The range shows how far the risk moves when the model is fitted again on resampled subjects.");
@@ -83,8 +103,10 @@ function aboutVisit(visit, which, own) {
   if (get("imputed")) lines.push(`Missing, and filled with the training median: ${get("imputed")}.`);
   const steps = visits.features[visit].map((feature, place) => [`${visits.titles[feature]} = ${visits.values[visit][place]}`, visits.shap[visit][which][place]]);
   const parts = [element("p", { id: "quoted" }, element("b", {}, filled(outcome.quoted, words)), limits), ...lines.map((line) => element("p", {}, line)),
+    ...(visits.curves ? riskCurve(visit, name) : []),
     element("h3", {}, filled(outcome.waterfall, words)), element("p", { className: "terms" }, filled(outcome.waterfall_note, words)),
     waterfall(visits.base[visit][which], visits.output[visit][which], steps, visits.titles.length - steps.length, outcome.digits)];
+  if (visits.curves) return [...parts, ...effectsOverTime(visit)];
   if (!visits.time || own.length < 2) return parts;
   const times = own.map((each) => visits.time[each]);
   const digits = Math.max(outcome.digits - 1, 0), estimates = own.flatMap((each) => visits.estimates[each]);
