@@ -4,8 +4,16 @@ import base64
 import html
 import re
 
+from cohortlens.api.runs import Run
 from cohortlens.report.document import Grid
 from cohortlens.report.pages import document_of, render
+from cohortlens.results.stored import results_from
+
+
+def changed(run, tables=None, **summary):
+    """Return the run as if it had stored these tables and figures."""
+    stored = (run.summary | summary, run.tables | (tables or {}))
+    return Run(results_from(run.kind, run.settings, *stored))
 
 
 def readable(page):

@@ -212,6 +212,25 @@ def test_a_risk_is_the_same_in_the_list_and_the_panel(tmp_path, visit):
     assert "is a risk of 30%" in page.inner_text("#detail")
 
 
+def test_a_subject_has_a_risk_curve_and_effects_over_time(tmp_path, visit):
+    rng, event = np.random.default_rng(0), "</script>{name}$x"
+    a, b = rng.normal(size=(2, 120))
+    months = rng.exponential(30 * np.exp(-a))
+    table = pd.DataFrame({"a": a, "b": b, "months": months.clip(max=40)})
+    table["status"] = np.where(months < 40, event, "censored")
+    options = {"duration": "months", "event": event, "horizon": (12, 24), "remove": "never"}
+    run = cl.run_selection(
+        table, tmp_path, label="status", model="forest", quick=True, budget=100, **options
+    )
+    page = visit(tmp_path / "subjects.html")
+    own = run.predictions.set_index("subject").loc[page.inner_text("#detail h2")]
+    early, late = (f"{own[name]:.0%}" for name in ("risk_12", "risk_24"))
+    assert page.inner_text("#quoted") == f"Risk of {event} by 24 months: {late}"
+    assert page.inner_text("#horizons") == f"{early} by 12 months, {late} by 24 months."
+    assert late in page.locator("#list .chosen td").all_inner_texts()
+    assert page.locator(".trajectory polyline").count() == 1 + 2
+
+
 def test_the_paper_protocol_makes_every_counterpart(simulated, tmp_path, command, visit):
     options = (
         "--protocol",

@@ -7,17 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up import CLASSES, cohort
-from reading_pages import grid, readable, report
+from reading_pages import changed, grid, readable, report
 
 import cohortlens as cl
-from cohortlens.api.runs import Run
 from cohortlens.report.document import mean_and_sd
 from cohortlens.report.figures.style import kept_apart
 from cohortlens.report.pages import render
 from cohortlens.report.shareable import shareable
 from cohortlens.report.tables import changes_cells
 from cohortlens.report.titles import titles_of
-from cohortlens.results.stored import results_from
 
 TESTS = Path(__file__).parents[1]
 QUICK = {"id": "id", "label": "dx", "quick": True, "budget": 200}
@@ -33,11 +31,6 @@ CHANGES = pd.DataFrame(
 
 def released(kind, tables=None, **summary):
     return changed(cl.load_run(TESTS / "runs/format_1" / kind), tables, **summary)
-
-
-def changed(run, tables=None, **summary):
-    stored = (run.summary | summary, run.tables | (tables or {}))
-    return Run(results_from(run.kind, run.settings, *stored))
 
 
 @pytest.fixture(scope="module")

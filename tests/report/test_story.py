@@ -6,14 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from reading_pages import grid, report
+from reading_pages import changed, grid, report
 from sklearn.metrics import roc_auc_score
 
 import cohortlens as cl
-from cohortlens.api.runs import Run
 from cohortlens.report import words
 from cohortlens.report.subjects import page_data
-from cohortlens.results.stored import results_from
 
 QUICK = {"id": "id", "label": "dx", "positive": "ill", "quick": True, "budget": 200}
 
@@ -25,11 +23,6 @@ def people(n=150):
     ill[np.argsort(marker)[:9]] = True  # for the removal rule to find
     table = {"id": range(n), "age": rng.normal(70, 5, n), "marker": marker, "other": other}
     return pd.DataFrame(table).assign(dx=np.where(ill, "ill", "well"))
-
-
-def changed(run, tables=None, **summary):
-    stored = (run.summary | summary, run.tables | (tables or {}))
-    return Run(results_from(run.kind, run.settings, *stored))
 
 
 def numbers(text):

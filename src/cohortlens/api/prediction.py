@@ -125,7 +125,7 @@ def predict(
         features, keys = cohort.features, cohort.keys()
         with executor.stage("Explaining"):
             attribution = explain_predictor(predictor, features, Seed(0), executor)
-            over_time = explain_over_time(predictor, features, Seed(0), executor)
+            over_time = explain_over_time(predictor, features, Seed(0) / "times", executor)
 
         def marked(cells: pd.DataFrame) -> list[str | None]:
             return ["; ".join(cells.columns[row]) or None for row in cells.to_numpy()]

@@ -59,7 +59,10 @@ def inspect(
     if tables.losses is not None:
         show_table("Rows lost to missing features", losses_cells(tables.losses, classes))
     if tables.characteristics is not None:
-        show_table(presenter_of(summary).table_title(), characteristics_cells(tables.characteristics, summary))
+        show_table(
+            presenter_of(summary).table_title(),
+            characteristics_cells(tables.characteristics, summary),
+        )
     if tables.changes is not None and len(tables.changes):
         show_table("Changes to the data", changes_cells(tables.changes, details=True))
     listed = features["feature"][features["kind"] != "volume"].tolist()

@@ -88,6 +88,8 @@ class TimePresenter(Presenter):
         return endings | {"censored": cohort.n_censored}
 
     def composition(self) -> str:
+        if None in self.cohort.state_rows.values():  # these counts could give that one back
+            return ""
         endings = self._endings()
         hidden = withheld(list(endings.values()))
         counts = (
@@ -146,25 +148,32 @@ class TimePresenter(Presenter):
         return list(map(capital, rows)), list(rows.values())
 
     @staticmethod
-    def _too_few_by(rows: pd.DataFrame, horizon: float) -> bool:
-        cases = rows["label"].eq("event") & (rows["months"] <= horizon)
-        followed = (rows["months"] >= horizon) | rows["label"].eq("competing event")
-        return bool(min(cases.sum(), (followed & ~cases).sum()) < LEAST_PEOPLE)
+    def _cases(rows: pd.DataFrame, horizon: float) -> pd.Series:
+        return rows["label"].eq("event") & (rows["months"] <= horizon)
 
     def too_few_to_score(self, rows: pd.DataFrame) -> bool:
-        return self._too_few_by(rows, self._last)
+        cases = self._cases(rows, self._last)
+        return bool(min(cases.sum(), (~cases).sum()) < LEAST_PEOPLE)
 
     def withheld_outputs(self, rows: pd.DataFrame) -> list[str]:
-        return [f"{time:g}" for time in self.cohort.horizons if self._too_few_by(rows, time)]
+        def fewest(horizon: float) -> int:
+            cases = self._cases(rows, horizon)
+            known = (rows["months"] >= horizon) | rows["label"].eq("competing event")
+            return int(min(cases.sum(), (known & ~cases).sum()))
+
+        return [f"{time:g}" for time in self.cohort.horizons if fewest(time) < LEAST_PEOPLE]
 
     def second_score(self, scores: pd.DataFrame) -> str:
-        last = scores[scores["class"] == f"{self._last:g}"]
+        if (shown := scores["class"].dropna()).empty:
+            return ""
+        last = shown.iloc[-1]
         predicted, observed = (
-            _RISK.one(figure_in(last, metric=name)[0]) for name in ("mean_risk", "observed_risk")
+            _RISK.one(figure_in(scores[scores["class"] == last], metric=name)[0])
+            for name in ("mean_risk", "observed_risk")
         )
         return (
-            f"By {self._last:g} {self.time_unit}, the mean predicted risk is {predicted}, and the "
-            f"observed risk is {observed}."
+            f"By {last} {self.time_unit}, the mean predicted risk is {predicted}, and the observed "
+            f"risk is {observed}."
         )
 
     def style(self, metric: str, size: float) -> Style:

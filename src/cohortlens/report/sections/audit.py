@@ -105,7 +105,7 @@ def section(results: SelectResults) -> Section:
                 ),
             )
         )
-    if isinstance(results, NestedResults):
+    if isinstance(results, NestedResults) and tables.subjects["removal_rate"].max() > 0.2:
         rate = tables.subjects["removal_rate"]
         parts.append(
             f"Over {results.summary.n_resamples} bootstrap resamples of the cohort, the removal "
@@ -121,17 +121,20 @@ def review_list(results: SelectResults) -> str:
     reasons = series(
         f"{people(review[column].sum())} with {reason}"
         for column, reason in presenter_of(results.cohort).wording.review_reasons.items()
+        if review[column].any()
     )
     who = "were removed or valued lowest" if results.summary.n_removed else "were valued lowest"
     return (
         f"The review list (tables/review.csv) gives reasons for {people(len(review), 'subject')} "
-        f"who {who}: {reasons}."
+        f"who {who}{f': {reasons}' if reasons else ''}."
     )
 
 
 def subgroups(results: SelectResults, compared: bool) -> list[Part]:
     """Tabulate each group's held-out scores, `compared` with those on everyone or alone."""
     groups, presenter = results.tables.subgroups, presenter_of(results.cohort)
+    if results.cohort.horizons:  # follow-up is then the outcome, so it cannot group the scores
+        groups = groups[groups["variable"] != "follow_up"]
     if groups.empty:
         return []
     names = _group_names(groups, _variable_titles(results))

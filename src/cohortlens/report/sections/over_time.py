@@ -82,7 +82,7 @@ def _drop_out(results: SelectResults) -> tuple[float, float, float] | None:
 
 def drop_out_warning(results: SelectResults) -> str:
     if (score := _drop_out(results)) and score[1] > 0.5:
-        return "The features also predict who drops out, so these scores may be biased."
+        return "The features also predict who is censored early, so these scores may be biased."
     return ""
 
 
@@ -90,10 +90,11 @@ def _drop_out_finding(results: SelectResults) -> str:
     if not (score := _drop_out(results)):
         return "Too few left before the last horizon to test whether the features predict that."
     return sentences(
-        "A Cox model of the features predicts who leaves before the last horizon with a held-out "
-        f"concordance of {Style().with_limits(score, INTERVAL)}.",
+        "A Cox model of the features predicts who is censored before the last horizon, with a "
+        f"held-out concordance of {Style().with_limits(score, INTERVAL)}.",
         "That is better than chance, so the assumption is in doubt, and the scores and observed "
-        "risks may be biased."
+        "risks may be biased. A feature that tells the date of entry can cause this too, since "
+        "late entrants are followed for less time."
         if drop_out_warning(results)
         else "That is not clearly better than chance.",
         "No test can show whether leaving depends on something that was not measured.",

@@ -139,10 +139,9 @@ def _curve(results: NestedResults) -> list[Part]:
     if (table := results.tables.removal_curve) is None:
         return []
     caption = (
-        "Fixed shares are removed, in the order that decides removal or as many of each "
-        f"{presenter_of(results.cohort).wording.stratum} at random. Bands are 95% intervals. With "
-        "this many points, one may exclude zero by chance, so the curve does not overrule the "
-        "verdict."
+        "Fixed shares are removed, in the order that decides removal, or at random within each "
+        f"{presenter_of(results.cohort).wording.stratum}. Bands are 95% intervals. With this many "
+        "points, one may exclude zero by chance, so the curve does not overrule the verdict."
     )
     curves = {
         words.gain_heading(str(metric)): rows.assign(
