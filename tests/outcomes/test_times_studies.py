@@ -162,6 +162,28 @@ def test_removal_leaves_the_mean_risk_that_of_everyone():
     assert run.predictions["risk_12"].mean() == pytest.approx(early.mean(), abs=0.01)
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"explainer": "kernel"}, "has exact SHAP values"),
+        ({"protocol": "paper"}, "is for classes"),
+        ({"threshold": 0.3}, "needs two classes"),
+    ],
+)
+def test_what_does_not_apply_is_refused(options, message, table):
+    with pytest.raises(cl.CohortError, match=message):
+        cl.run_selection(table, **QUICK | options)
+
+
+def test_sites_are_left_out_and_groups_are_audited(table):
+    rows = table.assign(centre=np.arange(500) % 3, sex=np.arange(500) % 2)
+    tables = cl.run_selection(rows, model="cox", site="centre", **PLAIN).tables
+    scores = tables["performance"].query("cohort == 'new_sites' and metric == 'concordance'")
+    assert scores["estimate"].iloc[0] > 0.6
+    assert {"site", "sex"} <= set(tables["subgroups"]["variable"])
+    assert tables["audit"].query("variable == 'class'")["subjects"].sum() == 500
+
+
 def test_deaths_keep_the_risk_of_myeloma_near_a_tenth():
     if not (path := PUBLIC_DATA / "survival/mgus2.csv").exists():
         pytest.skip("needs the public data")

@@ -218,6 +218,10 @@ def run_selection(
     cohort, settings, learner = _begin(SelectSettings, data, out, options)
     if settings.threshold:
         require_two_classes(cohort.classes)
+    if settings.explainer == "kernel" and cohort.outcome.times is not None:
+        raise CohortError(
+            "Every model of a time to an event has exact SHAP values. Leave out --explainer."
+        )
     external = _external(settings.external if second is None else second, settings, cohort)
 
     def compute(executor: Executor) -> Computed:
