@@ -11,6 +11,7 @@ from survival_twins import simulated, tied_labels, true_risk
 import cohortlens as cl
 from cohortlens.api.inputs import training_data
 from cohortlens.execution import Executor
+from cohortlens.explaining.over_time import OverTime
 from cohortlens.learners.registry import learner_for
 from cohortlens.outcomes import Times
 from cohortlens.outcomes.horizons import default_horizon, time_grid
@@ -56,6 +57,14 @@ def test_the_grid_holds_the_horizons_and_round_steps(horizons, expected):
 def test_the_default_horizon_lies_within_the_follow_up(longest, expected):
     times = np.linspace(0, longest, 101)
     assert default_horizon(event_times(times, np.ones(101))) == expected
+
+
+@pytest.mark.parametrize(("n_rows", "expected"), [(100, range(6, 61, 6)), (10**5, [30, 60])])
+def test_a_large_table_is_explained_at_fewer_times(n_rows, expected):
+    features = pd.DataFrame(np.zeros((n_rows, 100), np.int8))
+    when = OverTime.of(Times(("y",)).at([60]).times, features)
+    assert when.times.tolist() == list(expected)
+    assert (6 * when.places).tolist() == list(expected)
 
 
 def test_strata_are_the_states_at_the_last_horizon():

@@ -19,7 +19,7 @@ from cohortlens.cohort.recognition import is_download, reader_for_other
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.explaining.attribution import explain_predictor, shap_table
-from cohortlens.explaining.over_time import explain_over_time, over_time_tables
+from cohortlens.explaining.over_time import OverTime
 from cohortlens.progress import Progress
 from cohortlens.seeds import Seed
 from cohortlens.settings import Definition, PredictSettings
@@ -125,7 +125,8 @@ def predict(
         features, keys = cohort.features, cohort.keys()
         with executor.stage("Explaining"):
             attribution = explain_predictor(predictor, features, Seed(0), executor)
-            over_time = explain_over_time(predictor, features, Seed(0) / "times", executor)
+            when = OverTime.of(cohort.outcome.times, features)
+            over_time = when.explain(predictor, features, Seed(0) / "times", executor)
 
         def marked(cells: pd.DataFrame) -> list[str | None]:
             return ["; ".join(cells.columns[row]) or None for row in cells.to_numpy()]
@@ -150,7 +151,7 @@ def predict(
             "measurements": pd.concat([keys, features], axis=1),
             "feature_check": comparison.differences(features, about["profile"]),
         }
-        tables |= over_time_tables(over_time, keys, cohort.outcome, list(features))
+        tables |= when.tables(over_time, keys, list(features))
         summary: dict[str, object] = {
             name: about[name] for name in ("horizon", "conversion") if name in about
         }

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cohortlens.arrays import Ints
 from cohortlens.explaining.forms import LOG_HAZARD, RISK, Form, LinearForm, SumForm, TreeForm
 from cohortlens.learners.survival.blend_model import ScaledForest, SurvivalBlendModel
 from cohortlens.learners.survival.cox import CoxModel
@@ -16,15 +17,11 @@ def score_only(model: Any) -> Any:
     return model.with_outputs([0]) if isinstance(model, SurvivalForestModel) else model
 
 
-def risks_only(model: Any) -> SurvivalForestModel | ScaledForest | None:
-    """Return the survival forest that a model is or holds, without its score."""
+def with_outputs(model: Any, places: Ints) -> SurvivalForestModel | ScaledForest | None:
+    """Return the survival forest that a model is or holds, with only these outputs."""
     if isinstance(model, SurvivalBlendModel):
-        return ScaledForest(model.scaling, _without_score(model.forest.grown))
-    return _without_score(model) if isinstance(model, SurvivalForestModel) else None
-
-
-def _without_score(forest: SurvivalForestModel) -> SurvivalForestModel:
-    return forest.with_outputs(range(1, forest.trees.value.shape[1]))
+        return ScaledForest(model.scaling, model.forest.grown.with_outputs(places))
+    return model.with_outputs(places) if isinstance(model, SurvivalForestModel) else None
 
 
 def form_of(model: Any) -> Form | None:

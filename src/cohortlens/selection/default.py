@@ -10,7 +10,7 @@ from cohortlens.cohort.model import Cohort
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.explaining.attribution import Attribution
-from cohortlens.explaining.over_time import explain_over_time
+from cohortlens.explaining.over_time import OverTime
 from cohortlens.learners.base import Learner
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor
@@ -28,6 +28,7 @@ from cohortlens.selection.stability import LEAST_REPLICATES, MOST_REPLICATES, wi
 from cohortlens.selection.valuing import Valuation, held_out_score
 from cohortlens.settings import SelectSettings
 from cohortlens.stats.gains import Gains
+from cohortlens.stats.intervals import CV_VARIANCE_FACTOR
 from cohortlens.valuation.methods import METHODS
 from cohortlens.valuation.result import SubjectValues
 
@@ -153,9 +154,10 @@ class NestedStudy:
             plain = replace(self.procedure, steps=NO_STEPS)
             problem = plain.linear_problem(replace(data, labels=labels), self.seed / "drop-out")
             score, name = held_out_score(problem, self.executor), outcome.headline.name
+            reach = np.sqrt(CV_VARIANCE_FACTOR) * (np.array(score[1:]) - score.estimate)
             self.outputs.summary |= {
                 f"drop_out_{name}": score.estimate,
-                f"drop_out_{name}_interval": list(score[1:]),
+                f"drop_out_{name}_interval": (score.estimate + reach).clip(0, 1).tolist(),
             }
 
     def test_on_sites(self, masks: list[Bools]) -> None:
@@ -207,6 +209,19 @@ class NestedStudy:
                 self.executor,
             )
 
+    def _explain_over_time(self, folds: list[nested.Fold]) -> None:
+        features, seed = self.data.features, self.seed / "explain" / "times"
+        when = OverTime.of(self.data.outcome.times, features)
+        parts = [
+            when.explain(
+                fold.selected.predictors[SELECTED], fold.test.features, seed / n, self.executor
+            )
+            for n, fold in self.executor.steps(folds)
+        ]
+        if explained := list(filter(None, parts)):
+            keys = self.outputs.cohort.keys()
+            self.outputs.tables |= when.tables(_pooled(folds, explained), keys, list(features))
+
     def explain(self, folds: list[nested.Fold], final: Selected, values: Floats) -> None:
         data, executor, name = self.data, self.executor, self.procedure.learner.name
         explanations = Explanations(
@@ -216,7 +231,7 @@ class NestedStudy:
             with executor.part(0, 0.4):
                 before = after = _explain_folds(folds, SELECTED, explanations, executor)
             with executor.part(0.4, 0.5):
-                over_time = _explain_over_time(folds, self.seed / "explain" / "times", executor)
+                self._explain_over_time(folds)
             shown = data.features
             if not all(fold.selected.kept.all() for fold in folds):
                 # This model gets only a summary, for which a few thousand subjects are plenty.
@@ -230,7 +245,7 @@ class NestedStudy:
                 explanations.add_value_drivers(
                     self.valuation.problem.learner.name, final.train, values
                 )
-        self.outputs.add_shap(after, self.rows, over_time)
+        self.outputs.add_shap(after, self.rows)
         self.outputs.tables |= explanations.tables()
         self.outputs.summary["panel_units"] = explanations.units
 
@@ -291,18 +306,6 @@ def _explain_folds(
         for number, fold in executor.steps(folds)
     ]
     return _pooled(folds, parts)
-
-
-def _explain_over_time(
-    folds: list[nested.Fold], seed: Seed, executor: Executor
-) -> Attribution | None:
-    parts = [
-        explain_over_time(
-            fold.selected.predictors[SELECTED], fold.test.features, seed / n, executor
-        )
-        for n, fold in executor.steps(folds)
-    ]
-    return _pooled(folds, list(filter(None, parts))) if all(parts) else None
 
 
 def _pooled(folds: list[nested.Fold], parts: list[Attribution]) -> Attribution:

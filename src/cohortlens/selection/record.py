@@ -9,7 +9,6 @@ import pandas as pd
 from cohortlens.arrays import Array, Bools, Floats, Ints
 from cohortlens.cohort.model import Cohort
 from cohortlens.explaining.attribution import Attribution, shap_table
-from cohortlens.explaining.over_time import over_time_tables
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor
 from cohortlens.seeds import Seed
@@ -93,13 +92,10 @@ class SelectionRecord:
             "models": candidates_table(candidates, gains, outcome),
         }
 
-    def add_shap(
-        self, attribution: Attribution, rows: Ints, over_time: Attribution | None = None
-    ) -> None:
+    def add_shap(self, attribution: Attribution, rows: Ints) -> None:
         keys = self.cohort.keys().take(rows).reset_index(drop=True)
         outcome, features = self.cohort.outcome, list(self.cohort.features)
         self.tables["shap"] = shap_table(attribution, keys, outcome.names, features)
-        self.tables |= over_time_tables(over_time, keys, outcome, features)
         self.summary |= {"shap_units": attribution.units, "shap_exact": attribution.exact}
 
     def add_decision(
