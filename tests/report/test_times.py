@@ -132,6 +132,13 @@ def test_a_subjects_effects_over_time_are_their_own(run):
     assert shown["curves"]["points"][7][0] == pytest.approx(100 * own[leading].to_numpy(), abs=0.01)
 
 
+def test_effects_may_be_known_at_only_some_times(run):
+    some = run.tables["shap_over_time"].loc[lambda rows: rows["class"].isin(["12", "48"])]
+    curves = page_data(changed(run, {"shap_over_time": some}).results)["visits"]["curves"]
+    assert curves["explained"] == [12, 48]
+    assert np.shape(curves["points"]) == (200, 3, 2)
+
+
 def test_many_new_subjects_each_get_a_curve(run, tmp_path):
     new = run.predict(people(600, 2).drop(columns=["months", "status"]), tmp_path)
     risks = np.array(page_data(new.results)["visits"]["curves"]["risks"])

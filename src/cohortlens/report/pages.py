@@ -43,7 +43,7 @@ from cohortlens.report.shareable import shareable
 from cohortlens.report.subjects import page_data
 from cohortlens.report.tables import flow_cells
 from cohortlens.report.titles import titles_of
-from cohortlens.report.words import METRICS, assumption, class_rule, model_name, tests_removal
+from cohortlens.report.words import assumption, class_rule, metric_title, model_name, tests_removal
 from cohortlens.results import (
     MarkersResults,
     PaperResults,
@@ -76,7 +76,7 @@ def _value(results: ValueResults) -> Document:
         f"{counted(results.cohort.n_subjects, 'subject')} were valued{below}. "
         + values.precision(summary),
         f"On everyone, the {model_name(summary.model)} has a held-out "
-        f"{METRICS[summary.headline.name]} of "
+        f"{metric_title(summary.headline.name)} of "
         f"{with_limits(summary.headline.with_limits, lead=INTERVAL)}"
         f"{assumption(results.cohort)}.",
     ]

@@ -145,10 +145,16 @@ def _curves(
         "risks": risks.tolist(),
     }
     if (over_time := results.tables.shap_over_time) is not None:
-        shap = over_time[features].to_numpy().reshape(*risks.shape, -1).transpose(0, 2, 1)
+        explained = over_time["class"].unique()  # fewer than `times`, in a large table
+        shap = over_time[features].to_numpy().reshape(len(risks), len(explained), -1)
+        shap = shap.transpose(0, 2, 1)
         leading = np.argsort(-np.abs(shap).sum(axis=2), axis=1, kind="stable")[:, :_OVER_TIME]
         points = 100 * np.take_along_axis(shap, leading[:, :, None], axis=1)
-        curves |= {"features": leading.tolist(), "points": points.round(2).tolist()}
+        curves |= {
+            "explained": list(map(float, explained)),
+            "features": leading.tolist(),
+            "points": points.round(2).tolist(),
+        }
     return curves
 
 

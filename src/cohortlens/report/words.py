@@ -16,13 +16,20 @@ from cohortlens.report.document import (
 )
 from cohortlens.results import MarkersResults, NestedResults, Results, SelectResults, ValueResults
 from cohortlens.results.summaries import CohortSummary, NestedSummary, PredictSummary, SelectSummary
+from cohortlens.stats.metrics import Metric
 from cohortlens.valuation.methods import METHODS
 
-_METRICS = {name: metric for kind in OUTCOMES.values() for name, metric in kind.metrics.items()}
-METRICS = {name: metric.title for name, metric in _METRICS.items()}
 BOXES = "Boxes span the middle half and lines the middle 90%, if five people reach each end."
 ROWS_AS_PEOPLE = "no --id was given, so each row was taken for a different person"
 SMALL_GROUPS = "Groups of fewer than five people are left out, with any that would give them back."
+
+
+def _metric(name: str) -> Metric:
+    return next(kind.metrics[name] for kind in OUTCOMES.values() if name in kind.metrics)
+
+
+def metric_title(name: str) -> str:
+    return _metric(name).title
 
 
 def skipped(results: MarkersResults, *names: str) -> list[str]:
@@ -70,7 +77,7 @@ def _about_values(template: str, results: ValueResults | SelectResults) -> str:
     valuation = results.summary.valuation
     return template.format(
         title=method_title(valuation.method),
-        metric=METRICS[valuation.metric],
+        metric=metric_title(valuation.metric),
         agreement=OUTCOMES[results.cohort.outcome].agreement_meaning,
     )
 
@@ -124,11 +131,11 @@ def class_rule(results: Results) -> str:
 
 def in_points(metric: str) -> bool:
     """Differences are in points, which are hundredths, unless they have the outcome's units."""
-    return not _METRICS[metric].has_units
+    return not _metric(metric).has_units
 
 
 def gain_heading(metric: str) -> str:
-    return f"Gain in {METRICS[metric]}{' (points)' if in_points(metric) else ''}"
+    return f"Gain in {metric_title(metric)}{' (points)' if in_points(metric) else ''}"
 
 
 def change(triple: Iterable[float], metric: str, lead: str = INTERVAL) -> str:

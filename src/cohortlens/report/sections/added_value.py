@@ -70,7 +70,7 @@ def answer(results: SelectResults) -> Answer:
         )
     text = sentences(
         base,
-        f"Its held-out {words.METRICS[metric]} is {Style().one(score[0])}.",
+        f"Its held-out {words.metric_title(metric)} is {Style().one(score[0])}.",
         f"{subject} {effect}: {words.change(gain, metric)}.",
     )
     return Answer(_QUESTION, text, POINT)

@@ -131,7 +131,10 @@ def _removal(results: SelectResults) -> list[str]:
     veto = ""
     if summary.metric and not results.settings.metric:
         veto = f", and a worse {outcome.error.title} ruled out a claim that removal helped"
-    return [*found, f"The gain in {words.METRICS[summary.gain_metric]} decided the verdict{veto}."]
+    return [
+        *found,
+        f"The gain in {words.metric_title(summary.gain_metric)} decided the verdict{veto}.",
+    ]
 
 
 def _intervals(results: Results) -> list[str]:

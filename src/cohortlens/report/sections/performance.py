@@ -72,7 +72,7 @@ def _headline(results: SelectResults, cohort: str, where: str, doubts: str) -> s
             "It is in tables/performance.csv."
         )
     return (
-        f"{where}, the {words.model_name(results.summary.model)}'s {words.METRICS[name]} is "
+        f"{where}, the {words.model_name(results.summary.model)}'s {words.metric_title(name)} is "
         f"{Style().with_limits(score, INTERVAL)}{doubts}."
     )
 

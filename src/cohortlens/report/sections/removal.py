@@ -44,7 +44,7 @@ def _why_no_help(results: SelectResults) -> str:
 
 def _verdict(results: SelectResults) -> str:
     summary, metric = results.summary, results.summary.gain_metric
-    name = words.METRICS[metric]
+    name = words.metric_title(metric)
     smallest = words.size(summary.smallest_detectable_gain, metric)
     if summary.verdict == "nobody removed":
         who = (

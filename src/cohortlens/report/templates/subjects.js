@@ -84,12 +84,12 @@ function riskCurve(visit, name) {
 }
 
 function effectsOverTime(visit) {
-  const { times, unit, features, points } = visits.curves;
+  const { explained, unit, features, points } = visits.curves;
   if (!features) return [];
   const lines = features[visit].map((feature, place) => [visits.titles[feature], [0, ...points[visit][place]]]);
   return [element("h3", {}, outcome.trajectory),
     element("p", { className: "terms" }, "Exact SHAP values of this subject's leading features, in points of risk. They explain the forest's own risk, which differs somewhat from the one above."),
-    lineChart([0, ...times], lines, 1, null, unit)];
+    lineChart([0, ...explained], lines, 1, null, unit)];
 }
 
 function aboutVisit(visit, which, own) {
