@@ -12,6 +12,7 @@ from cohortlens.learners.bagging import Bagging
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.forest import Forest
 from cohortlens.markers import forests
+from cohortlens.outcomes.classes import Classes
 from cohortlens.seeds import Seed
 from cohortlens.selection import paper
 
@@ -37,7 +38,9 @@ def dataset():
     rng, subjects = np.random.default_rng(0), np.repeat(np.arange(40), 2)
     families = pd.factorize(rng.integers(25, size=40))[0]
     features = pd.DataFrame(rng.normal(size=(80, 2)), columns=["a", "b"])
-    return Dataset(features, subjects % 2, subjects, np.ones(80), ("CN", "AD"), None, families)
+    return Dataset(
+        features, subjects % 2, subjects, np.ones(80), Classes(("CN", "AD")), None, families
+    )
 
 
 def is_split(families, mask):
@@ -117,7 +120,7 @@ def test_rows_that_match_by_chance_are_no_copies():
 @pytest.mark.parametrize("name", ["projid", "RID", "case_no", "x7"])
 def test_a_repeating_identifier_stops_the_run(name):
     table = pd.read_csv(CASES / "copied-rows/projid.csv").rename(columns={"projid": name})
-    with pytest.raises(cl.CohortError, match=f"--id {name}"):
+    with pytest.raises(cl.CohortError, match=f"id={name!r}"):
         cl.load_cohort(table, label="dx")
     assert cl.load_cohort(table, label="dx", id=name).to_frame()["subject"].nunique() == 80
 

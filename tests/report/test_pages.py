@@ -101,7 +101,8 @@ def test_text_stays_text_in_files_and_comes_back_unchanged(hostile, kind):
             check_dtype=False,
             check_exact=True,
         )
-    assert stored.findings == run.findings and stored.predictions["subject"][0] == "=cmd|who0"
+    assert stored.findings == run.findings
+    assert stored.predictions["subject"][0] == "=cmd|who0"
     for path in run.folder.rglob("*.csv"):
         cells = pd.read_csv(path, header=None, dtype=str).stack().dropna()
         assert not cells.str.match(r"[=@+]|-[a-z]").any(), path
@@ -110,16 +111,21 @@ def test_text_stays_text_in_files_and_comes_back_unchanged(hostile, kind):
         for path in (run.folder / "figures").iterdir()
         for text in ET.parse(path).getroot().itertext()
     )
-    assert "$\\frac{a$ cost" in drawn and "_<b>mild</b>" in drawn
-    assert "<b>mild" not in run._repr_html_() and isinstance(run.plot("calibration"), Figure)
+    assert "$\\frac{a$ cost" in drawn
+    assert "_<b>mild</b>" in drawn
+    assert "<b>mild" not in run._repr_html_()
+    assert isinstance(run.plot("calibration"), Figure)
 
 
 @pytest.mark.parametrize("kind", ["select", "markers"])
 def test_the_report_names_no_subject_or_path_and_renders_again(hostile, kind, command):
     report = hostile[kind].folder / "report.html"
     text = re.sub(r"base64,[^\"]+", "", report.read_text("utf-8"))
-    assert not re.search(r"who\d", text) and report.parent.parent.name not in text
-    assert report.stat().st_size < 5e6 and "Quick run" in text and "TRIPOD+AI" in text
+    assert not re.search(r"who\d", text)
+    assert report.parent.parent.name not in text
+    assert report.stat().st_size < 5e6
+    assert "Quick run" in text
+    assert "TRIPOD+AI" in text
     report.unlink()
     assert command("report", report.parent)[0] == 0
     assert re.sub(r"base64,[^\"]+", "", report.read_text("utf-8")) == text
@@ -140,10 +146,8 @@ def test_subjects_can_be_searched_sorted_filtered_and_chosen(hostile, visit):
     values = hostile["select"].values
     page = visit(hostile["select"].folder / "subjects.html")
     names = page.locator("#list tbody td:first-child")
-    assert (
-        "subject-level data" in page.inner_text("header")
-        and names.first.inner_text() == values["subject"][values["value"].idxmin()]
-    )
+    assert "subject-level data" in page.inner_text("header")
+    assert names.first.inner_text() == values["subject"][values["value"].idxmin()]
     page.click("#by-value button")
     assert names.first.inner_text() == values["subject"][values["value"].idxmax()]
     page.select_option("#only-status", "kept")
@@ -153,11 +157,9 @@ def test_subjects_can_be_searched_sorted_filtered_and_chosen(hostile, visit):
     assert names.all_inner_texts() == ["</script><b>who117"]
     names.first.click()
     detail = page.inner_text("#detail")
-    assert (
-        page.inner_text("#detail h2") == "</script><b>who117"
-        and "resamples" in detail
-        and "<img src=x" in detail
-    )
+    assert page.inner_text("#detail h2") == "</script><b>who117"
+    assert "resamples" in detail
+    assert "<img src=x" in detail
 
 
 def test_a_subjects_waterfall_and_trajectory_follow_the_chosen_visit(hostile, visit):
@@ -244,7 +246,8 @@ def test_the_paper_protocol_makes_every_counterpart(simulated, tmp_path, command
         tmp_path / "run",
     )
     status, printed = command("select", simulated / "adni", *options)
-    assert status == 0 and "Estimated time" in printed
+    assert status == 0
+    assert "Estimated time" in printed
     figures = {path.stem for path in (tmp_path / "run/figures").iterdir()}
     assert figures >= {
         "flow",

@@ -108,3 +108,13 @@ def test_eligibility_never_looks_past_the_horizon():
     cut = cl.load_cohort(visits[visits["month"] <= 24], horizon=24, **options).to_frame()
     pd.testing.assert_frame_equal(whole, cut)
     assert list(cl.load_cohort(visits, **options).subjects) == ["stable", "converts later"]
+
+
+def test_each_held_out_risk_lies_within_its_own_limits():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(150, 2)), columns=["a", "b"])
+    table["dx"] = np.where(2 * table["a"] + rng.logistic(size=150) > 0, "yes", "no")
+    rows = cl.run_selection(table, **QUICK).predictions
+    assert (rows["risk_low_yes"] < rows["risk_yes"]).all()
+    assert (rows["risk_yes"] < rows["risk_high_yes"]).all()
+    assert (rows["risk_high_yes"] - rows["risk_low_yes"]).median() < 0.4

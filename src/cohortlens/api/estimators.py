@@ -6,13 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
-from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, check_consistent_length, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cohortlens.api.inputs import subjects_of, training_data, with_plain_gaps
 from cohortlens.arrays import Array, Floats, Ints
@@ -20,7 +18,7 @@ from cohortlens.errors import CohortError
 from cohortlens.execution import Executor, one_blas_thread
 from cohortlens.learners.base import Learner, Sample
 from cohortlens.learners.blend.learner import Blend
-from cohortlens.learners.estimator import unseeded
+from cohortlens.learners.estimator import unseeded, weight_keyword
 from cohortlens.learners.forest import Forest, RegressionForest
 from cohortlens.seeds import Seed
 from cohortlens.selection.removal_rule import rule_for
@@ -39,20 +37,6 @@ def _weights(sample_weight: Any, n_rows: int) -> Floats:
     if weights.min() < 0 or weights.max() == 0:
         raise CohortError("sample_weight must hold no negative weight, and not be all zero.")
     return weights
-
-
-def _weight_keyword(estimator: Any) -> str:
-    """Return the argument of `fit` that takes weights. A pipeline's go to its last step."""
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        routed = get_config()["enable_metadata_routing"]
-        return "sample_weight" if routed else f"{name}__{_weight_keyword(last)}"
-    if not has_fit_parameter(estimator, "sample_weight"):
-        raise CohortError(
-            f"{type(estimator).__name__} takes no sample_weight. Leave the weights out, or choose "
-            "another estimator."
-        )
-    return "sample_weight"
 
 
 def _count(name: str, value: Any) -> int:
@@ -155,7 +139,7 @@ class ForestClassifier(_Classifier, _Forest):
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the trees' mean class shares."""
-        return self._outputs(X)[:, : len(self.classes_)]
+        return self._outputs(X)[:, : len(self.classes_)].clip(max=1)  # a mean can round above it
 
 
 class ForestRegressor(RegressorMixin, _Forest):
@@ -333,7 +317,7 @@ class ValueSelectedClassifier(_Classifier):
             ForestClassifier(random_state=None) if self.estimator is None else clone(self.estimator)
         )
         estimator.set_params(**dict.fromkeys(unseeded(estimator), state))
-        keyword = None if sample_weight is None else _weight_keyword(estimator)
+        keyword = None if sample_weight is None else weight_keyword(estimator)
         if isinstance(estimator, BlendClassifier):
             sample = estimator._sample(rows, y, groups, weights)
             self._select(Blend(), rows, labels, groups, weights, state)

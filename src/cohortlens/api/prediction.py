@@ -12,7 +12,6 @@ from cohortlens.api.execute import Computed, Job, RunOptions, execute_run, finge
 from cohortlens.api.options import Data, PredictOptions, lists_options
 from cohortlens.api.resolving import require_two_classes, settings_for, with_worded_remarks
 from cohortlens.api.runs import Run
-from cohortlens.arrays import Floats
 from cohortlens.cohort import comparison
 from cohortlens.cohort.external import new_subjects
 from cohortlens.cohort.recognition import is_download, reader_for_other
@@ -135,13 +134,7 @@ def predict(
             "outside_training_range": marked(comparison.outside(features, about["profile"])),
             "imputed": marked(features.isna()),
         }
-        limits: dict[str, Floats] = {}
-        if predictor.replicates:
-            for end, risks in zip(("low", "high"), predictor.risk_limits(features), strict=True):
-                limits |= {
-                    f"risk_{end}_{name}": own
-                    for name, own in zip(cohort.classes, risks.T, strict=True)
-                }
+        limits = predictor.limit_columns(features, cohort.classes)
         predictions = predictor(features)
         tables = cohort.outcome.subject_tables(keys, predictions) | {
             "predictions": cohort.outcome.predictions_table(keys, predictions, cohort.labels)

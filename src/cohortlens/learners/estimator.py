@@ -8,7 +8,7 @@ from typing import Any
 import cloudpickle
 import joblib
 import numpy as np
-from sklearn import config_context
+from sklearn import config_context, get_config
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
@@ -17,6 +17,20 @@ from cohortlens.arrays import Floats
 from cohortlens.errors import CohortError
 from cohortlens.learners.base import Sample
 from cohortlens.learners.foreign import ForeignLearner
+
+
+def weight_keyword(estimator: Any) -> str:
+    """Return the argument of `fit` that takes weights. A pipeline's go to its last step."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        routed = get_config()["enable_metadata_routing"]
+        return "sample_weight" if routed else f"{name}__{weight_keyword(last)}"
+    if not has_fit_parameter(estimator, "sample_weight"):
+        raise CohortError(
+            f"{type(estimator).__name__} takes no sample_weight, and these rows have weights. "
+            "Choose another estimator."
+        )
+    return "sample_weight"
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +99,7 @@ class Estimator(ForeignLearner):
         estimator = copy.deepcopy(self.estimator)  # unfitted, and several times faster than clone
         if self._unseeded:
             estimator.set_params(**dict.fromkeys(self._unseeded, state % 2**31))
-        weights = {self._weight_parameter(): sample.weights} if sample.weighted else {}
+        weights = {weight_keyword(estimator): sample.weights} if sample.weighted else {}
         # Checking the parameters can take longer than a small fit, and once is enough.
         with config_context(
             skip_parameter_validation=self._checked, assume_finite=not self.takes_raw_table
@@ -97,11 +111,3 @@ class Estimator(ForeignLearner):
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
         cells, members = n_rows * n_features, getattr(self.estimator, "n_estimators", None) or 0
         return 1e-3 + 2.5e-7 * cells + members * (1e-3 + 1e-7 * cells)
-
-    def _weight_parameter(self) -> str:
-        prefix, last = "", self.estimator
-        if isinstance(last, Pipeline):
-            prefix, last = last.steps[-1][0] + "__", last.steps[-1][1]
-        if not has_fit_parameter(last, "sample_weight"):
-            raise CohortError(f"{self.name} takes no sample weights, which this analysis needs.")
-        return prefix + "sample_weight"

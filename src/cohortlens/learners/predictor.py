@@ -54,6 +54,16 @@ class Predictor:
         half = stdtrit(len(others) - 1, 0.975) * np.std(others, axis=0, ddof=1)
         return expit(centre - half), expit(centre + half)
 
+    def limit_columns(self, features: pd.DataFrame, classes: tuple[str, ...]) -> dict[str, Floats]:
+        """Return those limits as `predictions.csv` names them. They need replicates."""
+        if not self.replicates:
+            return {}
+        return {
+            f"risk_{end}_{name}": own
+            for end, risks in zip(("low", "high"), self.risk_limits(features), strict=True)
+            for name, own in zip(classes, risks.T, strict=True)
+        }
+
     def _rows(self, features: pd.DataFrame) -> Any:
         return self.transform(features[self.columns])
 

@@ -39,6 +39,7 @@ class Outcome(ABC):
     units: ClassVar[str]  # of a model's outputs
     agreement_meaning: ClassVar[str]
     least_strata: ClassVar[int]  # that a coalition must hold to be fitted
+    revealed_by: ClassVar[tuple[str, ...]] = ()  # roles that hold the outcome itself
 
     @classmethod
     def metric_name(cls, name: str | None) -> str:

@@ -55,6 +55,7 @@ class Times(Outcome):
         "average curve scores 0.5"
     )
     least_strata = 1
+    revealed_by = ("follow_up",)
 
     def at(
         self, horizons: Iterable[float], event: str = "the event", competing: str | None = None

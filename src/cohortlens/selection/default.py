@@ -10,7 +10,6 @@ from cohortlens.cohort.model import Cohort
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.explaining.attribution import Attribution
-from cohortlens.explaining.over_time import OverTime
 from cohortlens.learners.base import Learner
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor
@@ -34,6 +33,7 @@ from cohortlens.valuation.result import SubjectValues
 
 LEAST_PER_CLASS = 10
 _MOST_SUBJECTS_FOR_SUMMARY = 3000
+_REPLICATES_PER_FOLD = 12
 # For the test of removal by Shapley values, in each outer fold.
 _SHAPLEY_SECONDS, _QUICK_SHAPLEY_SECONDS = 4, 0.5
 _SHAPLEY_FITS_PER_SUBJECT = (20, 200)
@@ -196,31 +196,28 @@ class NestedStudy:
             outputs.tables["importance"] = steps.importances(self.data, self.seed / "features")
         return final, values
 
-    def stored_model(self, final: Selected) -> Predictor:
-        most = LEAST_REPLICATES if self.settings.quick else MOST_REPLICATES
-        with self.executor.stage("Refitting on resampled subjects"):
-            return with_replicates(
-                final.predictors[SELECTED],
-                final.train,
-                final.kept,
-                self.procedure.learner,
-                most,
-                self.seed / "replicates",
-                self.executor,
-            )
+    def _with_replicates(self, fit: Selected, most: int, seed: Seed) -> Predictor:
+        learner, count = self.procedure.learner, LEAST_REPLICATES if self.settings.quick else most
+        return with_replicates(
+            fit.predictors[SELECTED], fit.train, fit.kept, learner, count, seed, self.executor
+        )
 
-    def _explain_over_time(self, folds: list[nested.Fold]) -> None:
-        features, seed = self.data.features, self.seed / "explain" / "times"
-        when = OverTime.of(self.data.outcome.times, features)
-        parts = [
-            when.explain(
-                fold.selected.predictors[SELECTED], fold.test.features, seed / n, self.executor
+    def add_risk_limits(self, folds: list[nested.Fold], final: Selected) -> Predictor:
+        """Give each held-out risk its limits. Return the final model, able to give its own."""
+        executor, seed, tables = self.executor, self.seed / "replicates", self.outputs.tables
+        with executor.stage("Refitting on resampled subjects"):
+            with executor.part(0, 0.7):
+                parts = [
+                    self._with_replicates(
+                        fold.selected, _REPLICATES_PER_FOLD, seed / "outer" / number
+                    ).limit_columns(fold.test.features, self.data.classes)
+                    for number, fold in executor.steps(folds)
+                ]
+            tables["predictions"] = tables["predictions"].assign(
+                **{name: nested.pooled(folds, [part[name] for part in parts]) for name in parts[0]}
             )
-            for n, fold in self.executor.steps(folds)
-        ]
-        if explained := list(filter(None, parts)):
-            keys = self.outputs.cohort.keys()
-            self.outputs.tables |= when.tables(_pooled(folds, explained), keys, list(features))
+            with executor.part(0.7, 1):
+                return self._with_replicates(final, MOST_REPLICATES, seed)
 
     def explain(self, folds: list[nested.Fold], final: Selected, values: Floats) -> None:
         data, executor, name = self.data, self.executor, self.procedure.learner.name
@@ -268,7 +265,7 @@ def run(
     if external:
         study.outputs.add_external(external, final.predictors)
     study.explain(folds, final, values.values)
-    return study.outputs, study.stored_model(final)
+    return study.outputs, study.add_risk_limits(folds, final)
 
 
 def _rough_seconds(data: Dataset, learner: Learner, n_runs: int) -> float:

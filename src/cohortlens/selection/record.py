@@ -80,7 +80,8 @@ class SelectionRecord:
         self.extend(score_models(predictions, gains, self.criterion, "held_out"))
         self.summary |= headline(self.tables, self.criterion, anyone_removed)
         keys = self.cohort.keys().take(rows).reset_index(drop=True)
-        groups = groupings(self.cohort.context.take(rows), gains.rows.subjects)
+        context = self.cohort.context.drop(columns=list(outcome.revealed_by), errors="ignore")
+        groups = groupings(context.take(rows), gains.rows.subjects)
         self.tables |= {
             "predictions": predictions_of(self.cohort, rows, predictions[SELECTED]),
             "measurements": pd.concat(

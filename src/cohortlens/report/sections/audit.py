@@ -133,8 +133,6 @@ def review_list(results: SelectResults) -> str:
 def subgroups(results: SelectResults, compared: bool) -> list[Part]:
     """Tabulate each group's held-out scores, `compared` with those on everyone or alone."""
     groups, presenter = results.tables.subgroups, presenter_of(results.cohort)
-    if results.cohort.horizons:  # follow-up is then the outcome, so it cannot group the scores
-        groups = groups[groups["variable"] != "follow_up"]
     if groups.empty:
         return []
     names = _group_names(groups, _variable_titles(results))
