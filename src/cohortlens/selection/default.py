@@ -10,6 +10,7 @@ from cohortlens.cohort.model import Cohort
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.explaining.attribution import Attribution
+from cohortlens.explaining.over_time import OverTime
 from cohortlens.learners.base import Learner
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor
@@ -218,6 +219,19 @@ class NestedStudy:
             )
             with executor.part(0.7, 1):
                 return self._with_replicates(final, MOST_REPLICATES, seed)
+
+    def _explain_over_time(self, folds: list[nested.Fold]) -> None:
+        features, seed = self.data.features, self.seed / "explain" / "times"
+        when = OverTime.of(self.data.outcome.times, features)
+        parts = [
+            when.explain(
+                fold.selected.predictors[SELECTED], fold.test.features, seed / n, self.executor
+            )
+            for n, fold in self.executor.steps(folds)
+        ]
+        if explained := list(filter(None, parts)):
+            keys = self.outputs.cohort.keys()
+            self.outputs.tables |= when.tables(_pooled(folds, explained), keys, list(features))
 
     def explain(self, folds: list[nested.Fold], final: Selected, values: Floats) -> None:
         data, executor, name = self.data, self.executor, self.procedure.learner.name
