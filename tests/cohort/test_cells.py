@@ -73,7 +73,7 @@ def test_words_and_bands_stay_apart(name):
     ],
 )
 def test_a_doubt_names_itself_and_the_codebook(cells, question):
-    with pytest.raises(cl.CohortError, match=f"{question}.*--codebook"):
+    with pytest.raises(cl.CohortError, match=f"{question}.*codebook="):
         read(cells)
 
 
@@ -171,7 +171,7 @@ def test_cells_that_differ_stay_different_or_the_change_is_recorded(seed):
     try:
         cohort = cohort_of(cells)
     except cl.CohortError as error:
-        assert "--codebook" in str(error)
+        assert "codebook=" in str(error)
         return
     pairs = pd.DataFrame({"cell": cells, "value": cohort.features["x"]})
     kept = pairs.dropna().value_counts().groupby("value").max().sum()  # one spelling per value
