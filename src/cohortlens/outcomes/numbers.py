@@ -17,7 +17,7 @@ from cohortlens.stats.calibration import Rescaling
 from cohortlens.stats.performance import Predictions, ScoredRows
 from cohortlens.stats.regression import NUMBER_METRICS
 
-# The removal rule. These were fixed on the tables of `benchmarks/outliers.py`.
+# The removal rule, which `benchmarks/outliers.py` tests.
 MOST_DEVIATIONS = 3.0
 LEAST_SHARE = 0.025  # errors with a normal distribution put a tenth of this beyond the limit
 _FIFTHS = ("lowest fifth", "second fifth", "middle fifth", "fourth fifth", "highest fifth")
