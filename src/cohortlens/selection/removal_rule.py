@@ -95,7 +95,7 @@ class BlendRule:
     def __init__(self, data: Dataset, blend: AnyBlend) -> None:
         self._data, self._blend, self._sample = data, blend, data.prepare(blend)[0]
         n_rows, n_features = self._sample.features.shape
-        n_scores = data.n_outputs if data.n_outputs > 2 else 1  # two classes share one
+        n_scores = len(data.classes) if len(data.classes) > 2 else 1  # two classes share one
         self.seconds = n_scores * float(blend.seconds(n_rows, n_features, 0))
 
     def __call__(self, seed: Seed, executor: Executor, draws: Floats | None = None) -> Judgement:
