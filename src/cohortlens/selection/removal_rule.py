@@ -14,15 +14,12 @@ from cohortlens.arrays import Bools, Floats
 from cohortlens.execution import Block, BlockOutput, Executor
 from cohortlens.learners.bagging import Bagging
 from cohortlens.learners.base import Learner, Sample
-from cohortlens.learners.blend.learner import Blend
+from cohortlens.learners.blend.base import AnyBlend
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.registry import forest_for, learner_for
-from cohortlens.learners.survival.blend import SurvivalBlend
 from cohortlens.outcomes import Outcome
 from cohortlens.seeds import Seed
 from cohortlens.selection.removal import without_lowest
-
-AnyBlend = Blend | SurvivalBlend
 
 _LEAST_PER_STRATUM = 5
 _MOST_FEATURES_PER_CUT = 40

@@ -1,17 +1,17 @@
 """Fit the members, and stack them."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from cohortlens.arrays import Floats, Ints
-from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
+from cohortlens.learners.base import Parts, Refitter, Sample, Subsets
 from cohortlens.learners.blend import linear, trees
+from cohortlens.learners.blend.base import AnyBlend
 from cohortlens.learners.blend.model import MEMBERS, BlendModel
 from cohortlens.learners.blend.stacking import Stack, fit_stack
-from cohortlens.learners.blend.training import Prepared, Training
-from cohortlens.seeds import Seed
+from cohortlens.learners.blend.training import Prepared
 
 _FITS = {
     "linear": linear.ridge,
@@ -23,14 +23,10 @@ _FITS = {
 
 
 @dataclass(frozen=True)
-class Blend(Learner):
+class Blend(AnyBlend):
     """Three regressions, boosted trees and a forest. A sample with one output holds numbers."""
 
-    effort: float = 1.0  # scales the number of trees
-
-    name = "blend"
-    is_random = True
-    is_calibrated = True
+    fixed_seconds = 0.005
 
     def fit(self, sample: Sample, state: int) -> BlendModel:
         return self.fit_on(sample, np.arange(len(sample.targets)), state)
@@ -42,10 +38,6 @@ class Blend(Learner):
         return replace(model, alone=dict(zip(MEMBERS, _alone(held_out, data), strict=True)))
 
     def held_out(self, sample: Sample, state: int) -> tuple[Floats, Floats]:
-        """Return every row's outputs from fits without its subject: the blend's, and each member's.
-
-        Their shapes are (n_rows, n_outputs) and (n_members, n_rows, n_outputs).
-        """
         data = Prepared(sample)
         model, held_out = self.stacked(data, np.arange(data.order.size), state)
         own = [stack(held_out[[place]]) for place, stack in enumerate(_alone(held_out, data))]
@@ -55,8 +47,7 @@ class Blend(Learner):
 
     def stacked(self, data: Prepared, rows: Ints, state: int) -> tuple[BlendModel, Floats]:
         """Return a model that lacks `members`, and its members' held-out scores."""
-        weights = data.weights * np.bincount(rows, minlength=data.order.size)[data.order]
-        training = Training(data, weights, Seed(int(state)), self.effort)
+        training = self.training(data, rows, state)
         members = {name: _FITS[name](training) for name in MEMBERS}
         held_out = np.stack([member.held_out for member in members.values()])
         parts = {name: member.part for name, member in members.items()}
@@ -65,13 +56,6 @@ class Blend(Learner):
 
     def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
         return _BlendRefitter(self, Prepared(sample), queries)
-
-    def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
-        fitting = 0.005 + n_rows * (6e-5 + 1.3e-6 * n_features)
-        return fitting * (0.4 + 0.6 * self.effort) + 2e-5 * self.effort * n_queries
-
-    def replicate(self) -> Self:
-        return replace(self, effort=0.25)
 
     def pack(self, model: BlendModel) -> Parts:
         return model.packed()

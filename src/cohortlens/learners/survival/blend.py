@@ -1,7 +1,7 @@
 """Fit the survival blend's members, and stack them by a Cox regression on held-out scores."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -9,13 +9,13 @@ from scipy.optimize import minimize
 from cohortlens.arrays import Floats, Ints
 from cohortlens.kernels.cox import Cause, baseline_at, partial_likelihood
 from cohortlens.kernels.trees import mean_of
-from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
+from cohortlens.learners.base import Parts, Refitter, Sample, Subsets
+from cohortlens.learners.blend.base import AnyBlend
 from cohortlens.learners.blend.training import Training
 from cohortlens.learners.survival import members
 from cohortlens.learners.survival.blend_model import MEMBERS, HazardStack, SurvivalBlendModel
 from cohortlens.learners.survival.leaves import with_risks
 from cohortlens.learners.survival.members import PreparedTimes
-from cohortlens.seeds import Seed
 from cohortlens.stats.events import CAUSES
 
 # The weights of standardised scores are drawn towards these ratios, by `MEMBERS`. Few events say
@@ -26,14 +26,10 @@ _LEAST_WEIGHT = 1e-3  # keeps the members' ranking where they seem to know nothi
 
 
 @dataclass(frozen=True)
-class SurvivalBlend(Learner):
+class SurvivalBlend(AnyBlend):
     """Ridge Cox regression, boosted trees and a forest."""
 
-    effort: float = 1.0  # scales the number of trees
-
-    name = "blend"
-    is_random = True
-    is_calibrated = True
+    fixed_seconds = 0.025
 
     def fit(self, sample: Sample, state: int) -> SurvivalBlendModel:
         return self.fit_on(sample, np.arange(len(sample.targets)), state)
@@ -41,7 +37,7 @@ class SurvivalBlend(Learner):
     def fit_on(self, sample: Sample, rows: Ints, state: int) -> SurvivalBlendModel:
         """Train the members on `rows`, but tune and stack them on held-out scores of all rows."""
         prepared = PreparedTimes.of(sample)
-        training = self.training(prepared, rows, state)
+        training = self.training(prepared.data, rows, state)
         model, held_out = _stacked(prepared, training)
         data, learnt = prepared.data, prepared.by_time[training.weights[prepared.by_time] > 0]
         scaled = replace(
@@ -53,35 +49,19 @@ class SurvivalBlend(Learner):
     def hazards_only(self, sample: Sample, state: int) -> SurvivalBlendModel:
         """Fit without `forest` and `members`, which on a fine grid of times take much memory."""
         prepared = PreparedTimes.of(sample)
-        return _stacked(prepared, self.training(prepared, prepared.data.order, state))[0]
+        return _stacked(prepared, self.training(prepared.data, prepared.data.order, state))[0]
 
     def held_out(self, sample: Sample, state: int) -> tuple[Floats, Floats]:
-        """Return every row's outputs from fits without its subject: the blend's, and each member's.
-
-        Their shapes are (n_rows, n_outputs) and (n_members, n_rows, n_outputs).
-        """
         prepared = PreparedTimes.of(sample)
         order = prepared.data.order
-        model, held_out = _stacked(prepared, self.training(prepared, order, state))
+        model, held_out = _stacked(prepared, self.training(prepared.data, order, state))
         stacks = _alone(held_out, prepared).values()
         scores = held_out[..., np.argsort(order)]
         own = [stack.outputs(each[None]) for stack, each in zip(stacks, scores, strict=True)]
         return model.stack.outputs(scores), np.stack(own)
 
-    def training(self, prepared: PreparedTimes, rows: Ints, state: int) -> Training:
-        data = prepared.data
-        weights = data.weights * np.bincount(rows, minlength=data.order.size)[data.order]
-        return Training(data, weights, Seed(int(state)), self.effort)
-
     def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
         return _BlendRefitter(self, PreparedTimes.of(sample), queries)
-
-    def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
-        fitting = 0.025 + n_rows * (6e-5 + 1.3e-6 * n_features)
-        return fitting * (0.4 + 0.6 * self.effort) + 2e-5 * self.effort * n_queries
-
-    def replicate(self) -> Self:
-        return replace(self, effort=0.25)
 
     def pack(self, model: SurvivalBlendModel) -> Parts:
         return model.packed()
@@ -150,5 +130,5 @@ class _BlendRefitter:
 
     def __call__(self, subsets: Subsets, states: Ints) -> Floats:
         fits = zip(subsets.parts(), states, strict=True)
-        trainings = (self.blend.training(self.rows, rows, state) for rows, state in fits)
+        trainings = (self.blend.training(self.rows.data, rows, state) for rows, state in fits)
         return np.stack([_stacked(self.rows, each)[0].predict(self.queries) for each in trainings])
