@@ -179,6 +179,8 @@ def build(
             roles.pop(FOLLOW_UP, None)  # a guess, where the labels tell it
     else:
         labels = outcome.encoded(rows["label"], "The label")
+    if "time" in rows:
+        facts = facts | {"visit_unit": source.time_unit}
     has_deaths = "death" in rows and rows["death"].notna().any()
     if titles := titles_of(source, names):
         facts = facts | {"titles": {safe_name(name): title for name, title in titles.items()}}

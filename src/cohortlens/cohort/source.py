@@ -94,9 +94,13 @@ class Source:
     unreadable: dict[str, str] = field(default_factory=dict)
     cautions_for: dict[str, str] = field(default_factory=dict)
     scan_window: float = 3  # months between a scan and its visit
-    time_in_months: bool = True
+    time_unit: str | None = "months"  # of the visits' `time`, unless that is a date
     simulated: bool = False
     is_described: bool = False
+
+    @property
+    def time_in_months(self) -> bool:
+        return self.time_unit is not None
 
     @property
     def is_built_in(self) -> bool:

@@ -44,6 +44,11 @@ class Grid:
     collapsed: bool = False
 
     @property
+    def headings(self) -> list[str]:
+        """None is empty: a selection skips an empty corner, and then pastes one column off."""
+        return [str(name).strip() or "Item" for name in self.cells.columns]
+
+    @property
     def is_folded(self) -> bool:
         return self.collapsed or len(self.cells) > _MOST_ROWS_UNFOLDED
 

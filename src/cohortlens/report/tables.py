@@ -9,9 +9,11 @@ import pandas as pd
 from cohortlens.report.document import (
     WITHHELD,
     Style,
+    capital,
     mean_and_sd,
     number,
     p_value,
+    people,
     percent,
     with_limits,
 )
@@ -59,7 +61,7 @@ def characteristics_cells(
             cells = list(np.where(group["withheld"], WITHHELD, cells))
         rows.append([name, *cells, p_value(group["p"].iloc[0]) if variable != previous else ""])
         previous = variable
-    return pd.DataFrame(rows, columns=["", *groups, "All", "p"])
+    return pd.DataFrame(rows, columns=["Characteristic", *groups, "All", "p"])
 
 
 def losses_cells(
@@ -78,7 +80,7 @@ def losses_cells(
         )
         if pd.isna(feature) or group["missing"].any()
     ]
-    return pd.DataFrame(rows[:25], columns=["Missing", *classes])
+    return pd.DataFrame(rows, columns=["Missing", *classes])
 
 
 def changes_cells(table: pd.DataFrame, details: bool) -> pd.DataFrame:
@@ -111,12 +113,28 @@ def performance_cells(
         for metric, label in zip(first["metric"], first["class"], strict=True)
     ]
     styles = list(map(presenter.style, first["metric"], first["high"] - first["low"]))
-    cells = {"": names}
+    cells = {"Score": names}
     for model, heading in models.items():
         if len(rows := table[table["model"] == model]):
             scores = rows[["estimate", "low", "high"]].to_numpy(float)
             cells[heading] = list(map(Style.with_limits, styles, scores))
     return pd.DataFrame(cells)
+
+
+def with_remainders(
+    cells: pd.DataFrame, groups: pd.DataFrame, total: int, title: Titles
+) -> pd.DataFrame:
+    """After each variable's groups, count the subjects whom they leave out of `total`.
+
+    `cells` opens with a name and a count for each `variable` and `subjects` in `groups`.
+    """
+    rows = []
+    for variable, places in groups.groupby("variable", sort=False).indices.items():
+        rows += cells.iloc[places].to_numpy(object).tolist()
+        if (rest := total - groups["subjects"].iloc[places].sum()) > 0:
+            name = f"{capital(title(str(variable)))}: not shown"
+            rows.append([name, people(rest), *[number(None)] * (cells.shape[1] - 2)])
+    return pd.DataFrame(rows, columns=cells.columns)
 
 
 def tests_cells(tests: pd.DataFrame) -> pd.DataFrame:

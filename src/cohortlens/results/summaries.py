@@ -48,6 +48,7 @@ class CohortFacts(Record, frozen=True):
 
     simulated: bool
     time_in_months: bool
+    visit_unit: str | None = None  # of the tables' `time`, unless that is a date
     outcome: str = "class"  # its kind
     outcome_name: str | None = None  # such as "MMSE change per year"
     horizons: tuple[float, ...] = ()  # this and the next two: of a time to an event

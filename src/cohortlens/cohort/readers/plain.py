@@ -51,7 +51,7 @@ def read_plain(table: Table, settings: Definition, readings: Readings) -> Source
     visits = pd.DataFrame({"subject": _subjects(table, settings)})
     keys = [table.find(name) for name in (settings.id, settings.time) if name]
     flow.start(visits["subject"])
-    time_in_months = add_time(visits, table, settings, readings) if settings.time else True
+    time_unit = add_time(visits, table, settings, readings) if settings.time else "months"
     readings.note_skipped(table)
 
     label = table.find(readings.label) if readings.label and readings.label in table else None
@@ -91,7 +91,7 @@ def read_plain(table: Table, settings: Definition, readings: Readings) -> Source
         candidates=candidates,
         key_names=tuple(keys[:1]) if settings.id else (),
         subject_of=lambda name: subject_by_identity.get(identity(name)) if settings.id else None,
-        time_in_months=time_in_months,
+        time_unit=time_unit,
         simulated=SIMULATED in table,
     )
 

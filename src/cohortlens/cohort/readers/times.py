@@ -69,16 +69,18 @@ def unit_of(name: str, declared: str | None, settings: Definition) -> str | None
     return declared or settings.time_unit or next(named, None)
 
 
-def add_time(visits: pd.DataFrame, table: Table, settings: Definition, readings: Readings) -> bool:
-    """Add `time`, `months` and any `date`. Return whether the unit of time is known."""
+def add_time(
+    visits: pd.DataFrame, table: Table, settings: Definition, readings: Readings
+) -> str | None:
+    """Add `time`, `months` and any `date`. Return the unit of time, if it is known."""
     name = table.find(str(settings.time))
     times, unit = read_times(table, name, readings)
     first = times.groupby(visits["subject"]).transform("min")
     if times.dtype.kind == "M":
         visits["time"], visits["date"] = times.dt.strftime("%Y-%m-%d"), times
         visits["months"] = months_between(first, times)
-        return True
+        return "months"
     if table.kind(name) == "number":
         unit = unit_of(name, unit, settings)
     visits["time"], visits["months"] = times, (times - first) * MONTHS_PER.get(unit or "", 1.0)
-    return unit in MONTHS_PER
+    return unit if unit in MONTHS_PER else None

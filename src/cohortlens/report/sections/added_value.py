@@ -80,7 +80,7 @@ def gains_by_cohort(results: SelectResults, against: str) -> pd.DataFrame:
     """Write the stored model's gains over another, with a row for each place that scored both."""
     rows = results.tables.comparisons.query("against == @against")
     return pd.DataFrame(
-        {"": COHORTS[str(cohort)]}
+        {"Scored on": COHORTS[str(cohort)]}
         | {
             words.gain_heading(metric): words.change(gain, metric, "")
             for metric, *gain in own[["metric", "estimate", "low", "high"]].to_numpy()

@@ -20,6 +20,7 @@ from cohortlens.report.document import (
 )
 from cohortlens.report.figures import values
 from cohortlens.report.outcomes import presenter_of
+from cohortlens.report.tables import with_remainders
 from cohortlens.report.titles import Titles, titles_of
 from cohortlens.results import NestedResults, PaperResults, SelectResults
 
@@ -156,4 +157,10 @@ def subgroups(results: SelectResults, compared: bool) -> list[Part]:
             f"Before \u2192 after removal. {caption} Among this many 95% intervals, a few will "
             "exclude zero by chance."
         )
+    subjects = results.tables.predictions["subject"]
+    shown = with_remainders(shown, groups, subjects.nunique(), _variable_titles(results))
+    if len(shown) > len(groups):
+        caption += ' "Not shown" counts those without a value, or in groups too small to score.'
+    if not subjects.is_unique:
+        caption += " Whoever has visits in several groups counts in each, so the sums may differ."
     return [Grid("Held-out performance by subgroup", caption, shown, "subgroups")]

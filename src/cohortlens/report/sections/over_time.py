@@ -38,7 +38,7 @@ def by_horizon(results: SelectResults, cohort: str, heading: str) -> list[Part]:
     }
     if (scores["model"] == "clinical").any():
         rows["AUC of the base model"] = ("clinical", "auc")
-    cells = pd.DataFrame({"": list(rows)})
+    cells = pd.DataFrame({"Score": list(rows)})
     for horizon in results.cohort.horizons:
         own = scores[scores["class"] == f"{horizon:g}"]
         cells[f"By {horizon:g} {presenter.time_unit}"] = [

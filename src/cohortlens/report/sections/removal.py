@@ -128,7 +128,9 @@ def _by_cohort(results: SelectResults, shown: bool) -> list[Part]:
         if seeds > 1
         else "",
     )
-    return [Grid("Gains from removal", caption, cells[cells[""].isin(places)], "comparisons")]
+    return [
+        Grid("Gains from removal", caption, cells[cells["Scored on"].isin(places)], "comparisons")
+    ]
 
 
 def _scale(metric: str) -> int:
