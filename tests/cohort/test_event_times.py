@@ -8,8 +8,8 @@ from pandas.testing import assert_frame_equal
 import cohortlens as cl
 from cohortlens.api.execute import fingerprint
 from cohortlens.api.resolving import settings_for
-from cohortlens.cohort.comparison import profile
 from cohortlens.cohort.external import external_cohort, new_subjects
+from cohortlens.cohort.training import Training
 from cohortlens.settings import Definition, PredictSettings
 from cohortlens.settings.config import to_toml
 
@@ -294,7 +294,7 @@ def test_a_class_has_one_horizon():
 
 
 def external(data, main):
-    return external_cohort(data, main.definition, main, profile(main.features))
+    return external_cohort(data, main.definition, Training.of(main))
 
 
 def test_an_external_table_takes_the_training_horizon():
@@ -327,9 +327,7 @@ def test_new_subjects_need_no_outcome_and_start_at_their_first_row():
     main = cl.load_cohort(table, **STATUS | {"duration": "age_end"}, start="age")
     new = pd.DataFrame({"id": ["a", "a", "b"], "age": [72.0, 70.0, 80.0], "x": [9.0, 1.0, 2.0]})
     settings = PredictSettings(id="id", outcome="time", start="age")
-    found = new_subjects(
-        new, settings, main.outcome, profile(main.features), main.facts | {"volumes": []}
-    )
+    found = new_subjects(new, settings, Training.of(main))
     assert found.features.to_numpy().tolist() == [[70, 1], [80, 2]]
     assert found.to_frame()["label"].isna().all()
 

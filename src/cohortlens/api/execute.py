@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,9 +13,8 @@ from cohortlens.api.cluster import connected
 from cohortlens.api.compiling import compile_kernels
 from cohortlens.api.description import describe
 from cohortlens.api.runs import Run, load_run
-from cohortlens.cohort import comparison
-from cohortlens.cohort.external import trained_readings
 from cohortlens.cohort.model import Cohort
+from cohortlens.cohort.training import Training
 from cohortlens.execution import Executor
 from cohortlens.learners.base import Learner
 from cohortlens.learners.predictor import Predictor
@@ -78,15 +77,8 @@ def fingerprint(*cohorts: Cohort | None, extra: bytes = b"") -> str:
 
 
 def _with_facts(predictor: Predictor, job: Job, about: CohortSummary) -> StoredModel:
-    cohort = job.cohort
-    facts = cohort.facts | about.model_dump(
-        mode="json", include={"classes", "horizon"}, exclude_unset=True
-    )
-    profile = comparison.profile(cohort.features[predictor.columns])
-    readings = {name: asdict(each) for name, each in trained_readings(cohort, job.settings).items()}
-    return StoredModel(
-        predictor, facts | {"volumes": cohort.volumes, "profile": profile, "readings": readings}
-    )
+    facts = about.model_dump(mode="json", include={"classes", "horizon"}, exclude_unset=True)
+    return StoredModel(predictor, Training.of(job.cohort, predictor.columns).stored() | facts)
 
 
 def _typed(job: Job, summary: dict[str, object], tables: Tables) -> Results:

@@ -15,6 +15,7 @@ from cohortlens.api.runs import Run
 from cohortlens.cohort import comparison
 from cohortlens.cohort.external import new_subjects
 from cohortlens.cohort.recognition import is_download, reader_for_other
+from cohortlens.cohort.training import Training
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.explaining.attribution import explain_predictor, shap_table
@@ -114,9 +115,7 @@ def predict(
     cohort = new_subjects(
         table,
         settings := _with_the_runs_keys(table, settings, trained),
-        stored.outcome,
-        about["profile"],
-        about,
+        Training.restored(about, stored.outcome),
     )
     cohort = with_worded_remarks(cohort)
 

@@ -23,6 +23,7 @@ from cohortlens.cohort.external import external_cohort
 from cohortlens.cohort.labels import order_needed
 from cohortlens.cohort.model import Cohort, Purpose
 from cohortlens.cohort.recognition import reader_for_other
+from cohortlens.cohort.training import Training
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.learners.base import Learner
@@ -99,7 +100,7 @@ def _external(
         rules = settings.definition.model_copy(
             update={"volumes": settings.external_volumes, **reader}
         )
-        external = external_cohort(data, rules, main, comparison.profile(main.features))
+        external = external_cohort(data, rules, Training.of(main))
     except CohortError as error:
         raise CohortError(f"--external: {error}") from error
     if main.name or settings.id:

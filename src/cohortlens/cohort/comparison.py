@@ -26,10 +26,14 @@ def profile(features: pd.DataFrame) -> Profile:
             "low": column.min(),
             "high": column.max(),
             "median": column.median(),
+            "mean": column.mean(),
             "sd": column.std(),
         }
         if column.dtype.kind == "f"
-        else {"levels": sorted(column.dropna().unique())}
+        else {
+            "levels": sorted(column.dropna().unique()),
+            "shares": column.value_counts(normalize=True).sort_index().to_dict(),
+        }
         for name, column in features.items()
     }
 

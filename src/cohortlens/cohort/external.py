@@ -1,18 +1,19 @@
 """Cohorts that meet a model trained elsewhere: an external check, or subjects to predict."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter
 
 from cohortlens.cohort.assemble import build, gather
-from cohortlens.cohort.comparison import Profile, caution_about, conformed, reading_for_new_rows
+from cohortlens.cohort.comparison import caution_about, conformed, reading_for_new_rows
 from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.conversion import baseline_rows
 from cohortlens.cohort.eligibility import eligible, require_scans
+from cohortlens.cohort.kinship import families_of
 from cohortlens.cohort.labelling import Labelled
 from cohortlens.cohort.labelling.durations import in_order_of_start
 from cohortlens.cohort.labelling.times import DEATH, as_trained
@@ -21,23 +22,15 @@ from cohortlens.cohort.model import TIME_TO_EVENT, Cohort
 from cohortlens.cohort.recognition import is_download
 from cohortlens.cohort.restriction import restrict
 from cohortlens.cohort.source import Source
+from cohortlens.cohort.training import Training
 from cohortlens.errors import CohortError, listing
-from cohortlens.outcomes import Outcome
 from cohortlens.settings import Definition
 from cohortlens.tables.cells import numbers_as_text
 from cohortlens.tables.reading import Reading
 from cohortlens.tables.spelling import spelled_as, spelling_key
-from cohortlens.tables.table import bare
 from cohortlens.vocabulary import region_title
 
-_NO_ROLES: dict[str, Any] = {
-    "site": None,
-    "covariates": (),
-    "follow_up": None,
-    "drop": (),
-    "keep": (),
-    "family": None,
-}
+_NO_ROLES: dict[str, Any] = {"follow_up": None, "drop": (), "keep": ()}
 _NO_COLUMNS: dict[str, Any] = {
     "id": None,
     "label": None,
@@ -60,14 +53,12 @@ def _has(source: Source, name: str) -> bool:
 
 
 def _gather(
-    data: Path | pd.DataFrame,
-    settings: Definition,
-    known: Profile,
-    volumes: list[str],
-    facts: dict[str, Any],
-    readings: dict[str, Reading],
+    data: Path | pd.DataFrame, settings: Definition, main: Training
 ) -> tuple[Source, pd.DataFrame | None, list[str]]:
     """Read the data, and give its columns the training features' names. Also return absent ones."""
+    known, facts, readings = main.profile, main.facts, dict(main.readings)
+    if settings.family:
+        readings.setdefault(settings.family, Reading("option", "category"))
     names = {name: name.removesuffix("_feature") for name in known}
     trained = readings | {
         spelling: reading_for_new_rows(known[name], readings.get(plain))
@@ -77,7 +68,7 @@ def _gather(
     source, scans = gather(
         data,
         settings.model_copy(update={"features": tuple(names.values())}),
-        with_scans=bool(volumes),
+        with_scans=bool(main.volumes),
         trained=trained,
     )
     if scans is not None and source.scans:
@@ -103,20 +94,18 @@ def _gather(
     return source, scans, [name for name in known if name not in found]
 
 
-def external_cohort(
-    data: Path | pd.DataFrame, settings: Definition, main: Cohort, known: Profile
-) -> Cohort:
-    """Apply the main cohort's rules to another, whose scans are `settings.volumes`.
-
-    Features that it lacks are left missing.
-    """
-    own = settings.model_copy(update=_NO_ROLES | {"join": (), "features": tuple(known)})
+def _rules_for(
+    data: Path | pd.DataFrame, settings: Definition, main: Training, named: Mapping[str, Any]
+) -> Definition:
+    """Return the training rules, as far as they fit this kind of data."""
+    own = settings.model_copy(update=_NO_ROLES | {"join": (), "features": tuple(main.profile)})
+    start, end = main.facts.get("conversion", (None, None))
     if is_download(data, settings) and not main.name:
-        by_diagnosis = main.classes or main.has_event_times
+        by_diagnosis = main.outcome.classes or main.has_event_times
         own = own.model_copy(update=_NO_COLUMNS | {"label": None if by_diagnosis else own.label})
-    elif main.name and not is_download(
-        data, settings
-    ):  # then it is laid out as `inspect --export` writes it
+    elif main.name and not is_download(data, settings) and "time" in named:  # a table of visits
+        own = own.model_copy(update={"from_": start, "to": end})
+    elif main.name and not is_download(data, settings):  # as `inspect --export` writes it
         own = own.model_copy(
             update=_NO_COLUMNS
             | {"id": "subject", "label": "label", "horizon": None, "from_": None, "to": None}
@@ -125,46 +114,90 @@ def external_cohort(
         )
     if main.has_event_times and main.facts["time_in_months"]:
         own = own.model_copy(update={"horizon": tuple(main.facts["horizons"])})
-    readings = trained_readings(main, settings)
-    if settings.family:
-        readings.setdefault(settings.family, Reading("option", "category"))
-    source, scans, absent = _gather(data, own, known, list(main.volumes), main.facts, readings)
-    if 2 * len(absent) > len(known):
-        lacks_volumes = any(map(region_title, absent))
-        hint = " Add its FreeSurfer output with --external-volumes." if lacks_volumes else ""
-        raise CohortError(
-            f"The external cohort lacks {len(absent)} of the {len(known)} features: "
-            f"{listing(absent, 5)}.{hint}"
-        )
+    if main.purpose == "markers":  # the horizon was the forecast's
+        own = own.model_copy(update={"horizon": None, "death_window": None})
+    return own.model_copy(update=named)
+
+
+def _as_far_as_possible(own: Definition, source: Source, named: Mapping[str, Any]) -> Definition:
+    """Drop the conditions and roles of training whose columns this cohort lacks."""
     usable = tuple(
         text
         for text in own.where
-        if all(_has(source, name) for name in Condition.parse(text).columns)
+        if text in named.get("where", ())
+        or all(_has(source, name) for name in Condition.parse(text).columns)
     )
     if len(usable) < len(own.where):
         source.flow.note(
             "A condition of --where could not be applied, since this cohort lacks its column.",
             grave=True,
         )
-    features = ("volumes", *(name for name in known if name not in main.volumes))
-    own = own.model_copy(
-        update={"where": usable, "features": features if main.volumes else own.features}
-    )
-    if main.classes and own.label and not own.from_ and _has(source, own.label):  # it may lack one
-        pairs = [(name, name) for name in main.classes]
+    roles: dict[str, Any] = {
+        "covariates": tuple(name for name in own.covariates if _has(source, name))
+    }
+    roles |= {
+        role: None
+        for role in ("site", "family")
+        if (name := getattr(own, role)) and not _has(source, name)
+    }
+    return own.model_copy(update={**roles, **named, "where": usable})
+
+
+def _with_families(cohort: Cohort, family: pd.Series, main: Training) -> Cohort:
+    if shared := set(family.dropna()) & main.family_names:
+        raise CohortError(
+            f"{len(shared)} of its families are in the training data too (first: "
+            f"{min(shared)!r}). Different families need different names."
+        )
+    families = families_of(cohort.subjects, cohort.features, family, cohort.flow)
+    return replace(cohort, families=families)
+
+
+def external_cohort(
+    data: Path | pd.DataFrame,
+    settings: Definition,
+    main: Training,
+    named: Mapping[str, Any] | None = None,
+    volumes_option: str = "--external-volumes",
+) -> Cohort:
+    """Apply the main cohort's rules to another, whose scans are `settings.volumes`.
+
+    `named` holds the options that were given for this cohort alone. Features that it lacks are
+    left missing.
+    """
+    known, classes, named = main.profile, main.outcome.classes, named or {}
+    own = _rules_for(data, settings, main, named)
+    own = own.model_copy(update={"where": (*settings.where, *named.get("where", ()))})
+    source, scans, absent = _gather(data, own, main)
+    if 2 * len(absent) > len(known):
+        lacks_volumes = any(map(region_title, absent))
+        hint = f" Add its FreeSurfer output with {volumes_option}." if lacks_volumes else ""
+        raise CohortError(
+            f"The external cohort lacks {len(absent)} of the {len(known)} features: "
+            f"{listing(absent, 5)}.{hint}"
+        )
+    own = _as_far_as_possible(own, source, named)
+    if main.volumes:
+        others = (name for name in known if name not in main.volumes)
+        own = own.model_copy(update={"features": ("volumes", *others)})
+    if classes and own.label and not own.from_ and _has(source, own.label):  # it may lack one
+        pairs = [(name, name) for name in classes]
         present = spelled_as(read_labels(source, own, all_occur=False).found, pairs)
-        shared = tuple(name for name in main.classes if name in present.values())
+        shared = tuple(name for name in classes if name in present.values())
         own = own.model_copy(
             update={"classes": shared if settings.classes else (), "positive": None}
         )
-    found = eligible(source, scans, own, "select")
+    found = eligible(source, scans, own, main.purpose)
     rows = found.rows
     renamed = {
-        name: find_class(name, list(main.classes), "the training cohort")
+        name: find_class(name, list(classes), "the training cohort")
         for name in found.outcome.classes
     }
     if renamed:
         rows["label"] = rows["label"].map(renamed)
+    if main.purpose == "markers":
+        gaps = source.columns.loc[rows.index, [name for name in known if name not in absent]].isna()
+        rows = source.flow.keep(rows, ~gaps.any(axis=1), "A feature is missing")
     if main.has_event_times:
         found = as_trained(found, main.facts, source.flow)
     elif rows["label"].nunique() < 2:
@@ -172,21 +205,17 @@ def external_cohort(
             f"Every eligible subject of the external cohort is {rows['label'].iloc[0]!r}, so "
             "nothing can be told apart."
         )
-    if settings.family and _has(source, settings.family):
-        theirs = numbers_as_text(source.columns.loc[rows.index, source.find(settings.family)])
-        if shared_families := set(theirs.dropna()) & main.family_names:
-            raise CohortError(
-                f"{len(shared_families)} of its families are in the training data too (first: "
-                f"{min(shared_families)!r}). Different families need different names."
-            )
-    if not main.has_event_times:
-        found = found._replace(outcome=main.outcome)
+    else:
+        found = found._replace(rows=rows, outcome=main.outcome)
     cohort = build(source, found, own, list(known), list(main.volumes))
     cohort.flow.cautions += caution_about(cohort.features, known)
+    if own.family:
+        family = numbers_as_text(source.columns.loc[rows.index, source.find(own.family)])
+        cohort = _with_families(cohort, family, main)
     return cohort
 
 
-def _exported_events(main: Cohort) -> dict[str, Any]:
+def _exported_events(main: Training) -> dict[str, Any]:
     return {
         "duration": TIME_TO_EVENT,
         "time_unit": "months" if main.facts["time_in_months"] else None,
@@ -195,24 +224,10 @@ def _exported_events(main: Cohort) -> dict[str, Any]:
     }
 
 
-def trained_readings(cohort: Cohort, settings: Definition) -> dict[str, Reading]:
-    """Return the readings that a model keeps: those of its features and of its label."""
-    names = {bare(name.removesuffix("_feature")) for name in cohort.features}
-    names |= {bare(settings.label)} if settings.label else set()
-    return {name: reading for name, reading in cohort.readings.items() if bare(name) in names}
-
-
-def new_subjects(
-    data: Path | pd.DataFrame,
-    settings: Definition,
-    outcome: Outcome,
-    known: Profile,
-    facts: dict[str, Any],
-) -> Cohort:
+def new_subjects(data: Path | pd.DataFrame, settings: Definition, main: Training) -> Cohort:
     """Return the rows to predict: baselines for a model of a later course, else every row."""
-    volumes = [name for name in known if name in facts["volumes"]]
-    readings = TypeAdapter(dict[str, Reading]).validate_python(facts.get("readings", {}))
-    source, scans, absent = _gather(data, settings, known, volumes, facts, readings)
+    outcome, known, facts, volumes = main.outcome, main.profile, main.facts, list(main.volumes)
+    source, scans, absent = _gather(data, settings, main)
     if absent:
         hint = " Add the FreeSurfer output with --volumes." if set(absent) & set(volumes) else ""
         raise CohortError(f"The model needs {listing(absent)}, which the data lacks.{hint}")

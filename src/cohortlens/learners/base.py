@@ -80,6 +80,7 @@ class Learner(ABC):
     holds_gil = False  # threads would not run its fits side by side
     gives_only_winners = False  # a classifier without probabilities
     is_calibrated = False  # its outputs need no further calibration
+    describes_no_one = False  # each of its leaves and categories holds five subjects or more
 
     @abstractmethod
     def fit(self, sample: Sample, state: int) -> Model:

@@ -162,7 +162,8 @@ class Dataset:
         """Fit the learner's preprocessing here. Return these rows, and the step for others."""
         transform: Transform = _as_given
         if not learner.takes_raw_table:
-            transform = Encoder.fit(self.features, learner.needs_scaling)
+            subjects = self.subjects if learner.describes_no_one else None
+            transform = Encoder.fit(self.features, learner.needs_scaling, subjects)
         rows = (transform(self.features), self.labels, self.weights)
         return Sample(*rows, self.n_outputs, self.clusters, self.outcome.times), transform
 

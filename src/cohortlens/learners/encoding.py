@@ -8,6 +8,7 @@ import pandas as pd
 
 from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.errors import CohortError
+from cohortlens.stats.privacy import too_few
 
 MAX_CATEGORIES = 32
 
@@ -22,9 +23,10 @@ class Encoder:
     spread: Floats
 
     @classmethod
-    def fit(cls, table: pd.DataFrame, scale: bool) -> "Encoder":
+    def fit(cls, table: pd.DataFrame, scale: bool, subjects: Ints | None = None) -> "Encoder":
+        """Given each row's subject, a category that too few of them hold gets no indicator."""
         categories = {
-            str(name): None if _holds_numbers(kind) else _commonest(table[name])
+            str(name): None if _holds_numbers(kind) else _commonest(table[name], subjects)
             for name, kind in zip(table.columns.tolist(), table.dtypes.tolist(), strict=True)
         }
         numbers = _numbers(table, categories)
@@ -66,9 +68,13 @@ def _medians(numbers: Floats, gaps: Bools) -> Floats:
     )
 
 
-def _commonest(column: pd.Series) -> list[str]:
+def _commonest(column: pd.Series, subjects: Ints | None) -> list[str]:
     counts = column.dropna().astype(str).value_counts().sort_index()
     levels = sorted(counts.sort_values(ascending=False, kind="stable").index[:MAX_CATEGORIES])
+    if subjects is not None:
+        people = pd.Series(subjects).groupby(column.astype(str).to_numpy()).nunique()
+        if len(common := [level for level in levels if not too_few(people[level])]) < len(levels):
+            return common or [""]
     return levels[1:] if len(levels) == 2 else levels or [""]  # one indicator tells two apart
 
 
