@@ -164,11 +164,7 @@ def test_removal_leaves_the_mean_risk_that_of_everyone():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [
-        ({"explainer": "kernel"}, "has exact SHAP values"),
-        ({"protocol": "paper"}, "is for classes"),
-        ({"threshold": 0.3}, "needs two classes"),
-    ],
+    [({"explainer": "kernel"}, "has exact SHAP values"), ({"protocol": "paper"}, "is for classes")],
 )
 def test_what_does_not_apply_is_refused(options, message, table):
     with pytest.raises(cl.CohortError, match=message):

@@ -70,7 +70,7 @@ def test_no_value_of_one_person_is_in_the_report(selected):
     text = readable((selected.folder / "report.html").read_bytes())
     for secret in ("spouse phoned", "RareGroup", "OneClinic", "Outsider"):
         assert secret not in text
-    assert not re.search(r"\b(103\.7|104|187|77[123])\b", text)
+    assert not re.search(r"(?<![\d.])(103\.7|104|187|77[123])\b", text)
     assert "External cohort" not in grid(selected, "Gains over the base model").index
     assert "RareGroup" in selected.tables["audit"]["group"].tolist()
     assert "fewer than 5 external subjects, performance is withheld" in text

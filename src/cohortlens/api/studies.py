@@ -217,7 +217,7 @@ def run_selection(
 
     second = as_pandas(options.pop("external")) if is_frame(options.get("external")) else None
     cohort, settings, learner = _begin(SelectSettings, data, out, options)
-    if settings.threshold:
+    if settings.threshold and not cohort.outcome.takes_threshold:
         require_two_classes(cohort.classes)
     if settings.explainer == "kernel" and cohort.outcome.times is not None:
         raise CohortError(

@@ -11,8 +11,10 @@ from cohortlens.arrays import Array, Bools, Floats, Ints
 from cohortlens.errors import CohortError, listing
 from cohortlens.seeds import Seed
 from cohortlens.stats.calibration import Calibrator
-from cohortlens.stats.metrics import Metric
+from cohortlens.stats.intervals import Interval, percentile_interval, resample_subjects
+from cohortlens.stats.metrics import Metric, weighted_mean
 from cohortlens.stats.performance import Predictions, ScoredRows
+from cohortlens.stats.thresholds import Risk, threshold_table
 
 
 @dataclass(frozen=True)
@@ -200,6 +202,49 @@ class Outcome(ABC):
     @abstractmethod
     def performance(self, predictions: Predictions, rows: ScoredRows, seed: Seed) -> pd.DataFrame:
         """Return `metric, class, estimate, low, high`."""
+
+    @property
+    def score_names(self) -> tuple[str, str, str]:
+        return self.headline.name, self.error.name, self.bias_name
+
+    def scores(self, predictions: Predictions, rows: ScoredRows, seed: Seed) -> dict[str, Interval]:
+        """Return the headline, the error and the bias of the last output, as for a subgroup."""
+        misses = predictions.risks[:, -1] - self.targets(rows.labels)[:, -1]
+
+        def statistics(weights: Floats) -> Floats:
+            columns = [
+                metric.statistic(predictions.scored_by(metric)[None], rows.labels, weights)[0]
+                for metric in (self.headline, self.error)
+            ]
+            return np.column_stack([*columns, weighted_mean(misses, weights)])
+
+        headline, *others = resample_subjects(statistics, rows.clusters, rows.weights, seed).T
+        intervals = self.headline_interval(headline, rows), *map(percentile_interval, others)
+        return dict(zip(self.score_names, intervals, strict=True))
+
+    def headline_interval(self, draws: Floats, rows: ScoredRows) -> Interval:
+        """Summarise the resampled headline score of what may be a small group."""
+        return percentile_interval(draws)
+
+    @property
+    def takes_threshold(self) -> bool:
+        """Whether one threshold of risk says who is positive."""
+        return False
+
+    def risks(self, predictions: Predictions, rows: ScoredRows) -> list[Risk]:
+        """Return each risk that a decision could rest on."""
+        return []
+
+    def thresholds(
+        self, models: dict[str, Predictions], rows: ScoredRows, seed: Seed
+    ) -> pd.DataFrame | None:
+        """Return each model's `threshold_table` for each of its risks, if there are any."""
+        tables = [
+            threshold_table(risk, rows, each.threshold, seed).assign(model=name)
+            for name, each in models.items()
+            for risk in self.risks(each, rows)
+        ]
+        return pd.concat(tables, ignore_index=True) if tables else None
 
     @abstractmethod
     def curves(self, models: dict[str, Predictions], rows: ScoredRows) -> dict[str, pd.DataFrame]:

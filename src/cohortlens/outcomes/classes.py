@@ -13,8 +13,10 @@ from cohortlens.outcomes.base import Outcome
 from cohortlens.seeds import Seed
 from cohortlens.stats import performance as scores
 from cohortlens.stats.calibration import PlattScaling
+from cohortlens.stats.intervals import Interval, share_interval
 from cohortlens.stats.metrics import CLASS_METRICS
 from cohortlens.stats.performance import Predictions, ScoredRows
+from cohortlens.stats.thresholds import Risk
 
 # The removal rule. These were fixed on the development sets of `benchmarks/quality.py`.
 MARGIN = 0.15  # by which another class must lead
@@ -155,6 +157,24 @@ class Classes(Outcome):
 
     def performance(self, predictions: Predictions, rows: ScoredRows, seed: Seed) -> pd.DataFrame:
         return scores.performance(predictions, rows, seed)
+
+    def headline_interval(self, draws: Floats, rows: ScoredRows) -> Interval:
+        """Resampling a few well-parted cases shows no spread, so the limits have a floor.
+
+        It is that of a share of as many cases as give the AUC's variance under chance.
+        """
+        fewest, everyone = self.fewest_in_a_group(rows), rows.n_subjects()
+        return share_interval(draws, round(3 * fewest * max(1 - fewest / everyone, 0.5)))
+
+    @property
+    def takes_threshold(self) -> bool:
+        return len(self.names) == 2
+
+    def risks(self, predictions: Predictions, rows: ScoredRows) -> list[Risk]:
+        return [
+            Risk(self.names[label], predictions.risks[:, label], rows.labels == label)
+            for label in rows.reported_labels
+        ]
 
     def curves(self, models: dict[str, Predictions], rows: ScoredRows) -> dict[str, pd.DataFrame]:
         roc = [scores.roc_curves(each, rows).assign(model=name) for name, each in models.items()]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +16,10 @@ from cohortlens.outcomes.numbers import closeness
 from cohortlens.seeds import Seed
 from cohortlens.stats import time_performance as scores
 from cohortlens.stats.events import CENSORED, COMPETING, EVENT, event_times
-from cohortlens.stats.incidence import aalen_johansen, censoring_weights_at
+from cohortlens.stats.incidence import aalen_johansen, censoring_weights, censoring_weights_at
 from cohortlens.stats.metrics import Metric
 from cohortlens.stats.performance import Predictions, ScoredRows
+from cohortlens.stats.thresholds import Risk
 from cohortlens.stats.time_calibration import CurveScaling
 from cohortlens.stats.time_metrics import is_case
 
@@ -246,6 +248,21 @@ class Times(Outcome):
             (metric, predictions.scored_by(metric)) for metric in self.own_metrics().values()
         )
         return scores.performance(overall, self._by_horizon(predictions), rows, seed)
+
+    @property
+    def takes_threshold(self) -> bool:
+        return True
+
+    def risks(self, predictions: Predictions, rows: ScoredRows) -> list[Risk]:
+        return [
+            Risk(
+                f"{horizon:g}",
+                own,
+                is_case(rows.labels, horizon),
+                partial(censoring_weights, rows.labels, horizon=horizon),
+            )
+            for horizon, own in self._by_horizon(predictions).items()
+        ]
 
     def curves(self, models: dict[str, Predictions], rows: ScoredRows) -> dict[str, pd.DataFrame]:
         own = next(iter(models.values()))

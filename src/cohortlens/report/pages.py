@@ -94,6 +94,7 @@ def _value(results: ValueResults) -> Document:
 
 def _select(results: SelectResults) -> Document:
     sections = [cohort.section(results), performance.section(results), over_time.censoring(results)]
+    sections.append(performance.clinical_use(results))
     if results.external:
         sections.append(performance.external_section(results, results.external))
     sections.append(added_value.section(results))

@@ -14,6 +14,7 @@ from cohortlens.report.document import (
     significant,
     with_limits,
 )
+from cohortlens.report.outcomes import presenter_of
 from cohortlens.results import MarkersResults, NestedResults, Results, SelectResults, ValueResults
 from cohortlens.results.summaries import CohortSummary, NestedSummary, PredictSummary, SelectSummary
 from cohortlens.stats.metrics import Metric
@@ -110,6 +111,12 @@ def tests_removal(results: Results) -> bool:
     return isinstance(results, SelectResults)
 
 
+def removal_changed(results: SelectResults, cohort: str = "held_out") -> bool:
+    """Say whether the model that was scored there differs from the one on everyone."""
+    rows = results.tables.comparisons.query("against == 'everyone' and cohort == @cohort")
+    return bool(rows["estimate"].ne(0).any())
+
+
 def threshold_of(results: Results) -> float | None:
     summary = results.summary
     return summary.threshold if isinstance(summary, NestedSummary | PredictSummary) else None
@@ -118,10 +125,8 @@ def threshold_of(results: Results) -> float | None:
 def class_rule(results: Results) -> str:
     """Say how the predicted class is chosen, if there are classes."""
     if threshold := threshold_of(results):
-        return (
-            f"The threshold for predicting {results.cohort.classes[-1]} is a risk of "
-            f"{100 * threshold:g}%."
-        )
+        predicted = presenter_of(results.cohort).outcome.names[-1]
+        return f"The threshold for predicting {predicted} is a risk of {100 * threshold:g}%."
     if not results.cohort.classes or results.kind == "predict":
         return ""
     if isinstance(results, NestedResults) and results.summary.base_features is not None:

@@ -66,6 +66,8 @@ class SelectTables(ValueTables, HeldOutTables):
     audit: DataFrame
     value_drivers: DataFrame
     models: DataFrame | None = None
+    subgroup_scores: DataFrame | None = None
+    thresholds: DataFrame | None = None  # if the outcome has risks
     roc: DataFrame | None = None  # for classes
     risk_groups: DataFrame | None = None  # for a time to an event
     importance: DataFrame | None = None  # if brain volumes were filtered

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.arrays import Bools, Floats, Ints
+from cohortlens.cohort.model import Cohort
 from cohortlens.learners.dataset import Dataset
 from cohortlens.selection.evaluation import EVERYONE, SELECTED, Criterion
 from cohortlens.stats.characteristics import compare_groups, is_categorical
@@ -43,13 +44,20 @@ def groupings(context: pd.DataFrame, subjects: Ints) -> dict[str, pd.Series]:
             small = sizes.index[
                 (sizes < LEAST_GROUP // 2) | (np.arange(len(sizes)) >= _MOST_GROUPS)
             ]
-            groups = words.mask(words.isin(small), "smaller groups") if len(small) > 1 else words
+            pooled = f"{len(small)} smaller groups"
+            groups = words.mask(words.isin(small), pooled) if len(small) > 1 else words
             groups = groups.astype("category")
         else:
             groups = _thirds(str(name), column, subjects)
         if groups.nunique() > 1:
             found[str(name)] = groups
     return found
+
+
+def groups_of(cohort: Cohort, rows: Ints, subjects: Ints) -> dict[str, pd.Series]:
+    """Group `rows` of a cohort by each variable that does not hold the outcome itself."""
+    context = cohort.context.drop(columns=list(cohort.outcome.revealed_by), errors="ignore")
+    return groupings(context.take(rows), subjects)
 
 
 def removed_by_group(groups: dict[str, pd.Series], kept: Bools, values: Floats) -> pd.DataFrame:
@@ -103,11 +111,7 @@ def subgroup_performance(
             ]
             gain = gains.among(members).between(criterion.metric, after, before)
             rows.append((*row, *gain, outcome.fewest_in_a_group(part)))
-    measures = [
-        f"{name}_{when}"
-        for name in (outcome.headline.name, outcome.error.name, outcome.bias_name)
-        for when in ("before", "after")
-    ]
+    measures = [f"{name}_{when}" for name in outcome.score_names for when in ("before", "after")]
     return pd.DataFrame(
         rows,
         columns=["variable", "group", "subjects", *measures, "gain", "low", "high", "second_class"],

@@ -71,7 +71,7 @@ class NestedStudy:
             "base_features": base,
             "valuation_model": self.valuation.problem.learner.name,
         }
-        if len(cohort.classes) == 2:
+        if len(cohort.classes) == 2 or settings.threshold:
             self.outputs.summary["threshold"] = procedure.threshold
 
     def announce(self, n_runs: int) -> None:

@@ -12,7 +12,8 @@ from cohortlens.explaining.attribution import Attribution, shap_table
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor
 from cohortlens.seeds import Seed
-from cohortlens.selection.audit import audit_removal, groupings, subgroup_performance
+from cohortlens.selection.audit import audit_removal, groups_of, subgroup_performance
+from cohortlens.selection.clinical_use import clinical_use
 from cohortlens.selection.evaluation import (
     SELECTED,
     Criterion,
@@ -80,8 +81,7 @@ class SelectionRecord:
         self.extend(score_models(predictions, gains, self.criterion, "held_out"))
         self.summary |= headline(self.tables, self.criterion, anyone_removed)
         keys = self.cohort.keys().take(rows).reset_index(drop=True)
-        context = self.cohort.context.drop(columns=list(outcome.revealed_by), errors="ignore")
-        groups = groupings(context.take(rows), gains.rows.subjects)
+        groups = groups_of(self.cohort, rows, gains.rows.subjects)
         self.tables |= {
             "predictions": predictions_of(self.cohort, rows, predictions[SELECTED]),
             "measurements": pd.concat(
@@ -90,6 +90,7 @@ class SelectionRecord:
             **outcome.subject_tables(keys, predictions[SELECTED]),
             **outcome.curves(predictions, gains.rows),
             "subgroups": subgroup_performance(groups, predictions, gains, self.criterion),
+            **clinical_use(self.cohort, rows, gains.rows, predictions, gains.seed),
             "models": candidates_table(candidates, gains, outcome),
         }
 

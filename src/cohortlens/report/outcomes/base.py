@@ -140,6 +140,14 @@ class Presenter(ABC):
         """Return how to write a score, where differences of `size` matter."""
         return Style()
 
+    def risk_of(self, name: str) -> str:
+        """Complete "the risk of", for a class or horizon as the tables name it."""
+        return name
+
+    def known_outcomes(self) -> str:
+        """Say who counts as a case, and how censoring enters, where that is not plain."""
+        return ""
+
     @abstractmethod
     def calibrated_column(self, name: str, output: str) -> str:
         """Return the column of `predictions` by which a calibration curve groups the rows."""

@@ -140,6 +140,11 @@ class ClassPresenter(Presenter):
     def style(self, metric: str, size: float) -> Style:
         return _STYLES.get(metric, Style())
 
+    def known_outcomes(self) -> str:
+        if len(self.cohort.classes) > 2:
+            return "Each class is set against all the others."
+        return "Figures are weighted for censoring." if self.cohort.horizon else ""
+
     def calibrated_column(self, name: str, output: str) -> str:
         return f"risk_{name}" if output == "risk" else f"p_{name}"
 

@@ -179,6 +179,14 @@ class TimePresenter(Presenter):
     def style(self, metric: str, size: float) -> Style:
         return _STYLES.get(metric, Style())
 
+    def risk_of(self, name: str) -> str:
+        return f"{self._event} by {name} {self.time_unit}"
+
+    def known_outcomes(self) -> str:
+        competing = self.cohort.competing
+        others = f", and those with {competing} first are not cases" if competing else ""
+        return f"Figures are weighted for censoring{others}."
+
     def calibrated_column(self, name: str, output: str) -> str:
         return f"risk_{name}"
 

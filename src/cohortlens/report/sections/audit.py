@@ -114,7 +114,7 @@ def section(results: SelectResults) -> Section:
             f"and {people(((rate > 0.2) & (rate < 0.8)).sum(), 'other')} more than one time in "
             "five."
         )
-    return Section("Who was removed", [*parts, review_list(results)])
+    return Section("Who was removed", [*parts, *_by_subgroup(results), review_list(results)])
 
 
 def review_list(results: SelectResults) -> str:
@@ -131,36 +131,28 @@ def review_list(results: SelectResults) -> str:
     )
 
 
-def subgroups(results: SelectResults, compared: bool) -> list[Part]:
-    """Tabulate each group's held-out scores, `compared` with those on everyone or alone."""
+def _by_subgroup(results: SelectResults) -> list[Part]:
     groups, presenter = results.tables.subgroups, presenter_of(results.cohort)
-    if groups.empty:
+    if groups.empty or not words.removal_changed(results):
         return []
     names = _group_names(groups, _variable_titles(results))
     shown = pd.DataFrame({"Group": names, "Subjects": groups["subjects"]})
     size = groups[f"{presenter.outcome.error.name}_before"].median() / 10
-    moments = ("before", "after") if compared else ("after",)
     for name, heading in presenter.wording.subgroup_scores.items():
         shown[heading] = [
             WITHHELD
             if pd.isna(scores[0])
             else " \u2192 ".join(map(presenter.style(name, size).one, scores))
-            for scores in groups[[f"{name}_{moment}" for moment in moments]].to_numpy()
+            for scores in groups[[f"{name}_before", f"{name}_after"]].to_numpy()
         ]
-    caption = presenter.wording.subgroups_caption
-    if compared:
-        metric = results.summary.gain_metric
-        shown[words.gain_heading(metric)] = [
-            words.change(row, metric, "") for row in groups[["gain", "low", "high"]].to_numpy()
-        ]
-        caption = (
-            f"Before \u2192 after removal. {caption} Among this many 95% intervals, a few will "
-            "exclude zero by chance."
-        )
-    subjects = results.tables.predictions["subject"]
-    shown = with_remainders(shown, groups, subjects.nunique(), _variable_titles(results))
-    if len(shown) > len(groups):
-        caption += ' "Not shown" counts those without a value, or in groups too small to score.'
-    if not subjects.is_unique:
-        caption += " Whoever has visits in several groups counts in each, so the sums may differ."
-    return [Grid("Held-out performance by subgroup", caption, shown, "subgroups")]
+    metric = results.summary.gain_metric
+    shown[words.gain_heading(metric)] = [
+        words.change(row, metric, "") for row in groups[["gain", "low", "high"]].to_numpy()
+    ]
+    total = results.tables.predictions["subject"].nunique()
+    shown = with_remainders(shown, groups, total, _variable_titles(results))
+    caption = (
+        "Held-out scores before \u2192 after removal, in the groups of the table of performance by "
+        "subgroup. Among this many 95% intervals, a few will exclude zero by chance."
+    )
+    return [Grid("The effect of removal by subgroup", caption, shown, "subgroups", collapsed=True)]

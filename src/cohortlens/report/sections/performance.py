@@ -21,7 +21,8 @@ from cohortlens.report.document import (
 )
 from cohortlens.report.figures import performance
 from cohortlens.report.outcomes import presenter_of
-from cohortlens.report.sections import audit, over_time
+from cohortlens.report.sections import over_time
+from cohortlens.report.sections.clinical_use import Scoring, subgroup_parts, threshold_parts
 from cohortlens.report.sections.cohort import cohort_parts, description
 from cohortlens.report.tables import performance_cells
 from cohortlens.report.titles import Titles, titles_of
@@ -43,15 +44,9 @@ _MEMBERS = {
 }
 
 
-def removal_changed(results: SelectResults, cohort: str = "held_out") -> bool:
-    """Say whether the model that was scored there differs from the one on everyone."""
-    rows = results.tables.comparisons.query("against == 'everyone' and cohort == @cohort")
-    return bool(rows["estimate"].ne(0).any())
-
-
 def _models(results: SelectResults, cohort: str) -> dict[str, str]:
     name = capital(words.model_name(results.summary.model))
-    if not removal_changed(results, cohort):
+    if not words.removal_changed(results, cohort):
         return {"selected": name, "clinical": "Base model"}
     return {
         "selected": f"{name} after removal",
@@ -182,6 +177,16 @@ def calibration_plot(results: SelectResults | MarkersResults) -> list[Part]:
     return [presenter_of(results.cohort).calibration_plot(curves)] if len(curves) else []
 
 
+def _held_out(results: SelectResults) -> Scoring:
+    model, threshold = words.model_name(results.summary.model), words.threshold_of(results)
+    subjects = results.tables.predictions["subject"]
+    return Scoring(presenter_of(results.cohort), model, "held-out subjects", subjects, threshold)
+
+
+def clinical_use(results: SelectResults) -> Section:
+    return Section("Clinical use", threshold_parts(results.tables.thresholds, _held_out(results)))
+
+
 def section(results: SelectResults) -> Section:
     parts = [
         *_scores(results, "held_out", "Held-out performance"),
@@ -189,7 +194,12 @@ def section(results: SelectResults) -> Section:
         *over_time.risk_groups(results),
         *calibration_plot(results),
         *_members(results),
-        *audit.subgroups(results, compared=removal_changed(results)),
+        *subgroup_parts(
+            results.tables.subgroup_scores,
+            _held_out(results),
+            titles_of(results),
+            "Held-out performance by subgroup",
+        ),
     ]
     if at_sites := _scores(results, "new_sites", "Performance at sites left out"):
         parts += [

@@ -20,7 +20,7 @@ from cohortlens.report.figures import values
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.sections.added_value import POINT, gains_by_cohort
 from cohortlens.report.sections.audit import left_out
-from cohortlens.report.sections.performance import COHORTS, removal_changed
+from cohortlens.report.sections.performance import COHORTS
 from cohortlens.results import NestedResults, SelectResults
 
 _GAINS = "A gain above zero is better than keeping everyone, for errors too."
@@ -116,7 +116,7 @@ def _by_cohort(results: SelectResults, shown: bool) -> list[Part]:
     places = [
         name
         for cohort, name in COHORTS.items()
-        if removal_changed(results, cohort) and not (shown and cohort == "held_out")
+        if words.removal_changed(results, cohort) and not (shown and cohort == "held_out")
     ]
     if not places:
         return []

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.report.outcomes import presenter_of
+from cohortlens.report.shareable import clinical_use
 from cohortlens.report.shareable.people import calibration
 from cohortlens.results import SelectResults
 from cohortlens.results.tables import NestedTables, PaperTables, SelectTables
@@ -45,6 +46,16 @@ def _subgroups(results: SelectResults) -> pd.DataFrame:
     return table.assign(**{name: table[name].where(enough) for name in columns})
 
 
+def _subgroup_scores(results: SelectResults, shown: pd.DataFrame) -> pd.DataFrame:
+    """Older runs scored the `shown` groups without intervals."""
+    if (table := results.tables.subgroup_scores) is not None:
+        return clinical_use.subgroup_scores(table, results.summary.headline.name)
+    table = shown[["variable", "group", "subjects"]].copy()
+    for name in presenter_of(results.cohort).outcome.score_names:
+        table[name], table[[f"{name}_low", f"{name}_high"]] = shown[f"{name}_after"], np.nan
+    return table
+
+
 def tables(results: SelectResults) -> SelectTables:
     stored, classes = results.tables, results.cohort.classes
     scored = dict.fromkeys(("held_out", "new_sites", "test"), stored.predictions)
@@ -70,8 +81,13 @@ def tables(results: SelectResults) -> SelectTables:
         )
     if (groups := stored.risk_groups) is not None:
         stored = replace(stored, risk_groups=groups[groups["at_risk"] >= LEAST_PEOPLE])
+    if (cut := stored.thresholds) is not None:
+        cut = clinical_use.thresholds(cut[~cut["class"].isin(thin["held_out"])])
+        stored = replace(stored, thresholds=cut)
+    subgroups = _subgroups(results)
+    stored = replace(stored, subgroup_scores=_subgroup_scores(results, subgroups))
     if "held_out" in unscored:
-        stored = replace(stored, models=None, risk_groups=None)
+        stored = replace(stored, models=None, risk_groups=None, subgroup_scores=None)
         if isinstance(stored, NestedTables):
             stored = replace(stored, removals=None, removal_curve=None, random_removals=None)
     return replace(
@@ -82,5 +98,5 @@ def tables(results: SelectResults) -> SelectTables:
         calibration=curves[~curves["class"].isin(thin["held_out"])],
         # The groups that a few removed subjects fall in would describe them.
         audit=audit[:0] if too_few(results.summary.n_removed) else audit,
-        subgroups=_subgroups(results),
+        subgroups=subgroups,
     )
