@@ -78,6 +78,8 @@ def fingerprint(*cohorts: Cohort | None, extra: bytes = b"") -> str:
 
 def _with_facts(predictor: Predictor, job: Job, about: CohortSummary) -> StoredModel:
     facts = about.model_dump(mode="json", include={"classes", "horizon"}, exclude_unset=True)
+    if predictor.harmoniser:
+        facts |= {"harmonised": True, "site_column": job.settings.site}
     return StoredModel(predictor, Training.of(job.cohort, predictor.columns).stored() | facts)
 
 

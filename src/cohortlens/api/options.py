@@ -25,6 +25,7 @@ class _ReadingOptions(TypedDict, total=False):
     label: str | None
     id: str | None
     time: str | None
+    site: str | None
     time_unit: Literal["days", "weeks", "months", "years"] | None
     codebook: str | Path | None
     mapping: str | Path | None
@@ -52,7 +53,6 @@ class _SampleOptions(_ReadingOptions, total=False):
     to: str | float | None
     horizon: float | str | Sequence[float] | None
     death_window: float | None
-    site: str | None
     family: str | None
     covariates: Names
     follow_up: str | None
@@ -80,6 +80,7 @@ class ValueOptions(DataOptions, _StudyOptions, total=False):
     model: Any
     method: str | None
     metric: str | None
+    harmonise: bool
 
 
 class SelectOptions(ValueOptions, total=False):

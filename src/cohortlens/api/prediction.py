@@ -22,6 +22,7 @@ from cohortlens.explaining.attribution import explain_predictor, shap_table
 from cohortlens.explaining.over_time import OverTime
 from cohortlens.progress import Progress
 from cohortlens.seeds import Seed
+from cohortlens.selection.harmonising import note_new_rows
 from cohortlens.settings import Definition, PredictSettings
 from cohortlens.settings.studies import FROM_THE_RUN
 from cohortlens.store.contents import read_settings
@@ -117,14 +118,18 @@ def predict(
         settings := _with_the_runs_keys(table, settings, trained),
         Training.restored(about, stored.outcome),
     )
+    if settings.site and not predictor.harmoniser:
+        raise CohortError("--site would have no effect, since this model is not harmonised.")
+    note_new_rows(predictor.harmoniser, cohort)
     cohort = with_worded_remarks(cohort)
+    inputs = predictor.inputs(cohort)
 
     def compute(executor: Executor) -> Computed:
         features, keys = cohort.features, cohort.keys()
         with executor.stage("Explaining"):
-            attribution = explain_predictor(predictor, features, Seed(0), executor)
+            attribution = explain_predictor(predictor, inputs, Seed(0), executor)
             when = OverTime.of(cohort.outcome.times, features)
-            over_time = when.explain(predictor, features, Seed(0) / "times", executor)
+            over_time = when.explain(predictor, inputs, Seed(0) / "times", executor)
 
         def marked(cells: pd.DataFrame) -> list[str | None]:
             return ["; ".join(cells.columns[row]) or None for row in cells.to_numpy()]
@@ -133,8 +138,10 @@ def predict(
             "outside_training_range": marked(comparison.outside(features, about["profile"])),
             "imputed": marked(features.isna()),
         }
-        limits = predictor.limit_columns(features, cohort.classes)
-        predictions = predictor(features)
+        if harmoniser := predictor.harmoniser:
+            flags["harmonised"] = list(harmoniser.treatment(harmoniser.context_of(cohort)))
+        limits = predictor.limit_columns(inputs, cohort.classes)
+        predictions = predictor(inputs)
         tables = cohort.outcome.subject_tables(keys, predictions) | {
             "predictions": cohort.outcome.predictions_table(keys, predictions, cohort.labels)
             .assign(**limits, **flags)
@@ -155,9 +162,7 @@ def predict(
             None,
         )
 
-    data_hash = fingerprint(
-        cohort, extra=model_bytes or joblib.hash(predictor(cohort.features)).encode()
-    )
+    data_hash = fingerprint(cohort, extra=model_bytes or joblib.hash(predictor(inputs)).encode())
     return execute_run(
         Job("predict", settings, cohort, data_hash),
         RunOptions(out, n_jobs, None, progress),

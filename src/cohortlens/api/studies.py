@@ -81,7 +81,17 @@ def _begin(
     unordered = len(cohort.classes) == 2 and not cohort.facts.get("classes_ordered", True)
     if settings.metric == "f1" and unordered:
         raise order_needed(list(cohort.classes))
+    if settings.harmonise:
+        cohort = _to_be_harmonised(cohort, settings)
     return cohort, settings, learner
+
+
+def _to_be_harmonised(cohort: Cohort, settings: ValuationSettings) -> Cohort:
+    from cohortlens.selection.harmonising import noted_for_training
+
+    if isinstance(settings, SelectSettings) and settings.protocol == "paper":
+        raise CohortError("--harmonise is no part of --protocol paper. Leave one of them out.")
+    return noted_for_training(cohort)
 
 
 def _external(
@@ -144,6 +154,8 @@ def run_valuation(
         >>> len(cl.run_valuation(table, label="ill", method="knn").values)
         80
     """
+    from cohortlens.learners.steps import Steps
+    from cohortlens.selection.harmonising import harmonising_for
     from cohortlens.selection.record import dataset_of, values_tables
     from cohortlens.selection.valuing import Valuation, held_out_score
     from cohortlens.valuation.game import Problem
@@ -159,6 +171,7 @@ def run_valuation(
                 learner,
                 cohort.outcome.metric_named(settings.metric),
                 Seed(settings.seed) / "values",
+                Steps(harmonising=harmonising_for(cohort) if settings.harmonise else None),
             ),
             settings,
         )

@@ -176,7 +176,7 @@ def external_cohort(
             f"The external cohort lacks {len(absent)} of the {len(known)} features: "
             f"{listing(absent, 5)}.{hint}"
         )
-    own = _as_far_as_possible(own, source, named)
+    site, own = own.site, _as_far_as_possible(own, source, named)
     if main.volumes:
         others = (name for name in known if name not in main.volumes)
         own = own.model_copy(update={"features": ("volumes", *others)})
@@ -208,11 +208,22 @@ def external_cohort(
     else:
         found = found._replace(rows=rows, outcome=main.outcome)
     cohort = build(source, found, own, list(known), list(main.volumes))
+    cohort = _with_site(cohort, source, found.rows, site)
     cohort.flow.cautions += caution_about(cohort.features, known)
     if own.family:
         family = numbers_as_text(source.columns.loc[rows.index, source.find(own.family)])
         cohort = _with_families(cohort, family, main)
     return cohort
+
+
+def _with_site(cohort: Cohort, source: Source, rows: pd.DataFrame, column: str | None) -> Cohort:
+    """Take the sites from the column that was named. Another may number other places alike."""
+    if column is None:
+        return cohort
+    if not _has(source, column):
+        return replace(cohort, context=cohort.context.drop(columns="site", errors="ignore"))
+    sites = numbers_as_text(source.columns.loc[rows.index, source.find(column)])
+    return replace(cohort, context=cohort.context.assign(site=sites.array))
 
 
 def _exported_events(main: Training) -> dict[str, Any]:
@@ -227,7 +238,8 @@ def _exported_events(main: Training) -> dict[str, Any]:
 def new_subjects(data: Path | pd.DataFrame, settings: Definition, main: Training) -> Cohort:
     """Return the rows to predict: baselines for a model of a later course, else every row."""
     outcome, known, facts, volumes = main.outcome, main.profile, main.facts, list(main.volumes)
-    source, scans, absent = _gather(data, settings, main)
+    site = settings.site or facts.get("site_column")
+    source, scans, absent = _gather(data, settings.model_copy(update={"site": site}), main)
     if absent:
         hint = " Add the FreeSurfer output with --volumes." if set(absent) & set(volumes) else ""
         raise CohortError(f"The model needs {listing(absent)}, which the data lacks.{hint}")
@@ -266,5 +278,6 @@ def new_subjects(data: Path | pd.DataFrame, settings: Definition, main: Training
     found = Labelled(rows, outcome, None, about)
     cohort = build(source, found, settings, list(known), volumes)
     cohort.flow.cautions += caution_about(cohort.features, known)
-    facts = cohort.facts | kept
-    return replace(cohort, context=cohort.context[[]], facts=facts)
+    context = _with_site(cohort, source, rows, site).context
+    needed = context if facts.get("harmonised") else context[[]]
+    return replace(cohort, context=needed, facts=cohort.facts | kept)

@@ -2,7 +2,9 @@
 
 import re
 
-from cohortlens.cohort.model import FOLLOW_UP
+import pandas as pd
+
+from cohortlens.cohort.model import FOLLOW_UP, Cohort
 from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError
 from cohortlens.settings import Definition
@@ -38,6 +40,14 @@ def names_groups(name: str, settings: Definition) -> bool:
     """Return whether a column names families or sites, so that 99 and 7b are names like any."""
     named = (bare(each) for each in (settings.family, settings.site) if each)
     return bare(name) in named or has_usual_name(name, FAMILY)
+
+
+def sites_of(cohort: Cohort) -> pd.Series | None:
+    """Return each row's site, if there are several and they are not what is predicted."""
+    rules, sites = cohort.definition, cohort.context.get("site")
+    label = rules.label or ""
+    is_label = bare(label) == bare(rules.site) if rules.site else has_usual_name(label, "site")
+    return None if sites is None or is_label or sites.nunique() < 2 else sites
 
 
 def follow_up_columns(source: Source, settings: Definition) -> list[str]:

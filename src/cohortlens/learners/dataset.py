@@ -12,6 +12,7 @@ from cohortlens.arrays import Array, Bools, Floats, Ints
 from cohortlens.errors import CohortError
 from cohortlens.learners.base import Learner, Sample, Subsets
 from cohortlens.learners.encoding import Encoder
+from cohortlens.learners.harmoniser import Harmoniser
 from cohortlens.outcomes import Outcome
 from cohortlens.seeds import Seed
 from cohortlens.stats.performance import ScoredRows
@@ -22,7 +23,7 @@ Transform = Callable[[pd.DataFrame], Any]
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Rows before any fitted step. Subjects are numbered from 0 without gaps."""
+    """Rows before encoding. Subjects are numbered from 0 without gaps."""
 
     features: pd.DataFrame
     labels: Array
@@ -31,6 +32,8 @@ class Dataset:
     outcome: Outcome
     weighting: Weighting | None = None
     families: Ints | None = None  # per subject; members stay on one side of every split
+    context: pd.DataFrame | None = None  # each row's site, age and the like
+    harmoniser: Harmoniser | None = None  # the one that the features have been through
 
     @cached_property
     def n_subjects(self) -> int:
@@ -113,7 +116,17 @@ class Dataset:
             self.outcome,
             weighting,
             None if self.families is None else pd.factorize(self.families[chosen])[0],
+            None if self.context is None else self.context.take(rows),
+            self.harmoniser,
         )
+
+    def through(self, harmoniser: Harmoniser | None) -> "Dataset":
+        """Return these rows as a harmoniser adjusts them, unless it has done so already."""
+        if harmoniser is None or harmoniser is self.harmoniser:
+            return self
+        assert self.context is not None
+        features = harmoniser(self.features, self.context)
+        return replace(self, features=features, harmoniser=harmoniser)
 
     def reweighted(self) -> "Dataset":
         """Weight these subjects on their own, so that no held-out outcome enters a fit."""

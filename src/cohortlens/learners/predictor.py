@@ -10,6 +10,7 @@ from scipy.special import expit, logit, stdtrit
 from cohortlens.arrays import Floats
 from cohortlens.learners.base import Model, Sample
 from cohortlens.learners.dataset import Transform
+from cohortlens.learners.harmoniser import Harmoniser, NewRows
 from cohortlens.seeds import Seed
 from cohortlens.stats.calibration import Calibrator
 from cohortlens.stats.performance import Predictions
@@ -17,7 +18,10 @@ from cohortlens.stats.performance import Predictions
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """Everything that turns a table of features into risks and explanations."""
+    """Everything that turns a table of features into risks and explanations.
+
+    The table for a new cohort is `inputs(cohort)`, since a model may need each row's site.
+    """
 
     columns: list[str]
     transform: Transform
@@ -26,6 +30,13 @@ class Predictor:
     background: Any  # transformed training rows in random order, which stand in for absent features
     threshold: float | None = None  # see `Predictions`
     replicates: tuple[Model, ...] = ()  # refits on resampled subjects
+    harmoniser: Harmoniser | None = None
+
+    def inputs(self, cohort: NewRows) -> pd.DataFrame:
+        """Return a cohort's features, without site effects if the model was trained so."""
+        if self.harmoniser is None:
+            return cohort.features
+        return self.harmoniser(cohort.features, self.harmoniser.context_of(cohort))
 
     @property
     def n_outputs(self) -> int:

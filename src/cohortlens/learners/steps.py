@@ -1,10 +1,11 @@
-"""The steps that are fitted on training rows before the learner: today, the paper's filter."""
+"""The steps that are fitted on training rows before the learner: harmonise, then filter."""
 
 from dataclasses import dataclass
 
 import pandas as pd
 
 from cohortlens.learners.dataset import Dataset
+from cohortlens.learners.harmoniser import Harmonising
 from cohortlens.learners.registry import forest_for
 from cohortlens.seeds import Seed
 
@@ -14,9 +15,10 @@ _LEAST_TO_FILTER = 10
 
 @dataclass(frozen=True)
 class Steps:
-    """Keep the `volumes` whose forest importance reaches the mean, and all other features."""
+    """Remove any site effects, then drop the `volumes` whose importance is below the mean."""
 
     volumes: tuple[str, ...] = ()
+    harmonising: Harmonising | None = None
 
     @property
     def filters(self) -> bool:
@@ -25,15 +27,23 @@ class Steps:
     def importances(self, data: Dataset, seed: Seed) -> pd.DataFrame:
         """Return `feature, importance, selected`, the most important first."""
         forest = forest_for(data.outcome.task, n_trees=_N_TREES)
-        sample, _ = data.with_columns(list(self.volumes)).prepare(forest)
+        sample, _ = self.harmonised(data).with_columns(list(self.volumes)).prepare(forest)
         shares = forest.fit(sample, seed.state()).importances(len(self.volumes))
         table = pd.DataFrame(
             {"feature": self.volumes, "importance": shares, "selected": shares >= shares.mean()}
         )
         return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
 
+    def harmonised(self, train: Dataset) -> Dataset:
+        """Return the training rows without site effects, and the `harmoniser` for other rows."""
+        if self.harmonising is None or train.harmoniser:
+            return train
+        assert train.context is not None
+        return train.through(self.harmonising.fit(train.features, train.context, train.subjects))
+
     def fitted_on(self, train: Dataset, seed: Seed) -> Dataset:
         """Return the training rows as the learner is to see them."""
+        train = self.harmonised(train)
         if not self.filters:
             return train
         table = self.importances(train, seed)

@@ -21,6 +21,7 @@ from cohortlens.selection.base_model import base_features
 from cohortlens.selection.controls import Controls
 from cohortlens.selection.evaluation import EVERYONE, SELECTED, Criterion, score_models
 from cohortlens.selection.explanations import Explanations
+from cohortlens.selection.harmonising import harmonising_for
 from cohortlens.selection.procedure import BY_RULE, Procedure, Selected
 from cohortlens.selection.record import SelectionRecord, dataset_of
 from cohortlens.selection.removal_rule import removal_rates, rule_for
@@ -53,7 +54,10 @@ class NestedStudy:
         procedure = Procedure(
             learner,
             outcome.metric_named(settings.metric),
-            Steps(tuple(name for name in cohort.volumes if name not in base)),
+            Steps(
+                tuple(name for name in cohort.volumes if name not in base),
+                harmonising_for(cohort) if settings.harmonise else None,
+            ),
             removes=settings.remove == "auto",
             base=base,
             threshold=settings.threshold or 0.5,
@@ -234,7 +238,7 @@ class NestedStudy:
             self.outputs.tables |= when.tables(_pooled(folds, explained), keys, list(features))
 
     def explain(self, folds: list[nested.Fold], final: Selected, values: Floats) -> None:
-        data, executor, name = self.data, self.executor, self.procedure.learner.name
+        executor, name = self.executor, self.procedure.learner.name
         explanations = Explanations(
             self.settings.explainer == "kernel", self.seed / "explain", executor
         )
@@ -243,7 +247,7 @@ class NestedStudy:
                 before = after = _explain_folds(folds, SELECTED, explanations, executor)
             with executor.part(0.4, 0.5):
                 self._explain_over_time(folds)
-            shown = data.features
+            shown = seen = nested.held_out_features(folds)
             if not all(fold.selected.kept.all() for fold in folds):
                 # This model gets only a summary, for which a few thousand subjects are plenty.
                 some = [fold.thinned(_MOST_SUBJECTS_FOR_SUMMARY // len(folds)) for fold in folds]
@@ -251,7 +255,7 @@ class NestedStudy:
                 with executor.part(0.5, 0.8):
                     before = _explain_folds(some, EVERYONE, explanations, executor)
             explanations.add_summary(f"{name} before", before, shown)
-            explanations.add_summary(f"{name} after", after, data.features)
+            explanations.add_summary(f"{name} after", after, seen)
             with executor.part(0.8, 1):
                 explanations.add_value_drivers(
                     self.valuation.problem.learner.name, final.train, values

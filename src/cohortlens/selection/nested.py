@@ -22,7 +22,7 @@ class Fold:
     """A run of the procedure, and the subjects that it never saw."""
 
     selected: Selected
-    test: Dataset
+    test: Dataset  # harmonised as the training rows were
     rows: Ints
 
     def thinned(self, most: int) -> "Fold":
@@ -37,14 +37,12 @@ class Fold:
 def cross_validate(
     data: Dataset, masks: list[Bools], procedure: Procedure, seed: Seed, executor: Executor
 ) -> list[Fold]:
-    return [
-        Fold(
-            procedure.fit(data.of_subjects(~held), seed / fold, executor),
-            data.of_subjects(held),
-            data.rows_of(held),
-        )
-        for fold, held in executor.steps(masks)
-    ]
+    folds = []
+    for fold, held in executor.steps(masks):
+        fit = procedure.fit(data.of_subjects(~held), seed / fold, executor)
+        test = data.of_subjects(held).through(fit.train.harmoniser)
+        folds.append(Fold(fit, test, data.rows_of(held)))
+    return folds
 
 
 def pooled(folds: list[Fold], parts: list[Floats], axis: int = 0) -> Floats:
@@ -56,6 +54,12 @@ def pooled(folds: list[Fold], parts: list[Floats], axis: int = 0) -> Floats:
 def fold_numbers(folds: list[Fold]) -> Ints:
     """Return the fold that held each row out."""
     return pooled(folds, [np.full(len(fold.rows), n) for n, fold in enumerate(folds)]).astype(int)
+
+
+def held_out_features(folds: list[Fold]) -> pd.DataFrame:
+    """Return every row's features, as the fold that held it out saw them."""
+    order = np.argsort(np.concatenate([fold.rows for fold in folds]))
+    return pd.concat([fold.test.features for fold in folds]).take(order)
 
 
 def held_out(

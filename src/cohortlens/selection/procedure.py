@@ -78,7 +78,7 @@ class Procedure:
     @property
     def own_steps(self) -> Steps:
         """A model that calibrates itself would be misled by features chosen on its own folds."""
-        return NO_STEPS if self.learner.is_calibrated else self.steps
+        return replace(self.steps, volumes=()) if self.learner.is_calibrated else self.steps
 
     def problem(self, data: Dataset, seed: Seed) -> Problem:
         """A model that tunes itself is too slow to value subjects with, so another stands in."""
@@ -96,7 +96,8 @@ class Procedure:
 
     def fit(self, data: Dataset, seed: Seed, executor: Executor) -> Selected:
         data = data.reweighted()
-        train = self.own_steps.fitted_on(data, seed / "features")
+        harmonised = self.steps.harmonised(data)
+        train = self.own_steps.fitted_on(harmonised, seed / "features")
         everyone = np.ones(data.n_subjects, bool)
         chosen = Selected(train, {SELECTED: everyone, EVERYONE: everyone}, {})
         valuing = 0.7 if self.method or self.shapley_budget else 0.1
@@ -108,7 +109,7 @@ class Procedure:
         if self.base:
             plain = replace(self, steps=NO_STEPS, method=None, base=(), shapley_budget=None)
             with executor.part(0.9, 1):
-                base = plain.fit(data.with_columns(list(self.base)), seed / BASE, executor)
+                base = plain.fit(harmonised.with_columns(list(self.base)), seed / BASE, executor)
             predictors[BASE] = base.predictors[SELECTED]
         return replace(chosen, predictors=predictors)
 
@@ -165,9 +166,10 @@ class Procedure:
                 with executor.part(0, 0.9):
                     judgement = rule_for(self.learner, train)(seed / fold / BY_RULE, executor)
                 masks += [remove(judgement, train.strata) for remove in removals]
+            test = data.of_subjects(held).through(train.harmoniser)
             with executor.part(0.9, 1):
                 held_out[:, data.rows_of(held)] = refit_without(
-                    train, data.of_subjects(held), self.learner, masks, seed / fold, executor
+                    train, test, self.learner, masks, seed / fold, executor
                 )
         rows, fit = data.rows_of(np.any(folds, axis=0)), data.outcome.calibrated
         return [fit(each[rows], data.labels[rows], data.weights[rows]) for each in held_out]
@@ -192,4 +194,6 @@ def fit_predictor(
     sample, transform = data.prepare(learner)
     model = learner.fit_on(sample, data.rows_of(kept), seed.state())
     background = background_of(sample, seed / "background")
-    return Predictor(list(data.features), transform, model, calibrator, background)
+    return Predictor(
+        list(data.features), transform, model, calibrator, background, harmoniser=data.harmoniser
+    )

@@ -21,6 +21,7 @@ from cohortlens.selection.evaluation import (
     headline,
     score_models,
 )
+from cohortlens.selection.harmonising import note_new_rows
 from cohortlens.selection.review import review
 from cohortlens.stats.gains import Gains
 from cohortlens.stats.performance import Predictions
@@ -31,7 +32,7 @@ def dataset_of(cohort: Cohort) -> tuple[Dataset, Array]:
     """Return the cohort's rows, and its subjects' names in the order of their numbers."""
     subjects, names = pd.factorize(cohort.subjects)
     rows = (cohort.features, cohort.labels, subjects, cohort.weights)
-    return Dataset(*rows, cohort.outcome, cohort.weighting, cohort.families), names
+    return Dataset(*rows, cohort.outcome, cohort.weighting, cohort.families, cohort.context), names
 
 
 def values_tables(values: SubjectValues, data: Dataset) -> dict[str, pd.DataFrame]:
@@ -128,7 +129,10 @@ class SelectionRecord:
 
     def add_external(self, external: Cohort, predictors: dict[str, Predictor]) -> None:
         data = dataset_of(external)[0]
-        predictions = {name: predict(external.features) for name, predict in predictors.items()}
+        predictions = {
+            name: predict(predict.inputs(external)) for name, predict in predictors.items()
+        }
+        note_new_rows(predictors[SELECTED].harmoniser, external)
         self.extend(
             score_models(
                 predictions, Gains(data.scored, None, self.seed), self.criterion, "external"

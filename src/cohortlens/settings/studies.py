@@ -36,6 +36,9 @@ class ValuationSettings(StudySettings, frozen=True):
     budget: int | None = option(
         "method", "N", "model fits per valuation (default: until precise)", gt=0
     )
+    harmonise: bool = option(
+        "method", "", "remove site effects from the measures by ComBat, inside every fold", False
+    )
 
 
 class ValueSettings(ValuationSettings, frozen=True):
@@ -130,6 +133,7 @@ _PREDICT_OPTIONS = (
     "label",
     "id",
     "time",
+    "site",
     "codebook",
     "mapping",
     "reader",

@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from cohortlens.errors import CohortError
-from cohortlens.learners.base import Learner, Model
+from cohortlens.learners.base import Learner, Model, Parts
 from cohortlens.learners.encoding import Encoder
+from cohortlens.learners.harmoniser import Harmoniser
 from cohortlens.learners.predictor import Predictor
 from cohortlens.learners.registry import learner_for
 from cohortlens.outcomes import Outcome, outcome_kind
 from cohortlens.stats.calibration import Unchanged
 
 _ENCODER_ARRAYS = ("fill", "centre", "spread")
+_OF_HARMONISER = "harmoniser_"
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,8 @@ def model_files(stored: StoredModel, learner: Learner) -> dict[str, bytes]:
         arrays |= {_replicate(number) + name: part for name, part in packed_replicate.items()}
     around = {name: getattr(encoder, name) for name in _ENCODER_ARRAYS}
     around |= {"background": predictor.background, "offsets": predictor.calibrator.offsets}
+    layout, effects = predictor.harmoniser.pack() if predictor.harmoniser else (None, {})
+    around |= {_OF_HARMONISER + name: part for name, part in effects.items()}
     np.savez_compressed(packed := io.BytesIO(), **arrays, **around)  # a name in both is an error
     description = {
         "kind": learner.name,
@@ -59,6 +63,7 @@ def model_files(stored: StoredModel, learner: Learner) -> dict[str, bytes]:
         "slope": predictor.calibrator.slope,
         "threshold": predictor.threshold,
         "replicates": len(predictor.replicates),
+        "harmoniser": layout,
         "about": stored.about,
     }
     files["arrays.npz"] = packed.getvalue()
@@ -85,16 +90,18 @@ def read_model(folder: Path) -> StoredModel:
         learner = learner_for(str(description["kind"]), outcome.task)
         arrays |= {name: np.frombuffer(content, np.uint8) for name, content in files.items()}
 
-        def model(prefix: str) -> Model:
-            parts = {
+        def parts(prefix: str) -> Parts:
+            return {
                 name.removeprefix(prefix): arrays[name]
                 for name in arrays
                 if name.startswith(prefix)
             }
-            return learner.unpack(parts, n_features, n_outputs)
+
+        def model(prefix: str) -> Model:
+            return learner.unpack(parts(prefix), n_features, n_outputs)
 
         calibrator = Unchanged if learner.is_calibrated else outcome.calibrator
-        threshold = description.get("threshold")
+        threshold, layout = description.get("threshold"), description.get("harmoniser")
         predictor = Predictor(
             list(encoder.categories),
             encoder,
@@ -103,6 +110,7 @@ def read_model(folder: Path) -> StoredModel:
             arrays["background"],
             None if threshold is None else float(threshold),
             tuple(model(_replicate(number)) for number in range(description.get("replicates", 0))),
+            None if layout is None else Harmoniser.unpack(layout, parts(_OF_HARMONISER)),
         )
         return StoredModel(predictor, description["about"])
     except Exception as error:  # zip, zlib, JSON, NumPy and XGBoost each have errors of their own

@@ -117,7 +117,8 @@ class Problem:
             players = self.steps.fitted_on(
                 train.of_subjects(~held).reweighted(), self.seed / "features" / fold
             )
-            valid = train.of_subjects(held).with_columns(list(players.features))
+            valid = train.of_subjects(held).through(players.harmoniser)
+            valid = valid.with_columns(list(players.features))
             splits.append(Split(players, valid, np.flatnonzero(~held)))
         return splits
 
