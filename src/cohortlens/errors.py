@@ -13,7 +13,7 @@ _SAME_NAME = (
     "external-volumes family features follow-up horizon id join keep label landmark mapping merge "
     "method metric model out outcome positive protocol quick reader remove scheduler seed site "
     "threshold time time-unit to volumes where "
-    "competing death-window duration event harmonise start"
+    "competing death-window duration event harmonise measures start"
 )
 ARGUMENT_OF = {f"--{name}": name.replace("-", "_") for name in _SAME_NAME.split()} | {
     "--for": "purpose",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cohortlens as cl
-from cohortlens.cohort.imaging import attach_volumes
+from cohortlens.cohort.imaging import attach_scans
 from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.recognition import read_source
 from cohortlens.settings import Definition
@@ -24,7 +24,7 @@ def read(write, tmp_path):
         for name, text in tables.items():
             write(f"download/{name}_3Aug2023.csv", text)
         source = read_source(tmp_path / "download", Definition(), Readings(list(asked)))
-        scans = attach_volumes(source, source.scans) if source.scans else None
+        scans = attach_scans(source, source.scans, ["volume"]) if source.scans else None
         rows = source.visits.join(source.columns.drop(columns="date", errors="ignore"))
         rows.attrs["flow"] = source.flow
         return rows if scans is None else rows.join(scans)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import cohortlens as cl
-from cohortlens.cohort.imaging import attach_volumes
+from cohortlens.cohort.imaging import attach_scans
 from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.recognition import read_source
 from cohortlens.settings import Definition
@@ -27,7 +27,7 @@ def matched(write):
         rows = " | ".join(f"{name},{size},1000000" for name, size in scans.items())
         volumes = write("aseg.csv", f"Measure:volume,Left-Hippocampus,eTIV | {rows}")
         source = read_source(data, Definition(volumes=[volumes], **options), Readings())
-        attach_volumes(source, source.scans)
+        attach_scans(source, source.scans, ["volume"])
         sizes = (source.columns["Left-Hippocampus"] * 1e6).round().fillna(0)
         return sizes.tolist(), " ".join(source.flow.cautions)
 

@@ -16,7 +16,7 @@ PEOPLE = pd.DataFrame(
 
 def scans(*paths):
     found = merge_named(scans_at(list(paths)))
-    return found.volumes.set_axis(found.about["name"]), found
+    return found.measured.set_axis(found.about["name"]), found
 
 
 def plain_parse(folder):

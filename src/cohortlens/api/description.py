@@ -11,13 +11,14 @@ from cohortlens.results.tables import CohortTables
 from cohortlens.stats.characteristics import characteristics
 from cohortlens.stats.incidence import aalen_johansen
 from cohortlens.stats.privacy import shared_range
+from cohortlens.vocabulary.regions import measure_of
 
 _MOST_DESCRIBED = 24
 
 
 def _variables(cohort: Cohort) -> pd.DataFrame:
     """Return the first clinical features, and the context that does not repeat one of them."""
-    clinical = cohort.features.drop(columns=list(cohort.volumes)).iloc[:, :_MOST_DESCRIBED]
+    clinical = cohort.features.drop(columns=list(cohort.brain_measures)).iloc[:, :_MOST_DESCRIBED]
     others = {
         name: column
         for name, column in cohort.context.items()
@@ -33,7 +34,9 @@ def _feature_table(cohort: Cohort) -> pd.DataFrame:
         [kind.kind == "f" for kind in cohort.features.dtypes],
     )
     kinds = np.select(
-        [names.isin(cohort.volumes), np.array(is_number)], ["volume", "number"], "text"
+        [names.isin(cohort.brain_measures), np.array(is_number)],
+        [np.array([measure_of(name) or "" for name in names]), "number"],
+        "text",
     )
     missing = cohort.features.isna().sum().to_numpy()
     return pd.DataFrame({"feature": list(names), "kind": kinds, "missing": missing})

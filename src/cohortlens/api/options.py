@@ -46,6 +46,7 @@ class _SampleOptions(_ReadingOptions, total=False):
     features: Names
     drop: Names
     keep: Names
+    measures: Names
     positive: str | float | None
     classes: str | Sequence[str | float]
     merge: Names

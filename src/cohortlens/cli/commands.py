@@ -34,6 +34,7 @@ def inspect(
     )
     from cohortlens.store.files import write_new_file
     from cohortlens.store.sheets import to_csv
+    from cohortlens.vocabulary.regions import by_measure
 
     if write_codebook is None:
         cohort = load_cohort(data, purpose, **options)
@@ -65,9 +66,10 @@ def inspect(
         )
     if tables.changes is not None and len(tables.changes):
         show_table("Changes to the data", changes_cells(tables.changes, details=True))
-    listed = features["feature"][features["kind"] != "volume"].tolist()
-    if cohort.volumes:
-        listed.append(counted(len(cohort.volumes), "brain volume"))
+    listed = features["feature"][~features["feature"].isin(cohort.brain_measures)].tolist()
+    for measure, names in by_measure(cohort.brain_measures).items():
+        noun = {"volume": "brain volume", "thickness": "thickness measure", "area": "surface area"}
+        listed.append(counted(len(names), noun[measure]))
     say(f"Features: {series(listed, 40)}.")
     gaps = features[features["missing"] > 0]
     say(

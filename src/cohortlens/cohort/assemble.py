@@ -7,13 +7,19 @@ import pandas as pd
 
 from cohortlens.cohort import kinship
 from cohortlens.cohort.codebook import read_codebook
-from cohortlens.cohort.columns import ALL_VOLUMES, Target, choose_features, safe_name
+from cohortlens.cohort.columns import Target, choose_features, safe_name
 from cohortlens.cohort.conditions import Condition
-from cohortlens.cohort.eligibility import eligible, volumes_of
-from cohortlens.cohort.imaging import attach_volumes
+from cohortlens.cohort.eligibility import eligible
+from cohortlens.cohort.imaging import attach_scans
+from cohortlens.cohort.joined_scans import join_sheets, sheets_among
 from cohortlens.cohort.joining import join_table
 from cohortlens.cohort.labelling import Labelled
 from cohortlens.cohort.labels import label_column
+from cohortlens.cohort.measure_words import (
+    caution_about_unused,
+    require_measures,
+    with_words_spelled_out,
+)
 from cohortlens.cohort.model import FOLLOW_UP, TIME_TO_EVENT, Cohort, Flow, Purpose
 from cohortlens.cohort.patterns import matching
 from cohortlens.cohort.readings import Readings
@@ -35,6 +41,7 @@ from cohortlens.stats.events import event_times
 from cohortlens.tables.cells import numbers_as_text
 from cohortlens.tables.reading import Reading
 from cohortlens.tables.table import bare
+from cohortlens.vocabulary.regions import PLURALS, VOLUME
 from cohortlens.vocabulary.scores import MARKER_FEATURES, SELECTION_FEATURES
 
 
@@ -44,7 +51,7 @@ def gather(
     with_scans: bool,
     trained: dict[str, Reading] | None = None,
 ) -> tuple[Source, pd.DataFrame | None]:
-    """Read the data, its joined tables and its volumes. Also return each row's scan, if any."""
+    """Read the data, its joined tables and its scans. Also return each row's scan, if any."""
     codebook = read_codebook(settings.codebook)
     conditions = [name for text in settings.where for name in Condition.parse(text).columns]
     roles = filter(
@@ -57,29 +64,40 @@ def gather(
     label = settings.label
     if label and outcome_kind(settings.outcome).labelled_by not in ("class", "time"):
         asked, label = [*asked, label], None  # it is read as any measurement is
-    source = read_source(data, settings, Readings(asked, label, codebook, trained or {}))
+    readings = Readings(asked, label, codebook, trained or {}, settings.measures)
+    source = read_source(data, settings, readings)
+    sheets = sheets_among(settings.join, source)
     for path in settings.join:
-        join_table(source, path, settings)
-    return source, attach_volumes(source, source.scans) if source.scans and with_scans else None
+        if path not in sheets:
+            join_table(source, path, settings)
+    if sheets:  # last, since a joined column may name the scans
+        join_sheets(source, sheets)
+    if not (source.scans and with_scans):
+        return source, None
+    return source, attach_scans(source, source.scans, settings.measures)
 
 
 def gather_for(
     data: Path | pd.DataFrame, settings: Definition, purpose: Purpose
 ) -> tuple[Source, pd.DataFrame | None]:
-    return gather(
-        data, settings, purpose == "select" or bool(settings.volumes or settings.features)
-    )
+    asked = bool(settings.volumes or settings.features) or settings.measures != (VOLUME,)
+    source, scans = gather(data, settings, purpose == "select" or asked)
+    require_measures(source, settings)
+    return source, scans
 
 
 def assemble(
     source: Source, scans: pd.DataFrame | None, settings: Definition, purpose: Purpose
 ) -> Cohort:
     definition, settings = settings.definition, _without_patterns(settings, source)
+    settings = with_words_spelled_out(settings, source)
     if not settings.features:
-        papers_own = (*SELECTION_FEATURES, ALL_VOLUMES) if purpose == "select" else MARKER_FEATURES
+        papers_own = (
+            (*SELECTION_FEATURES, PLURALS[VOLUME]) if purpose == "select" else MARKER_FEATURES
+        )
         source.require_tables(papers_own)
     found = eligible(source, scans, settings, purpose)
-    rows, outcome, volumes = found.rows, found.outcome, volumes_of(source, scans)
+    rows, outcome = found.rows, found.outcome
     if purpose == "select" and settings.time and has_usual_name(settings.time, "age"):
         source.candidates.insert(0, source.find(settings.time))
     label = label_column(source, settings)
@@ -90,7 +108,8 @@ def assemble(
         target = Target(label, rows["status"].to_numpy(int), rows[TIME_TO_EVENT].to_numpy())
     else:
         target = Target(label, outcome.strata(outcome.encoded(rows["label"], label)), None)
-    names = choose_features(source, rows.index, target, volumes, settings, purpose)
+    names = choose_features(source, rows.index, target, settings, purpose)
+    caution_about_unused(source, settings, names)
     losses = None
     if purpose == "markers":
         features = source.columns.loc[rows.index, names]
@@ -100,7 +119,7 @@ def assemble(
     if not (source.name or settings.id):
         found.facts["rows_as_subjects"] = True
         kinship.caution_about_rows(source.columns.loc[rows.index, names], source.flow)
-    cohort = build(source, found, settings, names, volumes)
+    cohort = build(source, found, settings, names, source.brain_measures)
     family = None
     if column := context_columns(source, settings).get(FAMILY):
         family = numbers_as_text(source.columns.loc[rows.index, column])
@@ -153,7 +172,7 @@ def _order_unknown(classes: list[str]) -> str:
 
 
 def build(
-    source: Source, found: Labelled, settings: Definition, names: list[str], volumes: list[str]
+    source: Source, found: Labelled, settings: Definition, names: list[str], brain: list[str]
 ) -> Cohort:
     """Collect the chosen rows and features."""
     rows, outcome, weighting, facts = found
@@ -205,7 +224,7 @@ def build(
         labels=labels,
         outcome=outcome,
         features=features,
-        volumes=tuple(name for name in names if name in volumes),
+        brain_measures=tuple(name for name in names if name in brain),
         context=context,
         covariates=tuple(covariates),
         time=rows["time"].to_numpy() if "time" in rows else None,

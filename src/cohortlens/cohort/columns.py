@@ -13,10 +13,8 @@ from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Definition
 from cohortlens.tables.reading import GUESS
-from cohortlens.tables.table import fold
 from cohortlens.vocabulary.scores import MARKER_FEATURES, SELECTION_FEATURES
 
-ALL_VOLUMES = "volumes"  # in --features and --drop, stands for all of them
 # The tables of a run use these names for their own columns.
 _RESERVED = ("subject", "label", "time", "class", "base_value")
 _LEFT_OUT = "Not used as a feature, since it {}: {}."
@@ -35,11 +33,8 @@ class Target(NamedTuple):
     times: Floats | None
 
 
-def _named(names: tuple[str, ...], source: Source, volumes: list[str]) -> list[str]:
-    groups = (
-        volumes if volumes and fold(name) == ALL_VOLUMES else [source.find(name)] for name in names
-    )
-    return list(dict.fromkeys(name for group in groups for name in group))
+def _named(names: tuple[str, ...], source: Source) -> list[str]:
+    return list(dict.fromkeys(map(source.find, names)))
 
 
 def _in_codebook(role: str, source: Source) -> list[str]:
@@ -47,8 +42,8 @@ def _in_codebook(role: str, source: Source) -> list[str]:
     return [name for name, entry in entries if entry and entry.role == role]
 
 
-def _asked_for(source: Source, volumes: list[str], label: str, settings: Definition) -> list[str]:
-    names = _named((*settings.features, *settings.keep), source, volumes)
+def _asked_for(source: Source, label: str, settings: Definition) -> list[str]:
+    names = _named((*settings.features, *settings.keep), source)
     lengths = map(source.find, filter(None, (settings.follow_up, settings.duration)))
     never = (label, *lengths, *source.key_names)
     if barred := [name for name in names if name in never]:
@@ -56,9 +51,7 @@ def _asked_for(source: Source, volumes: list[str], label: str, settings: Definit
             f"{listing(barred)} cannot be a feature: the label, the identifier and the follow-up "
             "never are."
         )
-    if both := set(_named(settings.keep, source, volumes)) & set(
-        _named(settings.drop, source, volumes)
-    ):
+    if both := set(_named(settings.keep, source)) & set(_named(settings.drop, source)):
         raise CohortError(f"--keep and --drop both name {listing(sorted(both))}.")
     return names
 
@@ -79,9 +72,7 @@ def _papers_own(source: Source, rows: pd.Index, purpose: Purpose) -> list[str]:
     return found
 
 
-def _held_back(
-    source: Source, settings: Definition, volumes: list[str]
-) -> dict[str, tuple[str, str]]:
+def _held_back(source: Source, settings: Definition) -> dict[str, tuple[str, str]]:
     """Return the columns that have another use, each with the reason and who says so."""
     roles, reasons = context_columns(source, settings), {}
     lengths = [source.find(name) for name in (settings.follow_up, settings.duration) if name]
@@ -94,47 +85,44 @@ def _held_back(
         reasons[name] = "serves for audits and adjustment", _OPTION
     for name in _in_codebook("ignore", source):
         reasons[name] = "is to be ignored", "codebook"
-    for name in _named(settings.drop, source, volumes):
+    for name in _named(settings.drop, source):
         reasons[name] = "is named in --drop", _OPTION
     return reasons
 
 
 def choose_features(
-    source: Source,
-    rows: pd.Index,
-    target: Target,
-    volumes: list[str],
-    settings: Definition,
-    purpose: Purpose,
+    source: Source, rows: pd.Index, target: Target, settings: Definition, purpose: Purpose
 ) -> list[str]:
     """Return the features for these rows, and record every column that is left out or doubtful."""
     (label, labels, times), readings = target, source.readings
-    asked = _asked_for(source, volumes, label, settings)
+    asked = _asked_for(source, label, settings)
     if settings.features:
         vouched, candidates = asked, []
         if n_others := len({*source.candidates, *source.unread} - {label, *asked}):
             readings.record(f"{n_others:,} others", "left out: not in --features", 0, _OPTION)
     else:
-        own = (_papers_own(source, rows, purpose) if source.is_built_in else []) + volumes
+        own = (
+            _papers_own(source, rows, purpose) if source.is_built_in else []
+        ) + source.brain_measures
         ignored = _in_codebook("ignore", source)
         vouched = [name for name in own if name not in ignored]
         candidates = [*source.candidates, *own]
-    dropped = _named(settings.drop, source, volumes)
+    dropped = _named(settings.drop, source)
     asked += [] if settings.features else _in_codebook("feature", source)
     trusted = {*vouched, *asked} - set(dropped)
-    held_back = _held_back(source, settings, volumes)
+    held_back = _held_back(source, settings)
     subjects = pd.factorize(source.visits.loc[rows, "subject"])[0]
     analysed = source.columns.loc[rows]
     start = None if times is None else _age_at_start(source, settings)
     starts = analysed[start].to_numpy() if start else None
-    chosen, remarks = [], defaultdict(list)
+    chosen, remarks, brain = [], defaultdict(list), set(source.brain_measures)
     for name in dict.fromkeys([*vouched, *candidates, *asked]):
         if name == label:
             continue
         column, who = analysed[name], GUESS
         if name in held_back and name not in trusted:
             reason, who = held_back[name]
-        elif name in volumes:
+        elif name in brain:
             reason = None
         else:
             reason = _screened(column, source, subjects, labels, name in trusted)
@@ -146,7 +134,7 @@ def choose_features(
                 remarks[_LEFT_OUT, reason].append(name)
             continue
         chosen.append(name)
-        if name not in volumes and (
+        if name not in brain and (
             doubt := reason or screening.reason_to_doubt(column, labels, label)
         ):
             remarks[_DOUBTED, doubt].append(name)

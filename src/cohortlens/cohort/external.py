@@ -29,6 +29,7 @@ from cohortlens.tables.cells import numbers_as_text
 from cohortlens.tables.reading import Reading
 from cohortlens.tables.spelling import spelled_as, spelling_key
 from cohortlens.vocabulary import region_title
+from cohortlens.vocabulary.regions import MEASURES, VOLUME, by_measure, collective
 
 _NO_ROLES: dict[str, Any] = {"follow_up": None, "drop": (), "keep": ()}
 _NO_COLUMNS: dict[str, Any] = {
@@ -65,19 +66,22 @@ def _gather(
         for name, plain in names.items()
         for spelling in (name, plain)
     }
+    needed = by_measure(main.brain_measures)
+    measures = tuple(name for name in MEASURES if name in settings.measures or name in needed)
     source, scans = gather(
         data,
-        settings.model_copy(update={"features": tuple(names.values())}),
-        with_scans=bool(main.volumes),
+        settings.model_copy(update={"features": tuple(names.values()), "measures": measures}),
+        with_scans=bool(main.brain_measures),
         trained=trained,
     )
-    if scans is not None and source.scans:
-        for what, own in (("atlas", source.scans.atlas), ("tool", source.scans.tool)):
-            if own and facts.get(what) not in (None, own):
-                raise CohortError(
-                    f"The model was trained on {facts[what]} volumes, but these follow {own}. The "
-                    "two are not interchangeable."
-                )
+    for what, own in source.origin.items():
+        if own and facts.get(what) not in (None, own):
+            raise CohortError(
+                f"The model was trained on {facts[what]} {collective(main.brain_measures)}, but "
+                f"these follow {own}. The two are not interchangeable."
+            )
+    if all(name in source.joined for name in main.brain_measures):
+        scans = None  # a joined table excludes no one
     found = {
         name: source.find(name if _has(source, name) else plain)
         for name, plain in names.items()
@@ -176,10 +180,13 @@ def external_cohort(
             f"The external cohort lacks {len(absent)} of the {len(known)} features: "
             f"{listing(absent, 5)}.{hint}"
         )
+    for measure, names in by_measure(main.brain_measures).items():
+        if measure != VOLUME and set(names) <= set(absent):
+            raise CohortError(
+                f"The external cohort has no {measure}. Add its FreeSurfer output with "
+                f"{volumes_option}."
+            )
     site, own = own.site, _as_far_as_possible(own, source, named)
-    if main.volumes:
-        others = (name for name in known if name not in main.volumes)
-        own = own.model_copy(update={"features": ("volumes", *others)})
     if classes and own.label and not own.from_ and _has(source, own.label):  # it may lack one
         pairs = [(name, name) for name in classes]
         present = spelled_as(read_labels(source, own, all_occur=False).found, pairs)
@@ -207,7 +214,7 @@ def external_cohort(
         )
     else:
         found = found._replace(rows=rows, outcome=main.outcome)
-    cohort = build(source, found, own, list(known), list(main.volumes))
+    cohort = build(source, found, own, list(known), list(main.brain_measures))
     cohort = _with_site(cohort, source, found.rows, site)
     cohort.flow.cautions += caution_about(cohort.features, known)
     if own.family:
@@ -237,11 +244,12 @@ def _exported_events(main: Training) -> dict[str, Any]:
 
 def new_subjects(data: Path | pd.DataFrame, settings: Definition, main: Training) -> Cohort:
     """Return the rows to predict: baselines for a model of a later course, else every row."""
-    outcome, known, facts, volumes = main.outcome, main.profile, main.facts, list(main.volumes)
+    outcome, known, facts = main.outcome, main.profile, main.facts
+    brain = list(main.brain_measures)
     site = settings.site or facts.get("site_column")
     source, scans, absent = _gather(data, settings.model_copy(update={"site": site}), main)
     if absent:
-        hint = " Add the FreeSurfer output with --volumes." if set(absent) & set(volumes) else ""
+        hint = " Add the FreeSurfer output with --volumes." if set(absent) & set(brain) else ""
         raise CohortError(f"The model needs {listing(absent)}, which the data lacks.{hint}")
     flow, rows = source.flow, source.visits
     if "event" in facts:
@@ -259,7 +267,7 @@ def new_subjects(data: Path | pd.DataFrame, settings: Definition, main: Training
             other = diagnosis.index[diagnosis.map(spelling_key) != spelling_key(start)]
             rows = flow.keep(rows, ~rows.index.isin(other), f"Not {start} at baseline")
     if scans is not None:
-        rows = require_scans(rows, scans, flow, "scan")
+        rows = require_scans(rows, scans, source, "scan")
     if source.name or len(rows) > 1:
         rows = flow.keep(
             rows,
@@ -276,7 +284,7 @@ def new_subjects(data: Path | pd.DataFrame, settings: Definition, main: Training
         rows = rows.assign(**{TIME_TO_EVENT: np.nan}, status=-1)
         about["time_in_months"] = facts["time_in_months"]  # that of the horizons
     found = Labelled(rows, outcome, None, about)
-    cohort = build(source, found, settings, list(known), volumes)
+    cohort = build(source, found, settings, list(known), brain)
     cohort.flow.cautions += caution_about(cohort.features, known)
     context = _with_site(cohort, source, rows, site).context
     needed = context if facts.get("harmonised") else context[[]]

@@ -15,6 +15,7 @@ from cohortlens.stats.survival import Censoring
 from cohortlens.stats.weighting import Weighting
 from cohortlens.tables.cells import numbers_as_text
 from cohortlens.tables.reading import Reading
+from cohortlens.vocabulary.regions import VOLUME, by_measure
 
 Purpose = Literal["select", "markers"]
 FOLLOW_UP = "follow_up"
@@ -88,7 +89,8 @@ class Cohort:
             that are yet to be predicted.
         outcome: What the labels are.
         features: Numbers or text, with gaps left as they are.
-        volumes: The features that are brain volumes, as shares of eTIV.
+        brain_measures: The features that come from scans: volumes as shares of eTIV, thickness in
+            mm, and areas as shares of eTIV to the power of 2/3.
         context: Variables for audits and adjustment: `site`, `follow_up`, age and the like.
         covariates: The columns of `context` to adjust for.
         time: Each visit's time as the data gives it, if there is one.
@@ -112,7 +114,7 @@ class Cohort:
     labels: Array
     outcome: Outcome
     features: pd.DataFrame
-    volumes: tuple[str, ...]
+    brain_measures: tuple[str, ...]
     context: pd.DataFrame
     covariates: tuple[str, ...]
     time: Array | None
@@ -132,6 +134,11 @@ class Cohort:
     def classes(self) -> tuple[str, ...]:
         """Mildest first. Of two, the second is positive. Empty for a number."""
         return self.outcome.classes
+
+    @property
+    def volumes(self) -> tuple[str, ...]:
+        """Those of the `brain_measures` that are volumes."""
+        return tuple(by_measure(self.brain_measures).get(VOLUME, ()))
 
     @property
     def has_event_times(self) -> bool:

@@ -17,6 +17,7 @@ from cohortlens.tables.numbers import Numbers
 from cohortlens.tables.reading import GUESS, Change, Reading
 from cohortlens.tables.spelling import spelled_as
 from cohortlens.tables.table import Table, bare
+from cohortlens.vocabulary.regions import VOLUME
 
 MODEL = "training data"
 _LEAST_OUTSIDE = 5
@@ -39,6 +40,7 @@ class Readings:
         label: The label's column, if it is named.
         codebook: The user's word.
         trained: For rows that meet a model, how its training rows were read. This comes first.
+        measures: What to take from FreeSurfer output.
         dictionary: The cohort's, once one is recognised.
         used: How each column was read.
         doubts: For a column that was read by an unsafe guess, the question to ask if it is used.
@@ -49,6 +51,7 @@ class Readings:
     label: str | None = None
     codebook: dict[str, Reading] = field(default_factory=dict)
     trained: dict[str, Reading] = field(default_factory=dict)
+    measures: tuple[str, ...] = (VOLUME,)
     dictionary: Dictionary | None = None
     used: dict[str, Reading] = field(default_factory=dict)
     doubts: dict[str, str] = field(default_factory=dict)

@@ -7,13 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from cohortlens.cohort.freesurfer.collect import (
-    VOLUME_TABLES,
-    merge_named,
-    scans_at,
-    scans_in_folder,
-    volume_sheets,
-)
+from cohortlens.cohort.freesurfer.collect import merge_named, scans_at, scans_in_folder, usual_names
 from cohortlens.cohort.passed_over import PassedOver, named_for
 from cohortlens.cohort.patterns import matching
 from cohortlens.cohort.readers import adni, aibl, nacc, oasis2, oasis3
@@ -28,7 +22,7 @@ from cohortlens.settings import Definition
 from cohortlens.tables.files import read_header
 from cohortlens.tables.folders import tables_under
 from cohortlens.tables.frames import from_frame
-from cohortlens.vocabulary.regions import VOLUMES
+from cohortlens.vocabulary.regions import UCSF_COLUMNS, measure_called
 
 # Each has `recognises(header)` for its table of diagnoses, and `read(headers, readings)`.
 READERS: dict[str, Any] = {
@@ -70,7 +64,7 @@ def read_source(data: Path | pd.DataFrame, settings: Definition, readings: Readi
             source = _read_download(reader, data, headers, unreadable, volumes, readings)
             volumes = [path for path in volumes if not _own_tables(path)]
     if volumes:
-        source.scans = merge_named(scans_at(volumes, source))
+        source.scans = merge_named(scans_at(volumes, source, readings.measures))
     return source
 
 
@@ -92,9 +86,9 @@ def _read_download(
         passed = replace(PassedOver.among(list(headers), unreadable), unused=[])
         raise CohortError(" ".join([str(error), *passed.remarks()])) from error
     used = source.tables_read or [path for path in headers if reader.recognises(headers[path])]
-    if data.is_dir() and not volumes and (found := scans_in_folder(data, headers)):
-        source.scans = merge_named(found)
-        used = [*used, *volume_sheets(headers)]
+    if data.is_dir() and not volumes:
+        found, sheets = scans_in_folder(data, headers, readings.measures)
+        source.scans, used = merge_named(found) if found else source.scans, [*used, *sheets]
     elsewhere = [root.resolve() for root in volumes]
 
     def left(paths: Iterable[Path]) -> list[Path]:
@@ -105,11 +99,16 @@ def _read_download(
     _, diagnoses = _COHORTS.get(str(source.name), (None, None))
     if diagnoses and (obstacle := passed.obstacle(diagnoses)):
         raise CohortError(f"The study needs the diagnoses, but {obstacle}")
-    own_volumes = " or ".join(filter(None, (source.tables_for.get("volumes"), VOLUME_TABLES)))
+    own_volumes = " or ".join(
+        filter(None, (source.tables_for.get("volumes"), usual_names(readings.measures)))
+    )
     for feature, tables in (source.tables_for | {"volumes": own_volumes}).items():
         if (obstacle := passed.obstacle(tables)) and not (feature == "volumes" and volumes):
             source.unreadable[feature] = obstacle
-    source.require_tables("volumes" if name in VOLUMES else name for name in readings.asked)
+    source.require_tables(
+        "volumes" if name in UCSF_COLUMNS or measure_called(name) else name
+        for name in readings.asked
+    )
     source.flow.notes += passed.remarks(source)
     return source
 

@@ -57,7 +57,9 @@ class Source:
         subject_of: Finds the subject that a name from another file refers to.
         deaths: Per subject known to have died, the `earliest` and `latest` time at which they can
             have, on the scale of `months`; missing if unknown. None if the data records no deaths.
-        scans: Volumes that came with the download.
+        scans: FreeSurfer output, of the download or of `--volumes`.
+        brain_measures: The `columns` that scans gave, those of joined tables included.
+        origin: The `atlas` and `tool` of those scans.
         images: `image`, `subject`, `visit` and `date`, for scans named by their image number.
         visit_codes: For a cohort with `visit`: turns subjects and the cohort's own visit codes
             (ADNI's `v03`, `4_sc`, `y1`) into values of `visit`.
@@ -85,6 +87,8 @@ class Source:
     subject_of: Callable[[str], str | None] = lambda name: None
     deaths: pd.DataFrame | None = None
     scans: Scans | None = None
+    brain_measures: list[str] = field(default_factory=list)
+    origin: dict[str, str | None] = field(default_factory=dict)
     images: pd.DataFrame | None = None
     visit_codes: Callable[[pd.Series, pd.Series], pd.Series] | None = None
     visits_in: Callable[[Table], pd.DataFrame | None] = lambda table: None
@@ -112,6 +116,11 @@ class Source:
         """Whether its usual label is the conversion from MCI to dementia."""
         can_convert = "months" in self.visits and {*DIAGNOSES[1:]} <= {*self.stages}
         return self.is_built_in or (self.is_described and can_convert)
+
+    @property
+    def scanned(self) -> list[str]:
+        """The brain measures that come from `scans`, so that a row needs one to have them."""
+        return [name for name in self.brain_measures if name not in self.joined]
 
     def require_tables(self, features: Iterable[str]) -> None:
         """Stop if the table of one of these features is in the download, but cannot be read."""

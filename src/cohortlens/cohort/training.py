@@ -21,7 +21,7 @@ class Training:
     purpose: Purpose
     outcome: Outcome
     facts: dict[str, Any]
-    volumes: tuple[str, ...]
+    brain_measures: tuple[str, ...]
     profile: comparison.Profile
     readings: dict[str, Reading]
     family_names: frozenset[str]
@@ -33,7 +33,7 @@ class Training:
             "select" if cohort.losses is None else "markers",
             cohort.outcome,
             cohort.facts,
-            cohort.volumes,
+            cohort.brain_measures,
             comparison.profile(cohort.features[features or list(cohort.features)]),
             _lasting_readings(cohort),
             cohort.family_names,
@@ -44,7 +44,7 @@ class Training:
         return self.facts | {
             "cohort": self.name,
             "purpose": self.purpose,
-            "volumes": self.volumes,
+            "volumes": self.brain_measures,
             "profile": self.profile,
             "readings": {name: asdict(each) for name, each in self.readings.items()},
             "family_names": sorted(self.family_names),

@@ -1,4 +1,4 @@
-"""How the SHAP values of cognitive scores and of brain volumes go together."""
+"""How the SHAP values of cognitive scores and of brain measures go together."""
 
 import numpy as np
 import pandas as pd
@@ -7,8 +7,9 @@ from scipy import stats
 from cohortlens.arrays import Floats, Ints
 from cohortlens.markers.groups import Explained
 from cohortlens.stats.intervals import Z_95
+from cohortlens.vocabulary.regions import collective
 
-ALL_SCORES, ALL_VOLUMES = "All scores", "All volumes"
+ALL_SCORES = "All scores"
 _MOST_SHOWN = 10
 
 
@@ -21,7 +22,7 @@ def correlate(explained: Explained, volumes: tuple[str, ...], rows: Ints) -> pd.
     """Return Spearman correlations of the worst class's SHAP values, over one row per subject."""
     shap = pd.DataFrame(explained.shap[rows, :, -1], columns=explained.features.columns)
     scores = _leading(shap.drop(columns=list(volumes)), ALL_SCORES)
-    imaging = _leading(shap[list(volumes)], ALL_VOLUMES)
+    imaging = _leading(shap[list(volumes)], f"All {collective(volumes)}")
     with np.errstate(invalid="ignore", divide="ignore"):
         rho: Floats = np.corrcoef(stats.rankdata(np.hstack([scores, imaging]), axis=0).T)[
             : scores.shape[1], scores.shape[1] :

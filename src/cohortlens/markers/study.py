@@ -193,9 +193,9 @@ class MarkerStudy:
         self.tables["visits"]["subgroup"] = membership
         if not tables:
             self.skipped["Subgroups"] = f"no group has {subgroups.LEAST_ROWS} subjects"
-        if 0 < len(self.cohort.volumes) < self.data.features.shape[1]:
+        if 0 < len(self.cohort.brain_measures) < self.data.features.shape[1]:
             self.tables["modalities"] = modalities.correlate(
-                explained, self.cohort.volumes, self.cohort.first_rows(self.data.subjects)
+                explained, self.cohort.brain_measures, self.cohort.first_rows(self.data.subjects)
             )
 
     def follow(self, explained: Explained, months: Floats) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from cohortlens import vocabulary
 from cohortlens.results import Results
+from cohortlens.vocabulary.regions import ETIV, VOLUME, by_measure
 
 Titles = Callable[[str], str]
 _START, _END = 38, 20  # long titles often differ only at their end
@@ -34,6 +35,10 @@ def titles_of(results: Results) -> Titles:
         name: _shortened(given.get(name) or "") or known_title(name)
         for name in (*results.cohort_tables.features["feature"], *given)
     }
+    measures = by_measure(titles)
+    if len(measures) > 1:  # beside its thickness, a region's name alone no longer says enough
+        volumes = set(measures.get(VOLUME, ())) - {ETIV, *given}
+        titles |= {name: f"{titles[name]} volume" for name in volumes}
     uses = Counter(titles.values())
     titles |= {
         name: f"{title} ({name})"

@@ -1,11 +1,11 @@
 """The features of the base model, against which the others' added value is measured."""
 
-from cohortlens.cohort.columns import ALL_VOLUMES
+from cohortlens.cohort.measure_words import spelled_out
 from cohortlens.cohort.model import Cohort
 from cohortlens.cohort.patterns import matching
 from cohortlens.cohort.roles import DEMOGRAPHICS, has_usual_name
 from cohortlens.errors import CohortError
-from cohortlens.tables.table import fold, match_name
+from cohortlens.tables.table import match_name
 from cohortlens.vocabulary.scores import SELECTION_FEATURES
 
 
@@ -13,13 +13,11 @@ def base_features(cohort: Cohort, named: tuple[str, ...]) -> tuple[str, ...]:
     """Return those named, else a cohort's clinical features or a table's demographics, if any."""
     features = list(cohort.features)
     if named:
-        groups = (
-            cohort.volumes
-            if fold(name) == ALL_VOLUMES and cohort.volumes
-            else [match_name(name, features, "feature", "the model, for --base")]
-            for name in matching(named, features, required=True)
-        )
-        base = {name for group in groups for name in group}
+        names = matching(named, features, required=True)
+        base = {
+            match_name(name, features, "feature", "the model, for --base")
+            for name in spelled_out(names, cohort.brain_measures, features)
+        }
         if len(base) == len(features):
             raise CohortError("--base names every feature, so none is left that could add value.")
     else:

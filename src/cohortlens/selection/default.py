@@ -55,7 +55,7 @@ class NestedStudy:
             learner,
             outcome.metric_named(settings.metric),
             Steps(
-                tuple(name for name in cohort.volumes if name not in base),
+                tuple(name for name in cohort.brain_measures if name not in base),
                 harmonising_for(cohort) if settings.harmonise else None,
             ),
             removes=settings.remove == "auto",

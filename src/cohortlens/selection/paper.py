@@ -78,7 +78,7 @@ class PaperStudy:
         )
         self.whole = self.data.of_subjects(parts["training"]).reweighted()
         self.base = base_features(cohort, settings.base)
-        self.steps = Steps(tuple(name for name in cohort.volumes if name not in self.base))
+        self.steps = Steps(tuple(name for name in cohort.brain_measures if name not in self.base))
         self.train = self.steps.fitted_on(self.whole, self.seed / "features")
         self.valid = self.data.of_subjects(parts["validation"]).reweighted()
         self.scored = {"validation": self.valid, "test": self.data.of_subjects(parts["test"])}

@@ -9,6 +9,7 @@ from cohortlens.errors import CohortError
 from cohortlens.settings.fields import (
     File,
     Files,
+    Measures,
     Merge,
     Months,
     Names,
@@ -66,6 +67,12 @@ class Definition(
     )
 
     volumes: Files = option("data", "PATH", "FreeSurfer subject folders or tables", ())
+    measures: Measures = option(
+        "data",
+        "A,B",
+        "what to take from FreeSurfer: volume (default), thickness, area",
+        ("volume",),
+    )
     time_unit: Annotated[
         Literal["days", "weeks", "months", "years"] | None, BeforeValidator(lower)
     ] = option(

@@ -52,6 +52,16 @@ def _months(value: Any) -> Any:
     return months[0] if len(months) == 1 else tuple(months)
 
 
+def _measures(value: Any) -> tuple[str, ...]:
+    """Their order and spelling must not make two runs differ."""
+    known = {"volume": "volumes", "thickness": "thicknesses", "area": "areas"}
+    given = {lower(str(item)) for item in _items(value)}
+    if not given or given - {*known, *known.values()}:
+        raise ValueError("give one or more of volume, thickness and area")
+    return tuple(name for name, plural in known.items() if given & {name, plural})
+
+
+Measures = Annotated[tuple[str, ...], BeforeValidator(_measures)]
 Months = Annotated[float | tuple[float, ...] | None, BeforeValidator(_months)]
 Statuses = Annotated[tuple[str, ...], BeforeValidator(_statuses)]
 Merge = Annotated[str, AfterValidator(_merge)]

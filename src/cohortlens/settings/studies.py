@@ -127,7 +127,8 @@ SETTINGS_OF: dict[str, type[Settings]] = {
     "markers": MarkerSettings,
     "predict": PredictSettings,
 }
-FROM_THE_RUN = ("quick", "merge", "outcome", "start")  # what `predict` takes over from training
+# What `predict` takes over from training.
+FROM_THE_RUN = ("quick", "merge", "outcome", "start", "measures")
 _OF_OTHER_OUTCOMES = ("outcome", "duration", "start", "event", "competing")
 _PREDICT_OPTIONS = (
     "label",

@@ -151,7 +151,7 @@ def _scans(
         FSVER="7.4.1",
         STATUS=np.where(checked | flagged, "complete", "partial"),
         OVERALLQC=np.where(flagged, "Fail", np.where(checked, "Pass", "")),
-    ).join(visits[list(VOLUMES)].rename(columns=UCSF_COLUMNS))
+    ).join(visits[list(UCSF_COLUMNS)].rename(columns=UCSF_COLUMNS))
     table.loc[visits["scan_failed"] & ~flagged, "ST10CV"] = 4_800_000
     table = table[visits["scanned"]]
     repeats = table.iloc[::25].assign(
@@ -256,7 +256,7 @@ def tables(visits: pd.DataFrame, generator: np.random.Generator) -> dict[str, pd
         )[baseline],
         "UCSFFSX7": _scans(visits, keys, screening, generator),
         "UCSFFSX7_DICT": pd.DataFrame(
-            {"FLDNAME": UCSF_COLUMNS.values(), "TBLNAME": "UCSFFSX7", "TEXT": UCSF_COLUMNS.keys()}
+            {"FLDNAME": map(UCSF_COLUMNS.get, VOLUMES), "TBLNAME": "UCSFFSX7", "TEXT": VOLUMES}
         ),
     }
     return {

@@ -1,10 +1,12 @@
 """Lay simulated visits out as AIBL's data extract, with a user's own FreeSurfer 7 tables."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 
 from cohortlens.cohort.source import DIAGNOSES
-from cohortlens.vocabulary.regions import CORTEX, ETIV, VOLUMES
+from cohortlens.vocabulary.regions import CORTEX, ETIV, MEASURES, VOLUMES
 
 
 def enrol(subjects: pd.DataFrame, generator: np.random.Generator) -> pd.DataFrame:
@@ -63,9 +65,9 @@ def tables(visits: pd.DataFrame, generator: np.random.Generator) -> dict[str, pd
         )
     )
     files["freesurfer/aseg.volume.tsv"] = pd.concat([names.rename("Measure:volume"), deep], axis=1)
-    for side in ("lh", "rh"):
-        cortex = scans[[*(f"{side}_{region}_volume" for region in CORTEX), ETIV]]
-        files[f"freesurfer/{side}.aparc.volume.tsv"] = pd.concat(
-            [names.rename(f"{side}.aparc.volume"), cortex], axis=1
+    for side, measure in product(("lh", "rh"), MEASURES):
+        cortex = scans[[*(f"{side}_{region}_{measure}" for region in CORTEX), ETIV]]
+        files[f"freesurfer/{side}.aparc.{measure}.tsv"] = pd.concat(
+            [names.rename(f"{side}.aparc.{measure}"), cortex], axis=1
         )
     return files

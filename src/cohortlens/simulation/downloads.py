@@ -19,7 +19,7 @@ from cohortlens.simulation.course import (
     draw_subjects,
     draw_visits,
 )
-from cohortlens.simulation.measures import draw_scores, draw_volumes
+from cohortlens.simulation.measures import draw_scores, draw_surfaces, draw_volumes
 from cohortlens.vocabulary.regions import ETIV
 
 PAPER_SIZE = sum(ADNI.fates.values())
@@ -27,7 +27,7 @@ _NOTICE = b"SIMULATED DATA, made up by cohortlens. No row describes a real perso
 
 
 def simulate_visits(design: Design, layout: Any, n_subjects: int, seed: Seed) -> pd.DataFrame:
-    """Return every visit with its subject's details, scores and volumes."""
+    """Return every visit with its subject's details, scores and brain measures."""
     generator = seed.generator()
     visits = draw_visits(
         layout.enrol(draw_subjects(design, n_subjects, generator), generator), design, generator
@@ -37,9 +37,10 @@ def simulate_visits(design: Design, layout: Any, n_subjects: int, seed: Seed) ->
         baseline, visits["fate"] != "no scan", generator.random(len(visits)) < 0.6
     )
     visits["scan_failed"] = baseline & (visits["fate"] == "failed scan")
-    return pd.concat(
+    visits = pd.concat(
         [visits, draw_scores(visits, generator), draw_volumes(visits, generator)], axis=1
     )
+    return pd.concat([visits, draw_surfaces(visits, generator)], axis=1)
 
 
 def _truth(visits: pd.DataFrame, endings: pd.DataFrame, design: Design) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Scores and volumes that follow the hidden severity, around published means."""
+"""Scores and brain measures that follow the hidden severity, around published means."""
 
 import numpy as np
 import pandas as pd
@@ -36,6 +36,10 @@ _CORTEX_SIZES = (
     2150, 1750, 5500, 2900, 1800, 950, 8900, 12200, 10000, 2400, 11000, 7000, 6200, 4900, 10300,
     3400, 1950, 3900, 2300, 3500, 2050, 8900, 2900, 12600, 9000, 2200, 14000, 19500, 12000, 11000,
     9700, 2400, 1000, 6800,
+)  # fmt: skip
+_CORTEX_THICKNESSES = (
+    2.4, 2.6, 2.45, 1.85, 3.3, 2.7, 2.6, 2.35, 2.7, 2.3, 2.15, 2.55, 1.95, 2.35, 2.75, 2.3, 2.65,
+    2.45, 2.6, 2.35, 1.6, 2.0, 2.4, 2.45, 2.3, 2.75, 2.3, 2.6, 2.15, 2.65, 2.4, 3.55, 2.3, 2.9,
 )  # fmt: skip
 _SUBCORTEX_SIZES = (16000, 600, 13500, 50000, 6600, 3400, 4300, 1850, 3700, 1480, 450, 3750, 35)
 _MIDLINE = {"3rd-Ventricle": 1600, "4th-Ventricle": 1900, "Brain-Stem": 20500, "CSF": 1300}
@@ -163,3 +167,28 @@ def draw_volumes(visits: pd.DataFrame, generator: np.random.Generator) -> pd.Dat
     )
     table |= {region: volumes(region, size, 1)[0] for region, size in _MIDLINE.items()}
     return pd.DataFrame(table | {ETIV: head.round()})
+
+
+def draw_surfaces(visits: pd.DataFrame, generator: np.random.Generator) -> pd.DataFrame:
+    """Return each cortical region's thickness in mm and area in mm2, which fit its volume.
+
+    Atrophy thins the cortex, while a larger head has more of it.
+    """
+    head = np.log(visits[ETIV].to_numpy() / 1.5e6)
+    damage = visits["severity"].to_numpy() + 0.025 * (
+        visits["age"].to_numpy() - 73 + visits["month"].to_numpy() / 12
+    )
+    shared = 0.6 * visits["site_effect"].to_numpy() + 0.025 * _lasting_noise(visits, 0.9, generator)
+    thicknesses, areas = {}, {}
+    for region, size, typical in zip(CORTEX, _CORTEX_SIZES, _CORTEX_THICKNESSES, strict=True):
+        atrophy = _ATROPHY.get(region, -0.02) * damage
+        for side in ("lh", "rh"):
+            volume = visits[f"{side}_{region}_volume"].to_numpy()
+            unexplained = np.log(volume / size) - head - atrophy
+            noise = 0.03 * _lasting_noise(visits, 0.7, generator)
+            thickness = typical * np.exp(0.75 * atrophy + 0.3 * unexplained + shared + noise)
+            thicknesses[f"{side}_{region}_thickness"] = thickness.clip(1, 4.8).round(3)
+            # Grey matter bulges, so it is more than the white surface times the thickness.
+            bulge = 1.12 * np.exp(head / 3)
+            areas[f"{side}_{region}_area"] = np.round(volume / thickness / bulge)
+    return pd.DataFrame(thicknesses | areas, visits.index)

@@ -2,7 +2,14 @@
 
 import math
 
-from cohortlens.vocabulary.regions import region_title, worse_volume
+from cohortlens.vocabulary.regions import (
+    AREA,
+    THICKNESS,
+    VOLUME,
+    measure_of,
+    region_title,
+    worse_in_region,
+)
 from cohortlens.vocabulary.scores import score_named
 
 __all__ = ["expected_direction", "region_title", "title", "value_text"]
@@ -17,15 +24,20 @@ def title(feature: str) -> str:
 def expected_direction(feature: str) -> int:
     """Return 1 if higher values go with worse disease, -1 if lower ones do, and 0 if unknown."""
     score = score_named(feature)
-    return score.worse if score else worse_volume(feature)
+    return score.worse if score else worse_in_region(feature)
 
 
 def value_text(feature: str, value: object) -> str:
-    """Write a measurement in its own units. Volumes are kept as shares of the head's."""
+    """Write a measurement in its own units. Volumes and areas are kept as shares of the head's."""
     if not isinstance(value, float):
         return "missing" if value is None else str(value)
     if math.isnan(value):
         return "missing"
-    if region_title(feature) and 0 < value < 1:
+    measure = measure_of(feature)
+    if measure == VOLUME and 0 < value < 1:
         return f"{100 * value:.3g}% of eTIV"
+    if measure == AREA and 0 < value < 2:
+        return f"{100 * value:.3g}% of eTIV^(2/3)"
+    if measure == THICKNESS and 0 < value < 6:
+        return f"{value:.2f} mm"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"

@@ -1,6 +1,15 @@
-"""The first paper's 103 volumes, under FreeSurfer's names, with their UCSF column numbers."""
+"""The first paper's 103 volumes, and the thickness and area of its 68 cortical regions.
+
+They go by FreeSurfer's names, and have their UCSF column numbers.
+"""
+
+from collections.abc import Iterable
 
 ETIV = "eTIV"
+VOLUME, THICKNESS, AREA = "volume", "thickness", "area"
+PLURALS = {VOLUME: "volumes", THICKNESS: "thicknesses", AREA: "areas"}
+# Each is divided by this power of eTIV. A larger head has more cortex, but hardly a thicker one.
+HEAD_SIZE_POWERS = {VOLUME: 1, THICKNESS: 0, AREA: 2 / 3}
 
 # The number is the left side's in ADNI's UCSF tables; the right side's is 59 more.
 CORTEX = {
@@ -66,15 +75,22 @@ _OTHERS = {
     ETIV: ("ST10CV", "Intracranial volume"),
 }
 _SIDES = (("lh", "Left", 0), ("rh", "Right", 1))
-_VOLUMES = (
-    {
-        f"{hemisphere}_{region}_volume": (
-            f"ST{number + right * (1 if region == 'insula' else 59)}CV",
-            f"{side} {words}",
+
+
+def _cortical(measure: str, ucsf_kind: str, ending: str) -> dict[str, tuple[str, str]]:
+    return {
+        f"{hemisphere}_{region}_{measure}": (
+            f"ST{number + right * (1 if region == 'insula' else 59)}{ucsf_kind}",
+            f"{side} {words}{ending}",
         )
         for hemisphere, side, right in _SIDES
         for region, (number, words) in CORTEX.items()
     }
+
+
+_THICKNESSES, _AREAS = _cortical(THICKNESS, "TA", " thickness"), _cortical(AREA, "SA", " area")
+_VOLUMES = (
+    _cortical(VOLUME, "CV", "")
     | {
         f"{side}-{structure}": (f"ST{number + 59 * right}SV", f"{side} {words}")
         for _, side, right in _SIDES
@@ -83,8 +99,10 @@ _VOLUMES = (
     | _OTHERS
 )
 
-VOLUMES = tuple(_VOLUMES)
-UCSF_COLUMNS = {name: column for name, (column, _) in _VOLUMES.items()}
+_ALL = _VOLUMES | _THICKNESSES | _AREAS
+
+VOLUMES, THICKNESSES, AREAS = tuple(_VOLUMES), tuple(_THICKNESSES), tuple(_AREAS)
+UCSF_COLUMNS = {name: column for name, (column, _) in _ALL.items()}
 # What ADNIMERGE has instead: both sides summed.
 SUMMED_VOLUMES = {
     "Ventricles": "Ventricles",
@@ -94,15 +112,42 @@ SUMMED_VOLUMES = {
     "Fusiform": "Fusiform gyrus",
     "MidTemp": "Middle temporal gyrus",
 }
-_TITLES = {name: title for name, (_, title) in _VOLUMES.items()} | SUMMED_VOLUMES
+MEASURES = {VOLUME: (*SUMMED_VOLUMES, *VOLUMES), THICKNESS: THICKNESSES, AREA: AREAS}
+_MEASURE_OF = {name: measure for measure, names in MEASURES.items() for name in names}
+_TITLES = {name: title for name, (_, title) in _ALL.items()} | SUMMED_VOLUMES
 
 
 def region_title(name: str) -> str | None:
     return _TITLES.get(name)
 
 
-def worse_volume(name: str) -> int:
-    """Tissue shrinks with disease and fluid spaces grow; head size and vessels say nothing."""
-    if name not in _TITLES or name == ETIV or "vessel" in name:
+def measure_of(name: str) -> str | None:
+    """Return "volume", "thickness" or "area", or None if the name is no brain measure's."""
+    return _MEASURE_OF.get(name)
+
+
+def by_measure(names: Iterable[str]) -> dict[str, list[str]]:
+    """Sort the brain measures among these names by what they measure."""
+    names = list(names)
+    groups = {key: [name for name in names if measure_of(name) == key] for key in MEASURES}
+    return {measure: group for measure, group in groups.items() if group}
+
+
+def measure_called(word: str) -> str | None:
+    """Return the measure for which a word in an option stands, as `volumes` does."""
+    return next((key for key, plural in PLURALS.items() if word.lower() in (key, plural)), None)
+
+
+def collective(names: Iterable[str]) -> str:
+    """Return what to call these brain measures together."""
+    return "volumes" if by_measure(names).keys() <= {VOLUME} else "measures"
+
+
+def worse_in_region(name: str) -> int:
+    """Tissue shrinks and thins with disease, and fluid spaces grow.
+
+    Head size and vessels say nothing. Nor does area, which is mostly set in development.
+    """
+    if measure_of(name) in (None, AREA) or name == ETIV or "vessel" in name:
         return 0
     return 1 if "ventricle" in _TITLES[name].lower() or name == "CSF" else -1

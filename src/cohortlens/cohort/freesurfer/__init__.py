@@ -1,1 +1,1 @@
-"""Brain volumes from FreeSurfer, FastSurfer, SynthSeg and the cohorts' own tables."""
+"""Brain measures from FreeSurfer, FastSurfer, SynthSeg and the cohorts' own tables."""

@@ -1,9 +1,19 @@
-"""Every tool's spelling of a volume, mapped to one name."""
+"""Every tool's spelling of a brain measure, mapped to one name."""
 
 import re
+from collections.abc import Collection
 from functools import cache
 
-from cohortlens.vocabulary.regions import CORTEX, ETIV, SUBCORTEX, UCSF_COLUMNS, VOLUMES
+from cohortlens.vocabulary.regions import (
+    AREA,
+    CORTEX,
+    ETIV,
+    HEAD_SIZE_POWERS,
+    SUBCORTEX,
+    THICKNESS,
+    UCSF_COLUMNS,
+    measure_of,
+)
 
 DESIKAN, DKT = "Desikan-Killiany", "DKT"
 _ENIGMA = {
@@ -23,7 +33,7 @@ def _key(name: str) -> str:
 
 
 def _spellings() -> dict[str, str]:
-    names = {name: name for name in VOLUMES} | {
+    names = {name: name for name in UCSF_COLUMNS} | {
         column: name for name, column in UCSF_COLUMNS.items()
     }
     for hemisphere, side in (("lh", "Left"), ("rh", "Right")):
@@ -34,6 +44,12 @@ def _spellings() -> dict[str, str]:
             f"{side} {words}": f"{side}-{structure}" for structure, (_, words) in SUBCORTEX.items()
         }
         names |= {f"{side[0]}{short}": f"{side}-{name}" for short, name in _ENIGMA.items()}
+        names |= {
+            f"{side[0]}_{spelling}_{ending}": f"{hemisphere}_{region}_{measure}"
+            for region in CORTEX
+            for spelling in (region, region.replace("inal", "il"))  # as in ENIGMA's "entorhil"
+            for measure, ending in ((THICKNESS, "thickavg"), (AREA, "surfavg"))
+        }
         white = f"{hemisphere}CerebralWhiteMatterVol"
         names |= {
             f"{hemisphere}CorticalWhiteMatterVol": white,
@@ -53,8 +69,17 @@ _NAMES = _spellings()
 
 
 @cache
-def volume_name(spelling: str) -> str | None:
-    """Return the name of one of the 103 volumes, or None for anything else."""
-    if tadpole := re.match(r"(ST\d+[CS]V)_UCSFFSX", spelling, re.IGNORECASE):
+def measure_name(spelling: str) -> str | None:
+    """Return the name of a known volume, thickness or area, or None for anything else."""
+    if tadpole := re.match(r"(ST\d+(?:[CS]V|[TS]A))_UCSFFSX", spelling, re.IGNORECASE):
         spelling = tadpole[1]
     return _NAMES.get(_key(spelling))
+
+
+def needs_head_size(measures: Collection[str]) -> bool:
+    return any(HEAD_SIZE_POWERS[measure] for measure in measures)
+
+
+def is_needed(name: str | None, measures: Collection[str]) -> bool:
+    """Return whether one of our names is among these measures, or serves to correct them."""
+    return needs_head_size(measures) if name == ETIV else measure_of(name or "") in measures

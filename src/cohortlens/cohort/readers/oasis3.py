@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cohortlens.cohort.freesurfer.model import Scans, volumes_in
+from cohortlens.cohort.freesurfer.model import Scans, measures_in
 from cohortlens.cohort.freesurfer.names import DESIKAN
 from cohortlens.cohort.model import Flow
 from cohortlens.cohort.readers import deaths
@@ -87,14 +87,14 @@ def _visits_in(visits: pd.DataFrame, table: Table) -> pd.DataFrame | None:
     return _onto_visits(keys.assign(line=keys.index), visits).dropna().set_index("line")
 
 
-def _scans(path: Path) -> Scans:
+def _scans(path: Path, measures: tuple[str, ...]) -> Scans:
     table = read_table(path)
     about = _keys(table, "MR_session").assign(failed=False, version="unknown")
     if "FS QC Status" in table:
         about["failed"] = table.text("FS QC Status").str.contains("fail|quarantin", case=False)
     if "version" in table:
         about["version"] = table.text("version").str.extract(r"(\d)\.\d")[0].fillna("unknown")
-    return Scans(about, volumes_in(table), DESIKAN)
+    return Scans(about, measures_in(table, measures), DESIKAN)
 
 
 def read(headers: Headers, readings: Readings) -> Source:
@@ -154,7 +154,7 @@ def read(headers: Headers, readings: Readings) -> Source:
         flow,
         key_names=("OASISID", "Subject"),
         subject_of=_subject_named,
-        scans=_scans(imaging[0]) if imaging else None,
+        scans=_scans(imaging[0], readings.measures) if imaging else None,
         visits_in=partial(_visits_in, visits),
         deaths=died,
         scan_window=12,

@@ -1,18 +1,18 @@
-"""ADNI's own volumes: the UCSF FreeSurfer tables, and the few that ADNIMERGE holds."""
+"""ADNI's own brain measures: the UCSF FreeSurfer tables, and the volumes that ADNIMERGE holds."""
 
 import re
 from pathlib import Path
 
 import pandas as pd
 
-from cohortlens.cohort.freesurfer.model import Scans, volumes_in
-from cohortlens.cohort.freesurfer.names import DESIKAN, volume_name
+from cohortlens.cohort.freesurfer.model import Scans, measures_in
+from cohortlens.cohort.freesurfer.names import DESIKAN, is_needed, measure_name
 from cohortlens.cohort.readers.mapping import Mapping, has
 from cohortlens.cohort.readers.visit_tables import keys_of, with_visits
 from cohortlens.tables.cells import first_match
 from cohortlens.tables.files import read_table
 from cohortlens.tables.table import Table, fold
-from cohortlens.vocabulary.regions import ETIV, SUMMED_VOLUMES
+from cohortlens.vocabulary.regions import ETIV, SUMMED_VOLUMES, VOLUME
 
 _HIPPOCAMPUS_CHECKS = ("LHIPQC", "RHIPQC", "HIPPOQC")
 _DETAILS = (
@@ -51,11 +51,14 @@ def _field_strength(text: pd.Series) -> pd.Series:
 
 def read_ucsf(path: Path, common_codes: pd.Series, mapping: Mapping) -> Scans:
     wanted = {"RID", "VISCODE", "VISCODE2", *_DETAILS}
+    measures = mapping.readings.measures
     table = read_table(
         path,
         lambda name: (
             _without_suffix(name) in wanted
-            or bool(re.match(r"ST\d", name, re.IGNORECASE) and volume_name(name))
+            or bool(
+                re.match(r"ST\d", name, re.IGNORECASE) and is_needed(measure_name(name), measures)
+            )
         ),
     )
     spelled = {_without_suffix(name): name for name in sorted(table.names, key=len)}
@@ -73,7 +76,7 @@ def read_ucsf(path: Path, common_codes: pd.Series, mapping: Mapping) -> Scans:
     about = with_visits(about, common_codes)
     quality = detail("OVERALLQC")  # blank means not yet checked, which is no failure
     about["failed"] = quality.isin(["fail", "hippocampus only"])
-    for check in _HIPPOCAMPUS_CHECKS:
+    for check in _HIPPOCAMPUS_CHECKS if VOLUME in measures else ():
         about["failed"] |= detail(check).eq("fail")
     from_name = next(
         (version for mark, version in _VERSION_IN_NAME.items() if mark in path.name.upper()),
@@ -85,9 +88,9 @@ def read_ucsf(path: Path, common_codes: pd.Series, mapping: Mapping) -> Scans:
     # Of a visit's scans: the newest version, then a full pass, then not accelerated.
     newest = pd.to_numeric(about["version"], errors="coerce").fillna(0)
     about["rank"] = -4 * newest + 2 * quality.ne("pass") + detail("IMAGETYPE").eq("accelerated t1")
-    volumes = volumes_in(table)
-    scanned = volumes.notna().any(axis=1) | about["failed"]
-    return Scans(about[scanned], volumes[scanned], DESIKAN)
+    measured = measures_in(table, measures)
+    scanned = measured.notna().any(axis=1) | about["failed"]
+    return Scans(about[scanned], measured[scanned], DESIKAN)
 
 
 def merged_volumes(table: Table, keys: pd.DataFrame, mapping: Mapping) -> Scans:
@@ -107,5 +110,5 @@ def merged_volumes(table: Table, keys: pd.DataFrame, mapping: Mapping) -> Scans:
 def pooled(parts: list[Scans]) -> Scans:
     about = pd.concat([part.about for part in parts], ignore_index=True)
     return Scans(
-        about, pd.concat([part.volumes for part in parts], ignore_index=True), parts[0].atlas
+        about, pd.concat([part.measured for part in parts], ignore_index=True), parts[0].atlas
     )

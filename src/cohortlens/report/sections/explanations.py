@@ -13,6 +13,7 @@ from cohortlens.report.titles import titles_of
 from cohortlens.report.words import in_file_names, model_name
 from cohortlens.results import MarkersResults, NestedResults, PaperResults, SelectResults
 from cohortlens.results.tables import SelectTables
+from cohortlens.vocabulary.regions import collective
 
 _MOMENTS = {"before": "Keeping everyone", "after": "After removal", "": ""}
 _MOST_CHECKED = 15
@@ -165,14 +166,15 @@ def section(results: SelectResults | MarkersResults) -> Section:
         )
     ]
     if isinstance(tables, SelectTables) and (table := tables.importance) is not None:
+        what = collective(table["feature"])
         caption = (
-            f"{table['selected'].sum()} of {len(table)} volumes reach the mean importance "
+            f"{table['selected'].sum()} of {len(table)} {what} reach the mean importance "
             "(dashed) in the final training set, and are kept beside all other features."
         )
         parts.append(
             Plot(
                 "importance",
-                "Selected brain volumes",
+                f"Selected brain {what}",
                 caption,
                 partial(
                     explanations.importances,
@@ -188,10 +190,10 @@ def section(results: SelectResults | MarkersResults) -> Section:
     if isinstance(results, SelectResults):
         parts += over_time.effects(results)
     importance = _leading(results).set_index("feature")["mean_abs_shap"]
-    if any(name in importance for view in brain.outlines().values() for name in view):
+    if views := brain.views_of(importance.index):
         caption = (
-            "Darker regions matter more to the model; grey ones are not used. Outer and inner "
-            "cortex (left), and a coronal slice (right). Outlines from ggseg."
+            "Darker regions matter more to the model; grey ones are not used. "
+            f"{brain.description(views)} Outlines from ggseg."
         )
         parts.append(
             Plot(

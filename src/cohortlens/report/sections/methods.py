@@ -20,6 +20,7 @@ from cohortlens.results import (
 from cohortlens.results.summaries import NestedSummary
 from cohortlens.selection.removal_rule import describe_rule
 from cohortlens.version import __version__
+from cohortlens.vocabulary.regions import AREA, THICKNESS, VOLUME
 
 _REFERENCES = (
     "Bloch and Friedrich, 2021. Data analysis with Shapley values for automatic subject "
@@ -59,13 +60,27 @@ def _shap(results: SelectResults) -> str:
     return f"Predictions were explained in {units} by {how} (Lundberg and Lee, 2017)."
 
 
+def _brain_measures(results: SelectResults) -> str:
+    """Say how head size was treated, and whether the measures were filtered."""
+    kinds, is_filtered = (
+        set(results.cohort_tables.features["kind"]),
+        results.tables.importance is not None,
+    )
+    kept = "were kept if their forest importance reached the mean."
+    if not kinds & {THICKNESS, AREA}:
+        return f" Brain volumes, divided by eTIV, {kept}" if is_filtered else ""
+    treatments = {
+        VOLUME: " Brain volumes were divided by eTIV.",
+        THICKNESS: " Cortical thickness was not corrected for head size.",
+        AREA: " Cortical areas were divided by eTIV to the power of 2/3.",
+    }
+    said = "".join(words for measure, words in treatments.items() if measure in kinds)
+    return f"{said} Brain measures {kept}" if is_filtered else said
+
+
 def _selection(results: SelectResults) -> list[str]:
     summary = results.summary
-    filtered = (
-        " Brain volumes, divided by eTIV, were kept if their forest importance reached the mean."
-        if results.tables.importance is not None
-        else ""
-    )
+    filtered = _brain_measures(results)
     prepared = (
         "Missing values were set to the training median and categories coded as "
         f"indicators.{filtered}"
