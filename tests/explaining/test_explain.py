@@ -11,7 +11,7 @@ from sklearn.preprocessing import OneHotEncoder
 from twins import shap_by_enumeration
 
 import cohortlens as cl
-from cohortlens.explaining.attribution import exact_form
+from cohortlens.explaining.dispatch import convert
 from cohortlens.learners.base import Sample
 from cohortlens.learners.forest import Forest
 
@@ -91,7 +91,7 @@ def test_a_single_leaf_explains_nothing():
 def test_grouped_columns_are_one_player():
     X, y = simulated_table(80, 6, 3)
     model = Forest(5).fit(Sample(X, y, np.ones(80), 3), 0)
-    values = exact_form(model).shap(X[:20], X[20:], np.array([0, 0, 0, 1, 2, 2]))
+    values = convert(model).form.shap(X[:20], X[20:], np.array([0, 0, 0, 1, 2, 2]))
     assert_allclose(
         values[0],
         shap_by_enumeration(model.predict, X[0], X[20:], [[0, 1, 2], [3], [4, 5]]),

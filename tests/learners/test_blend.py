@@ -10,7 +10,7 @@ from scipy.special import expit, logit, softmax
 from sklearn.linear_model import ElasticNet, LogisticRegression
 from sklearn.metrics import r2_score, roc_auc_score
 
-from cohortlens.explaining.attribution import exact_form
+from cohortlens.explaining.dispatch import convert
 from cohortlens.kernels.penalised import Regression, fit_path
 from cohortlens.kernels.trees import LEAF
 from cohortlens.learners.base import Sample, Subsets
@@ -74,7 +74,7 @@ def test_shap_values_match_enumeration(n_outputs):
         for order in permutations(range(3)):
             for place, player in enumerate(order):
                 own[player] += (worth(row, order[: place + 1]) - worth(row, order[:place])) / 6
-    values = exact_form(model).shap(rows, background, player_of)
+    values = convert(model).form.shap(rows, background, player_of)
     if n_outputs == 3:
         values -= values.mean(axis=2, keepdims=True)
     assert_allclose(values, expected, atol=1e-7)
@@ -144,7 +144,9 @@ def test_removed_rows_do_not_train_the_members():
 
     def credit(rows):
         model = BLEND.fit_on(replace(sample, features=gapped), rows, 0)
-        return np.abs(exact_form(model).shap(gapped[:20], gapped[20:50], np.arange(5))[:, 4]).max()
+        return np.abs(
+            convert(model).form.shap(gapped[:20], gapped[20:50], np.arange(5))[:, 4]
+        ).max()
 
     assert credit(np.arange(100, 300)) < 0.02  # the ridge stops a little short of its optimum
     assert credit(np.arange(300)) > 1

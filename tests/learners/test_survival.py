@@ -10,7 +10,7 @@ import survival_twins as twins
 from numpy.testing import assert_allclose, assert_array_equal
 from twins import shap_by_enumeration
 
-from cohortlens.explaining.attribution import exact_form
+from cohortlens.explaining.dispatch import convert
 from cohortlens.kernels.leaf_risks import leaves_of
 from cohortlens.learners.base import Subsets
 from cohortlens.learners.registry import MODELS, learner_for
@@ -120,7 +120,7 @@ def test_a_stored_model_of_another_shape_is_refused(name):
 def test_no_leaf_holds_fewer_than_five_subjects(name):
     subjects = np.repeat(np.arange(100), np.tile([1, 2, 9, 4], 25))
     rows = X[subjects] + np.random.default_rng(0).normal(0, 0.01, (subjects.size, 4))
-    form = exact_form(fit(name, twins.sample_of(rows, LABELS[subjects], groups=subjects)))
+    form = convert(fit(name, twins.sample_of(rows, LABELS[subjects], groups=subjects))).form
     if name == "cox":
         assert not hasattr(form, "trees")
         return
@@ -135,7 +135,7 @@ def test_shap_values_match_enumeration(name):
     model, rows, background = fitted(name), NEW[:2], X[:20]
     cases = [(model, "risk" if name == "forest" else "log hazard")]
     for explained, units in [*cases, (model.forest, "risk")] if name == "blend" else cases:
-        form, outputs = exact_form(explained), slice(None if units == "risk" else 1)
+        form, outputs = convert(explained).form, slice(None if units == "risk" else 1)
         expected = [shap_by_enumeration(explained.predict, row, background) for row in rows]
         values = form.shap(rows, background, np.arange(4))
         assert_allclose(values, np.array(expected)[..., outputs], atol=1e-5)

@@ -11,6 +11,7 @@ from cohortlens.arrays import Floats
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.explaining.attribution import attribute
+from cohortlens.explaining.dispatch import features_of
 from cohortlens.seeds import Seed
 from cohortlens.tables.frames import as_pandas, is_frame
 
@@ -24,7 +25,8 @@ class Explanation:
         base_values: The mean output on the background, (outputs,).
         data: The rows explained, with their columns in the model's order.
         output_names: The class, target or time of each output.
-        units: "probability", "log-odds", "decision score", "prediction", "risk" or "log hazard".
+        units: "probability", "log-odds", "softmax input", "decision score", "prediction", "risk"
+            or "log hazard".
         exact: False if the values are Kernel SHAP's estimates.
     """
 
@@ -63,12 +65,21 @@ class Explanation:
 
 
 def explain(
-    model: Any, X: Any, background: Any, seed: int = 0, n_jobs: int = -1, *, times: Any = None
+    model: Any,
+    X: Any,
+    background: Any,
+    seed: int = 0,
+    n_jobs: int = -1,
+    *,
+    times: Any = None,
+    missing: float | None = None,
 ) -> Explanation:
     """Return interventional SHAP values of a fitted model, against the whole background.
 
-    They are exact for our forest and blend, scikit-learn's trees, forests, extra trees and linear
-    models, and XGBoost. Any other model or function gets Kernel SHAP's estimate, drawn from `seed`.
+    They are exact for our models, scikit-learn's trees, forests, boosting and linear models,
+    XGBoost, LightGBM, CatBoost and scikit-survival's trees, also inside a fitted search or a
+    pipeline whose steps act on one column at a time. Any other model or function gets Kernel
+    SHAP's estimate, drawn from `seed`.
 
     Args:
         model: A fitted classifier, regressor or survival model.
@@ -76,8 +87,10 @@ def explain(
         background: The rows that stand in for absent features, usually the training set.
         seed: Used only for estimates.
         n_jobs: Workers; -1 uses all cores.
-        times: For a `SurvivalForest`: explain its risk at each of these. Without them, a survival
+        times: For a survival forest: explain its risk at each of these. Without them, a survival
             model's `predict` is explained.
+        missing: For an XGBoost `Booster`, which does not remember it: the `missing` of the
+            `DMatrix` that it was trained on, such as -999.
 
     Returns:
         The values, as rows x features x outputs, with the base values that they add to.
@@ -101,26 +114,23 @@ def explain(
         except NotFittedError as error:
             raise CohortError(f"{type(model).__name__} is not fitted yet.") from error
     X = as_pandas(X) if is_frame(X) else X
-    known = getattr(model, "feature_names_in_", getattr(model, "feature_names", None))
     rows, reference = as_table(X), as_table(background, "background")
-    names = rows.columns.tolist() if known is None else list(map(str, known))
+    known, expected = features_of(model, rows.columns.tolist())
+    names = rows.columns.tolist() if known is None else known
     rows = aligned(rows, names, "X", isinstance(X, pd.DataFrame))
     reference = aligned(reference, names, "background", is_frame(background))
-    if (expected := getattr(model, "n_features_in_", len(names))) != len(names):
+    if expected not in (None, len(names)):
         raise CohortError(f"X has {len(names)} features, but the model was fitted on {expected}.")
-    as_frames = known is not None or (
-        isinstance(X, pd.DataFrame) and not hasattr(model, "n_features_in_")
-    )
+    as_frames = known is not None or (isinstance(X, pd.DataFrame) and expected is None)
     labels = list(X) if as_frames and known is None else names  # a function expects X's own
     tables = [
         table.set_axis(labels, axis=1) if as_frames else table.to_numpy()
         for table in (rows, reference)
     ]
-    explained = model if times is None else _over_time(model, times)
-    while hasattr(explained, "explained_model_"):  # our estimators wrap the model that predicts
-        explained = explained.explained_model_
     with Executor(n_jobs) as executor:
-        result = attribute(explained, tables[0], tables[1], Seed(seed), executor)
+        result = attribute(
+            model, tables[0], tables[1], Seed(seed), executor, missing=missing, times=times
+        )
     n_outputs = result.values.shape[2]
     classes = list(getattr(model, "classes_", range(n_outputs)))
     outputs = classes[-n_outputs:] if len(classes) >= n_outputs else range(n_outputs)
@@ -129,12 +139,3 @@ def explain(
     return Explanation(
         result.values, result.base_values, rows, list(map(str, outputs)), result.units, result.exact
     )
-
-
-def _over_time(model: Any, times: Any) -> Any:
-    if not hasattr(model, "explained_at"):
-        raise CohortError(
-            f"Only a SurvivalForest's risk can be explained over time, not a {type(model).__name__}"
-            "'s. Leave out times to explain what it predicts."
-        )
-    return model.explained_at(times)

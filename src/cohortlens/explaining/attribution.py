@@ -10,27 +10,15 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.arrays import Floats, Ints
-from cohortlens.errors import CohortError, FitError
+from cohortlens.errors import FitError
 from cohortlens.execution import Block, BlockOutput, Executor
 from cohortlens.explaining import from_survival
+from cohortlens.explaining.converted import among_all, predicting
+from cohortlens.explaining.dispatch import convert, own_output
 from cohortlens.explaining.estimated import kernel_shap, stacked
-from cohortlens.explaining.forms import (
-    LOG_ODDS,
-    PREDICTION,
-    PROBABILITY,
-    SCORE,
-    Form,
-    LinearForm,
-    SumForm,
-    TreeForm,
-)
-from cohortlens.learners.blend.model import BlendModel
+from cohortlens.explaining.forms import Form
 from cohortlens.learners.encoding import Encoder
-from cohortlens.learners.foreign import CheckedModel
-from cohortlens.learners.forest import ForestModel
-from cohortlens.learners.logistic import LogisticModel
 from cohortlens.learners.predictor import Predictor
-from cohortlens.learners.ridge import RidgeModel
 from cohortlens.seeds import Seed
 
 Explainer = Callable[[Any, Seed], Floats]
@@ -49,52 +37,6 @@ class Attribution:
     base_values: Floats  # (n_outputs,)
     units: str
     exact: bool
-
-
-def exact_form(model: Any) -> Form | None:
-    """Return the model as trees, a linear function or their sum, if it is one."""
-    if isinstance(model, CheckedModel):
-        return exact_form(getattr(model.model, "native", None))
-    if form := from_survival.form_of(model):
-        return form
-    if isinstance(model, ForestModel):
-        units = PROBABILITY if model.gives_probabilities else PREDICTION
-        return TreeForm(model.trees, units, model.predict)
-    if isinstance(model, BlendModel):
-        units = LOG_ODDS if model.link.of_classes else PREDICTION
-        return SumForm(model.scaling.apply, *model.terms(), units, model.scores)
-    if isinstance(model, RidgeModel):
-        return LinearForm(model.coefficients[:-1], PREDICTION, model.predict)
-    if isinstance(model, LogisticModel):
-        return LinearForm(model.coefficients[:-1], LOG_ODDS, model.log_odds)
-    libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
-    if "xgboost" in libraries:
-        from cohortlens.explaining import from_xgboost
-
-        return from_xgboost.form_of(model)
-    if "sklearn" in libraries:
-        from cohortlens.explaining import from_sklearn
-
-        return from_sklearn.form_of(model)
-    return None
-
-
-def _own_output(model: Any) -> tuple[Callable[[Any], Floats], str]:
-    if hasattr(model, "inplace_predict"):
-        from cohortlens.explaining.from_xgboost import booster_output
-
-        return partial(booster_output, model, np.nan, False), PREDICTION
-    if isinstance(model, CheckedModel):
-        return model.predict, PROBABILITY if model.n_classes > 1 else PREDICTION
-    for method, units in (
-        ("predict_proba", PROBABILITY),
-        ("decision_function", SCORE),
-        ("predict", PREDICTION),
-        ("__call__", PREDICTION),
-    ):
-        if hasattr(model, method):
-            return getattr(model, method), units
-    raise CohortError(f"{type(model).__name__} is not a model: it has no predict method.")
 
 
 def _explain_block(shared: tuple[Explainer, Any], seed: Seed, chosen: slice) -> BlockOutput:
@@ -124,12 +66,6 @@ def _exactly(form: Form, background: Floats, player_of: Ints, rows: Floats, _: S
     return form.shap(rows, background, player_of)
 
 
-def _numbers(table: Any) -> Floats:
-    if isinstance(table, np.ndarray) and table.dtype.kind == "f":
-        return table
-    return pd.DataFrame(table).to_numpy(float, na_value=np.nan)
-
-
 def _require_additive(attribution: Attribution, actual: Floats, scale: float) -> None:
     total = attribution.base_values + attribution.values.sum(axis=1)
     gap = np.abs(total - actual)
@@ -149,29 +85,31 @@ def attribute(
     executor: Executor,
     player_of: Ints | None = None,
     kernel_samples: int | None = None,
+    missing: float | None = None,
+    times: Any = None,
 ) -> Attribution:
     """Explain `rows` against all of `background`. `kernel_samples` forces an estimate."""
-    form = None if kernel_samples else exact_form(model)
-    output, units = (form.output, form.units) if form else _own_output(model)
+    converted = None if kernel_samples else convert(model, missing, times)
     player_of = np.arange(rows.shape[1]) if player_of is None else player_of
     both, n_rows = stacked(rows, background), len(rows)
-    try:  # the model checks the rows here, before any kernel reads them
-        outputs = np.asarray(output(both), float).reshape(len(both), -1)
-    except (ValueError, TypeError) as error:
-        raise FitError(f"The model cannot predict these rows: {error}") from error
-
-    if form:
-        explain = partial(_exactly, form, _numbers(background), player_of)
+    if converted:
+        outputs, columns = converted.read(both)
+        players, form_players = converted.players(player_of)
+        explain = partial(_exactly, converted.form, columns[n_rows:], form_players)
         # Each block pays again for the background and for the leaves' tables.
         most = max(
             _LEAST_ROWS_PER_BLOCK, len(background) // 2, min(n_rows / 4, _MOST_ROWS_PER_BLOCK)
         )
         n_blocks = ceil(n_rows / most)
-        values = _in_blocks(explain, _numbers(rows), ceil(n_rows / n_blocks), seed, executor)
+        values = _in_blocks(explain, columns[:n_rows], ceil(n_rows / n_blocks), seed, executor)
+        values, units = among_all(values, players, player_of.max() + 1), converted.form.units
     else:
+        output, units = own_output(model)
+        with predicting():
+            outputs = np.asarray(output(both), float).reshape(len(both), -1)
         estimate = partial(kernel_shap, output, background, player_of, kernel_samples)
         values = _in_blocks(estimate, rows, _ROWS_PER_ESTIMATE, seed, executor, holds_gil=True)
-    attribution = Attribution(values, outputs[n_rows:].mean(axis=0), units, form is not None)
+    attribution = Attribution(values, outputs[n_rows:].mean(axis=0), units, converted is not None)
     _require_additive(attribution, outputs[:n_rows], np.abs(outputs).max())
     return attribution
 
@@ -197,7 +135,7 @@ def explain_outputs(
 ) -> Attribution:
     """Like `explain_predictor`, for every output of a survival forest."""
     transform, background, samples = predictor.transform, predictor.background, None
-    if by_kernel or exact_form(predictor.model) is None:
+    if by_kernel or convert(predictor.model) is None:
         background, samples = background[:KERNEL_BACKGROUND], KERNEL_SAMPLES
     player_of = transform.column_of_output if isinstance(transform, Encoder) else None
     result = attribute(

@@ -15,9 +15,17 @@ _GLOBAL_GENERATOR = threading.Lock()
 
 def stacked(rows: Any, background: Any) -> Any:
     """Put two arrays, or two DataFrames, one above the other."""
-    if isinstance(rows, pd.DataFrame):
-        return pd.concat([rows, background], ignore_index=True)
-    return np.concatenate([rows, background])
+    if not isinstance(rows, pd.DataFrame):
+        return np.concatenate([rows, background])
+    both = pd.concat([rows, background], ignore_index=True)
+    kinds = zip(rows.dtypes.tolist(), background.dtypes.tolist(), strict=True)
+    for place, pair in enumerate(kinds):
+        known = [kind for kind in pair if isinstance(kind, pd.CategoricalDtype)]
+        if known and pair[0] != pair[1]:  # pandas has made text of them, which boosters refuse
+            cells = both.iloc[:, place]
+            levels = known[0].categories.union(pd.Index(cells.dropna().unique()), sort=False)
+            both.isetitem(place, pd.Categorical(cells, levels, known[0].ordered))
+    return both
 
 
 def kernel_shap(

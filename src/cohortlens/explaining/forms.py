@@ -13,7 +13,7 @@ from cohortlens.kernels.tree_shap import add_tree_shap, deepest_path, walk_for
 from cohortlens.kernels.trees import LEAF, Trees, by_feature
 
 PROBABILITY, LOG_ODDS, SCORE, PREDICTION = "probability", "log-odds", "decision score", "prediction"
-RISK, LOG_HAZARD = "risk", "log hazard"
+RISK, LOG_HAZARD, SOFTMAX_INPUT = "risk", "log hazard", "softmax input"
 _VISITS_AT_ONCE = 10_000_000  # of rows to nodes; keeps a compiled call short enough to interrupt
 
 
@@ -24,7 +24,6 @@ class TreeForm:
     trees: Trees
     units: str
     output: Callable[[Any], Floats]
-    missing: float = np.nan  # a value that the model treats as NaN
 
     def shap(self, rows: Floats, background: Floats, player_of: Ints) -> Floats:
         """Return values (n_rows, n_players, n_outputs)."""
@@ -35,7 +34,6 @@ class TreeForm:
                 f"{trees.feature.max() + 1}."
             )
         columns = by_feature(np.concatenate([rows, background]))
-        columns[columns == np.float32(self.missing)] = np.nan
         walk = walk_for(columns, len(rows), player_of, depth)
         values = np.zeros((trees.value.shape[1], player_of.max() + 1, len(rows)))
         n_calls = 1 + trees.feature.size * columns.shape[1] // _VISITS_AT_ONCE
@@ -68,7 +66,9 @@ class LinearForm:
     def shap(self, rows: Floats, background: Floats, player_of: Ints) -> Floats:
         """Return values (n_rows, n_players, n_outputs)."""
         terms = (rows - background.mean(axis=0))[:, :, None] * self.coefficients
-        return np.add.reduceat(terms, np.flatnonzero(np.diff(player_of, prepend=-1)), axis=1)
+        order = np.argsort(player_of, kind="stable")  # a player's columns may lie apart
+        starts = np.flatnonzero(np.diff(player_of[order], prepend=-1))
+        return np.add.reduceat(terms[:, order], starts, axis=1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""scikit-learn's trees, forests and linear models."""
+"""scikit-learn's trees, forests, boosting and linear models."""
 
 from functools import partial
 from typing import Any
@@ -12,16 +12,18 @@ from sklearn.svm import LinearSVC, LinearSVR
 
 from cohortlens.arrays import Floats
 from cohortlens.errors import CohortError
+from cohortlens.explaining import from_histograms
+from cohortlens.explaining.converted import Converted, class_units, numbers
 from cohortlens.explaining.forms import (
     LOG_ODDS,
     PREDICTION,
     PROBABILITY,
     SCORE,
-    Form,
     LinearForm,
     TreeForm,
 )
-from cohortlens.kernels.trees import end_to_end
+from cohortlens.explaining.splits import in_own_outputs
+from cohortlens.kernels.trees import Trees, end_to_end
 
 _TREES = (tree.DecisionTreeClassifier, tree.DecisionTreeRegressor)
 _FORESTS = (
@@ -30,14 +32,9 @@ _FORESTS = (
     ensemble.ExtraTreesClassifier,
     ensemble.ExtraTreesRegressor,
 )
-_NODE_ARRAYS = (
-    "feature",
-    "threshold",
-    "children_left",
-    "children_right",
-    "missing_go_to_left",
-    "value",
-)
+_BOOSTING = (ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor)
+_HISTOGRAMS = (ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor)
+_NODE_FIELDS = ("feature", "threshold", "left_child", "right_child", "missing_go_to_left")
 _LOG_ODDS_MODELS = (linear_model.LogisticRegression, LinearDiscriminantAnalysis)
 _LINKED = (
     linear_model.PoissonRegressor,
@@ -54,24 +51,43 @@ def _rounded_down(thresholds: Floats) -> Floats:
 
 def _mean_of_members(members: list[Any], rows: Any) -> Floats:
     """Predict with scikit-learn's own trees. A forest's method mostly dispatches."""
-    numbers = np.ascontiguousarray(rows, np.float32)
-    if numbers.shape[1] != members[0].n_features:
-        raise ValueError(
-            f"it was fitted on {members[0].n_features} features, not {numbers.shape[1]}"
-        )
-    return np.asarray(sum(member.predict(numbers) for member in members) / len(members))
+    cells = np.ascontiguousarray(numbers(rows), np.float32)
+    if cells.shape[1] != members[0].n_features:
+        raise ValueError(f"it was fitted on {members[0].n_features} features, not {cells.shape[1]}")
+    return np.asarray(sum(member.predict(cells) for member in members) / len(members))
+
+
+def trees_of(members: list[Any], value: Floats) -> Trees:
+    """Return scikit-learn's `Tree`s end to end, with this value at each node."""
+    nodes = [member.__getstate__()["nodes"] for member in members]  # a view, like its attributes
+    feature, threshold, *routes = (
+        np.concatenate([each[name] for each in nodes]) for name in _NODE_FIELDS
+    )
+    return end_to_end(list(map(len, nodes)), (feature, _rounded_down(threshold), *routes, value))
+
+
+def boosted_trees(model: Any, scales: Floats | float = 1.0) -> Trees:
+    """Return a gradient boosting model's trees. It keeps no rounds past an early stop."""
+    members = [member.tree_ for member in model.estimators_.ravel()]
+    sizes = [member.node_count for member in members]
+    rates = np.repeat(np.broadcast_to(model.learning_rate * scales, len(sizes)), sizes)
+    value = np.concatenate([member.value for member in members]).ravel() * rates
+    outputs = np.arange(len(members)) % model.estimators_.shape[1]
+    return trees_of(members, in_own_outputs(value, sizes, outputs))
+
+
+def _boosting_form(model: Any) -> TreeForm:
+    trees = boosted_trees(model)
+    if not is_classifier(model):
+        return TreeForm(trees, PREDICTION, model.predict)
+    units = SCORE if model.loss == "exponential" else class_units(trees.value.shape[1])
+    return TreeForm(trees, units, model.decision_function)
 
 
 def _tree_form(model: Any) -> TreeForm:
     members = [member.tree_ for member in getattr(model, "estimators_", [model])]
-    feature, threshold, left, right, missing_left, value = (
-        np.concatenate([getattr(member, name) for member in members]) for name in _NODE_ARRAYS
-    )
-    value = value.reshape(feature.size, -1) / len(members)
-    trees = end_to_end(
-        [member.node_count for member in members],
-        (feature, _rounded_down(threshold), left, right, missing_left, value),
-    )
+    value = np.concatenate([member.value for member in members])
+    trees = trees_of(members, value.reshape(len(value), -1) / len(members))
     units = PROBABILITY if is_classifier(model) else PREDICTION
     if type(model) in _FORESTS:
         return TreeForm(trees, units, partial(_mean_of_members, members))
@@ -82,19 +98,25 @@ def _linear_form(model: Any) -> LinearForm:
     coefficients = np.atleast_2d(model.coef_.toarray() if issparse(model.coef_) else model.coef_).T
     if not is_classifier(model):
         return LinearForm(coefficients, PREDICTION, model.predict)
-    units = LOG_ODDS if isinstance(model, _LOG_ODDS_MODELS) else SCORE
+    units = class_units(coefficients.shape[1]) if isinstance(model, _LOG_ODDS_MODELS) else SCORE
+    if units != SCORE and (model.solver == "liblinear" or vars(model).get("multi_class") == "ovr"):
+        units = LOG_ODDS  # of each class against the rest
     return LinearForm(coefficients, units, model.decision_function)
 
 
-def form_of(model: Any) -> Form | None:
+def convert(model: Any) -> Converted | None:
     if is_classifier(model) and getattr(model, "n_outputs_", 1) > 1:
         raise CohortError(
             "A classifier with several label columns cannot be explained. Fit one per column."
         )
     if isinstance(model, _TREES + _FORESTS):
-        return _tree_form(model)
+        return Converted(_tree_form(model))
+    if isinstance(model, _HISTOGRAMS):
+        return from_histograms.convert(model)
+    if isinstance(model, _BOOSTING):  # any other `init` is a model of its own, under the trees
+        return Converted(_boosting_form(model)) if model.init in (None, "zero") else None
     is_linear = isinstance(model, (*_LOG_ODDS_MODELS, LinearSVC, LinearSVR))
     is_linear |= type(model).__module__.startswith("sklearn.linear_model")
     if is_linear and hasattr(model, "coef_") and not isinstance(model, _LINKED):
-        return _linear_form(model)
+        return Converted(_linear_form(model))
     return None

@@ -38,6 +38,6 @@ def form_of(model: Any) -> Form | None:
     if hasattr(model, "event_booster"):  # asking for its class would load XGBoost
         from cohortlens.explaining import from_xgboost
 
-        form = from_xgboost.form_of(model.event_booster)
-        return form and replace(form, units=LOG_HAZARD)
+        converted = from_xgboost.convert(model.event_booster)  # its rows need no recoding
+        return replace(converted.form, units=LOG_HAZARD) if converted else None
     return None

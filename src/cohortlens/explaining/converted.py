@@ -1,0 +1,76 @@
+"""A model in a form that can be explained exactly, and the way to it from the user's columns."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from cohortlens.arrays import Floats, Ints
+from cohortlens.errors import FitError
+from cohortlens.explaining.forms import LOG_ODDS, SOFTMAX_INPUT, Form
+from cohortlens.tables.frames import as_pandas, is_frame
+
+
+def numbers(table: Any) -> Floats:
+    """Return an array, a sparse matrix or a frame as floats, with NaN for what is missing."""
+    if is_frame(table):
+        return as_pandas(table).to_numpy(float, na_value=np.nan)
+    cells = table.toarray() if issparse(table) else np.asarray(table)
+    return cells if cells.dtype.kind == "f" else cells.astype(float)
+
+
+@contextmanager
+def predicting() -> Iterator[None]:
+    """Report a model's refusal of its rows. Each library has its own kind of error."""
+    try:
+        yield
+    except Exception as error:
+        raise FitError(f"The model cannot predict these rows: {error}") from error
+
+
+def class_units(n_outputs: int) -> str:
+    """Name the scores behind probabilities: one goes through a logistic, more through a softmax."""
+    return LOG_ODDS if n_outputs == 1 else SOFTMAX_INPUT
+
+
+@dataclass(frozen=True, eq=False)
+class Converted:
+    """It depends on the model alone, so one conversion serves any rows and any background.
+
+    Each of the form's columns follows from one of the user's, and all that follow from the same
+    one are one player. Mixing two rows before `read` is then the same as mixing them after it.
+    """
+
+    form: Form
+    steps: tuple[Callable[[Any], Any], ...] = ()  # from the user's table to `form.output`'s
+    tested: Callable[[Any], Floats] = numbers  # from that table to the form's columns
+    source: Ints | None = None  # the user's column behind each of those; None if they are the same
+
+    def read(self, table: Any) -> tuple[Floats, Floats]:
+        """Return the model's own outputs (n_rows, n_outputs), and the columns for the form."""
+        n_rows = len(table)
+        with predicting():  # the model checks the rows here, before any kernel reads them
+            for step in self.steps:
+                table = step(table)
+            outputs = np.asarray(self.form.output(table), float)
+        return outputs.reshape(n_rows, -1), self.tested(table)
+
+    def players(self, player_of: Ints) -> tuple[Ints, Ints]:
+        """Return the players that reach the form, and each of its columns' place among them."""
+        return np.unique(
+            player_of if self.source is None else player_of[self.source], return_inverse=True
+        )
+
+
+def among_all(values: Floats, players: Ints, n_players: int) -> Floats:
+    """Add zeros for the other players, on each axis between the rows and the outputs."""
+    if players.size == n_players:
+        return values
+    n_axes = values.ndim - 2
+    whole = np.zeros((len(values), *[n_players] * n_axes, values.shape[-1]))
+    places: Any = (slice(None), *np.ix_(*[players] * n_axes))
+    whole[places] = values
+    return whole
