@@ -17,6 +17,7 @@ _SAME_NAME = (
 )
 ARGUMENT_OF = {f"--{name}": name.replace("-", "_") for name in _SAME_NAME.split()} | {
     "--for": "purpose",
+    "--formats": "formats",
     "--from": "from_",
     "--jobs": "n_jobs",
 }

@@ -1,8 +1,6 @@
 """The pages and figures, in a real browser where there is one."""
 
-import os
 import re
-import shutil
 import xml.etree.ElementTree as ET
 from dataclasses import replace
 
@@ -12,82 +10,13 @@ import pytest
 from made_up import CLASSES, cohort
 from matplotlib.figure import Figure
 from pandas.testing import assert_frame_equal
+from reading_pages import changed, grid
 
 import cohortlens as cl
-from cohortlens.report.document import RISK_LIMITS
-from cohortlens.report.pages import render
+from cohortlens.report.document import RISK_LIMITS, Document, Grid
+from cohortlens.report.pages import render, report_files
 
 pytestmark = pytest.mark.xdist_group("pages")
-HOSTILE_FEATURES = {
-    "score0": "<img src=x onerror=alert(1)>",
-    "score1": "$\\frac{a$ cost",
-    "score2": "=1+1",
-    "score3": "../../up",
-}
-HOSTILE_CLASSES = dict(zip(CLASSES, ("_<b>mild</b>", "$^$", "@</script>"), strict=True))
-
-
-@pytest.fixture(scope="module")
-def hostile(tmp_path_factory):
-    visits = (
-        cohort("continuum", 0, 120)
-        .rename(columns=HOSTILE_FEATURES)
-        .replace({"dx": HOSTILE_CLASSES})
-    )
-    visits["id"] = visits["id"].map(
-        lambda n: ("=cmd|who{}", "</script><b>who{}", "'who{}", "-who{}")[n % 4].format(n)
-    )
-    options = {
-        "id": "id",
-        "time": "month",
-        "label": "dx",
-        "classes": list(HOSTILE_CLASSES.values()),
-        "quick": True,
-    }
-    folder = tmp_path_factory.mktemp("hostile")
-    return {
-        "markers": cl.run_markers(visits, folder / "markers", budget=20, **options),
-        "select": cl.run_selection(
-            visits, folder / "select", model="forest", budget=300, **options
-        ),
-    }
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    if path is None and not os.environ.get("CI"):
-        pytest.skip("no Chromium was found on the PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path, args=["--disable-background-networking"])
-
-
-@pytest.fixture
-def visit(browser):
-    """Open a page, and fail if it logs an error, opens a dialog or asks for anything else."""
-    page, trouble = browser.new_page(), []
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, trouble.append)
-    page.on(
-        "request",
-        lambda request: (
-            request.is_navigation_request()
-            or request.url.startswith("data:")
-            or trouble.append(request.url)
-        ),
-    )
-
-    def visit(path):
-        page.goto(path.as_uri())
-        return page
-
-    yield visit
-    page.close()
-    assert trouble == []
 
 
 @pytest.mark.parametrize("kind", ["select", "markers"])
@@ -274,3 +203,69 @@ def test_the_paper_protocol_makes_every_counterpart(simulated, tmp_path, command
     for folder in ("run", "new"):
         assert "Simulated data" in visit(tmp_path / folder / "subjects.html").inner_text("header")
     assert visit(tmp_path / "new/subjects.html").locator(".waterfall .step").count() > 10
+
+
+def test_the_pages_link_to_each_other(hostile, visit):
+    folder = hostile["select"].folder
+    page = visit(folder / "report.html")
+    assert "sent the report alone" in page.inner_text(".elsewhere")
+    page.click(".elsewhere a")
+    assert page.inner_text("h1") == "Subjects"
+    page.click("nav a")
+    assert page.url == (folder / "report.html").as_uri()
+
+
+def test_a_report_made_to_stand_alone_has_no_link_to_subjects():
+    assert b"subjects.html" not in report_files(Document("", [""], []))["report.html"]
+
+
+def pasted(page, table):
+    """Drag over a table from its first cell, copy, and return the cells of what is pasted."""
+    cells = table.locator("th, td")
+    table.scroll_into_view_if_needed()
+    first, last = cells.first.bounding_box(), cells.last.bounding_box()
+    page.mouse.move(first["x"] + 1, first["y"] + first["height"] - 10)
+    page.mouse.down()
+    page.mouse.move(last["x"] + last["width"] - 2, last["y"] + last["height"] - 6)
+    page.mouse.up()
+    page.keyboard.press("ControlOrMeta+C")
+    page.evaluate("document.body.appendChild(document.createElement('textarea')).focus()")
+    page.keyboard.press("ControlOrMeta+V")
+    text = page.locator("textarea").last.input_value()
+    return [line.split("\t") for line in text.strip("\n").split("\n")]
+
+
+def test_a_copied_table_pastes_under_its_headings(hostile, visit):
+    run = hostile["select"]
+    page = visit(run.folder / "report.html")
+    page.set_viewport_size({"width": 1200, "height": 2000})
+    page.evaluate("document.querySelectorAll('details').forEach((each) => each.open = true)")
+    cells = grid(run, "Held-out performance").reset_index()
+    table = page.locator(".grid", has_text="Held-out performance.").locator("table")
+    assert pasted(page, table) == [list(cells), *cells.to_numpy().tolist()]
+    assert all(page.locator("th").all_text_contents())
+
+
+def test_the_list_of_subjects_pastes_under_its_headings(hostile, visit):
+    page = visit(hostile["select"].folder / "subjects.html")
+    page.set_viewport_size({"width": 1400, "height": 2000})
+    rows = [row.locator("th, td").all_inner_texts() for row in page.locator("#list tr").all()]
+    assert pasted(page, page.locator("#list")) == rows
+
+
+def test_a_table_without_a_corner_gets_one():
+    assert Grid("", "", pd.DataFrame(columns=["", "n"])).headings == ["Item", "n"]
+
+
+def test_subgroups_add_up_to_the_cohort(hostile):
+    run = hostile["select"]
+    groups = run.tables["subgroup_scores"].iloc[[0, 0, 0]].reset_index(drop=True)
+    groups = groups.assign(variable=["site", "site", "sex"], group=[*"abF"], subjects=[40, 30, 117])
+    shown = grid(changed(run, {"subgroup_scores": groups}), "Held-out performance by subgroup")
+    assert shown["Subjects"].astype(str).to_dict() == {
+        "Site: a": "40",
+        "Site: b": "30",
+        "Site: not shown": "50",
+        "Sex: F": "117",
+        "Sex: not shown": "fewer than 5",
+    }

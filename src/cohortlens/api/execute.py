@@ -12,9 +12,11 @@ import pandas as pd
 from cohortlens.api.cluster import connected
 from cohortlens.api.compiling import compile_kernels
 from cohortlens.api.description import describe
-from cohortlens.api.runs import Run, load_run
+from cohortlens.api.options import Names
+from cohortlens.api.runs import Run, load_run, write_report
 from cohortlens.cohort.model import Cohort
 from cohortlens.cohort.training import Training
+from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.learners.base import Learner
 from cohortlens.learners.predictor import Predictor
@@ -23,6 +25,8 @@ from cohortlens.results import Kind, Results
 from cohortlens.results.stored import results_from, stored_summary, stored_tables
 from cohortlens.results.summaries import CohortSummary, plain
 from cohortlens.settings import Settings
+from cohortlens.settings.formats import formats_named
+from cohortlens.store.contents import ledger_of
 from cohortlens.store.folder import claimed
 from cohortlens.store.identity import identity_of
 from cohortlens.store.models import StoredModel, model_files
@@ -49,6 +53,7 @@ class RunOptions:
     n_jobs: int = -1
     scheduler: Any = None
     progress: Progress | None = None
+    formats: Names = ()
 
 
 def fingerprint(*cohorts: Cohort | None, extra: bytes = b"") -> str:
@@ -100,6 +105,9 @@ def _typed(job: Job, summary: dict[str, object], tables: Tables) -> Results:
 def execute_run(job: Job, options: RunOptions, compute: Callable[[Executor], Computed]) -> Run:
     """Compute a run, or continue or reopen the one in `options.out`, then store and render it."""
     kind, settings, _, data_hash, learner = job
+    formats = formats_named(options.formats)
+    if formats and options.out is None:
+        raise CohortError("--formats writes files, so it needs --out.")
     with ExitStack() as stack:
         folder = None
         if options.out is not None:
@@ -107,7 +115,10 @@ def execute_run(job: Job, options: RunOptions, compute: Callable[[Executor], Com
                 claimed(Path(options.out), identity_of(kind, settings, data_hash))
             )
             if folder.finished:
-                return load_run(folder.path)
+                run = load_run(folder.path)
+                if formats:
+                    write_report(run.results, folder.path, formats)
+                return run
         with ExitStack() as working:
             cluster = working.enter_context(connected(options.scheduler, options.progress))
             checkpoint = working.enter_context(folder.checkpoint()) if folder else None
@@ -125,7 +136,7 @@ def execute_run(job: Job, options: RunOptions, compute: Callable[[Executor], Com
 
         if options.progress:
             options.progress.tell("Drawing the report")
-        files = render(results)
+        files = render(results, formats | ledger_of(folder.path).formats())
         if predictor and learner:
             files |= model_files(_with_facts(predictor, job, results.cohort), learner)
         folder.save(results, files)

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from cohortlens.api.options import Data, PredictOptions, lists_options
+from cohortlens.api.options import Data, Names, PredictOptions, lists_options
 from cohortlens.errors import CohortError, listing, worded
 from cohortlens.results import Kind, Results
 from cohortlens.results.stored import stored_summary, stored_tables
 from cohortlens.settings import PredictSettings, Settings
+from cohortlens.settings.formats import formats_named
 from cohortlens.store.contents import ledger_of, read_results
 from cohortlens.store.folder import locked
 from cohortlens.store.models import StoredModel
@@ -154,11 +155,29 @@ def load_run(folder: str | Path) -> Run:
     return Run(read_results(Path(folder)), Path(folder))
 
 
-def render_report(folder: str | Path) -> Run:
-    """Write a run's pages and figures again from its stored results, without fitting."""
+def write_report(results: Results, folder: Path, formats: frozenset[str]) -> None:
+    """Render a finished run into its folder, which the caller has locked."""
     from cohortlens.report.pages import render
 
-    run = load_run(folder)
+    ledger = ledger_of(folder)
+    ledger.write(render(results, formats | ledger.formats()))
+
+
+def render_report(folder: str | Path, formats: Names = ()) -> Run:
+    """Write a run's pages and figures again from its stored results, without fitting.
+
+    Args:
+        folder: A finished run's.
+        formats: Also write the figures as "pdf", "png" or "tiff", and with "docx" the whole
+            report as `manuscript.docx`. Formats that the folder already holds are kept up to date.
+
+    Returns:
+        The run.
+
+    Raises:
+        CohortError: If a format is unknown, or the folder holds no finished run.
+    """
+    wanted, run = formats_named(formats), load_run(folder)
     with locked(Path(folder)):
-        ledger_of(Path(folder)).write(render(run.results))
+        write_report(run.results, Path(folder), wanted)
     return run

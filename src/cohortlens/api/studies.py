@@ -9,7 +9,14 @@ import pandas as pd
 from cohortlens.api.cohorts import cohort_for
 from cohortlens.api.description import describe
 from cohortlens.api.execute import Computed, Job, RunOptions, execute_run, fingerprint
-from cohortlens.api.options import Data, MarkerOptions, SelectOptions, ValueOptions, lists_options
+from cohortlens.api.options import (
+    Data,
+    MarkerOptions,
+    Names,
+    SelectOptions,
+    ValueOptions,
+    lists_options,
+)
 from cohortlens.api.overlap import refuse_copied_rows, refuse_shared_subjects
 from cohortlens.api.resolving import (
     require_two_classes,
@@ -128,6 +135,7 @@ def run_valuation(
     n_jobs: int = -1,
     scheduler: Any = None,
     progress: Progress | None = None,
+    formats: Names = (),
     **options: Unpack[ValueOptions],
 ) -> Run:
     """Give each subject a value, as `cohortlens value` does.
@@ -139,6 +147,7 @@ def run_valuation(
         n_jobs: Workers; -1 uses all cores.
         scheduler: A Dask client, or its scheduler's address.
         progress: Receives progress; see `cohortlens.progress.Progress`.
+        formats: Further formats of the report, as `render_report` takes them.
 
     Returns:
         The run, with a row per subject in `values`.
@@ -188,7 +197,7 @@ def run_valuation(
         return summary, values_tables(values, rows), None
 
     job = Job("value", settings, cohort, fingerprint(cohort))
-    return execute_run(job, RunOptions(out, n_jobs, scheduler, progress), compute)
+    return execute_run(job, RunOptions(out, n_jobs, scheduler, progress, formats), compute)
 
 
 @lists_options(SelectSettings)
@@ -199,6 +208,7 @@ def run_selection(
     n_jobs: int = -1,
     scheduler: Any = None,
     progress: Progress | None = None,
+    formats: Names = (),
     **options: Unpack[SelectOptions],
 ) -> Run:
     """Value, remove, retrain, test and explain, as `cohortlens select` does.
@@ -210,6 +220,7 @@ def run_selection(
         n_jobs: Workers; -1 uses all cores.
         scheduler: A Dask client, or its scheduler's address.
         progress: Receives progress; see `cohortlens.progress.Progress`.
+        formats: Further formats of the report, as `render_report` takes them.
 
     Returns:
         The run, with its `findings`, `values`, held-out `predictions`, `shap` and `predict`.
@@ -253,7 +264,7 @@ def run_selection(
         return outputs.summary, outputs.tables, predictor
 
     job = Job("select", settings, cohort, fingerprint(cohort, external), learner)
-    return execute_run(job, RunOptions(out, n_jobs, scheduler, progress), compute)
+    return execute_run(job, RunOptions(out, n_jobs, scheduler, progress, formats), compute)
 
 
 @lists_options(MarkerSettings)
@@ -264,6 +275,7 @@ def run_markers(
     n_jobs: int = -1,
     scheduler: Any = None,
     progress: Progress | None = None,
+    formats: Names = (),
     **options: Unpack[MarkerOptions],
 ) -> Run:
     """Classify each visit, explain it and test the explanations, as `cohortlens markers` does.
@@ -275,6 +287,7 @@ def run_markers(
         n_jobs: Workers; -1 uses all cores.
         scheduler: A Dask client, or its scheduler's address.
         progress: Receives progress; see `cohortlens.progress.Progress`.
+        formats: Further formats of the report, as `render_report` takes them.
 
     Returns:
         The run, with its `findings`, held-out `predictions`, `shap` and `predict`.
@@ -297,6 +310,6 @@ def run_markers(
     job = Job("markers", settings, cohort, fingerprint(cohort), learner_for("forest"))
     return execute_run(
         job,
-        RunOptions(out, n_jobs, scheduler, progress),
+        RunOptions(out, n_jobs, scheduler, progress, formats),
         lambda executor: study.run(cohort, settings, executor),
     )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from cohortlens.api.display import progress_bars
 from cohortlens.cli.terminal import say, show_table
 from cohortlens.errors import CohortError
+from cohortlens.settings.formats import FIGURE_FORMATS
 
 if TYPE_CHECKING:
     from cohortlens.api.runs import Run
@@ -114,6 +115,8 @@ def _remarks(summary: "CohortSummary") -> None:
 
 
 def _conclude(run: "Run") -> None:
+    from cohortlens.store.contents import ledger_of
+
     say()
     _remarks(run.results.cohort)
     for caution in run.results.external.cohort.cautions if run.results.external else ():
@@ -121,6 +124,11 @@ def _conclude(run: "Run") -> None:
     for line in (*run.banners, *run.conclusion):
         say(line)
     if run.folder:
+        formats = ledger_of(run.folder).formats()
+        if for_figures := [kind.upper() for kind in FIGURE_FORMATS if kind in formats]:
+            say(f"Figures ({', '.join(for_figures)}): {run.folder / 'figures'}")
+        if "docx" in formats:
+            say(f"Manuscript: {run.folder / 'manuscript.docx'}")
         say(f"Subjects: {run.folder / 'subjects.html'}")
         say(f"Report: {run.folder / 'report.html'}")
 
@@ -146,10 +154,10 @@ def predict(run: Path, data: str, out: Path, jobs: int, **options: Any) -> None:
     _conclude(result)
 
 
-def report(run: Path) -> None:
+def report(run: Path, formats: list[str]) -> None:
     from cohortlens.api.runs import render_report
 
-    _conclude(render_report(run))
+    _conclude(render_report(run, formats))
 
 
 def demo(out: Path, subjects: int | None, seed: int, **options: Any) -> None:

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import warnings
 
 from cohortlens.errors import CohortError, command_line_wording
 
@@ -40,6 +41,7 @@ def _interrupt(*_: object) -> None:
 def console() -> None:
     """The `cohortlens` program."""
     signal.signal(signal.SIGINT, _interrupt)
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     # Importing, compiling and drawing make millions of objects, and few cycles worth collecting.
     gc.set_threshold(100_000)
     sys.exit(main())

@@ -48,6 +48,16 @@ def _add_workers(section: Any) -> None:
     )
 
 
+def _add_formats(section: Any) -> None:
+    section.add_argument(
+        "--formats",
+        action="append",
+        default=[],
+        metavar="A,B",
+        help="also write the figures as pdf, png or tiff, and with docx, manuscript.docx",
+    )
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "cohortlens",
@@ -112,6 +122,7 @@ def build_parser() -> argparse.ArgumentParser:
             metavar="FILE.toml",
             help="take settings from this file, such as a run's config.toml",
         )
+        _add_formats(run)
         _add_workers(run)
 
     predict = command("predict", "give new, unlabelled subjects a risk and an explanation")
@@ -125,9 +136,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_settings(predict, PredictSettings)
 
-    command("report", "render a run's pages and figures again, without fitting").add_argument(
-        "run", type=Path, metavar="RUN"
-    )
+    report = command("report", "render a run's pages and figures again, without fitting")
+    report.add_argument("run", type=Path, metavar="RUN")
+    _add_formats(report)
 
     simulate = command(
         "simulate", "write made-up ADNI and AIBL downloads, and the truth behind them"

@@ -1,6 +1,7 @@
 """What a report is made of, and how its numbers are written."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,6 +18,7 @@ WITHHELD = "withheld"
 INTERVAL = "95% interval "
 RISK_LIMITS = "95% stability range"
 _MOST_ROWS_UNFOLDED = 14
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,14 @@ class Plot:
     caption: str
     draw: Callable[[], "Figure"]
     subject_level: bool = False
+
+    @property
+    def stand_in(self) -> str:
+        """What a report says in place of a subject-level figure."""
+        return (
+            f"{self.title}: this figure holds subject-level data, so it is only in "
+            f"figures/{self.name}.svg. {self.caption}"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,6 +211,11 @@ def series(items: Iterable[str], most: int = 12) -> str:
     if len(items) > most:
         items = [*items[:most], f"{len(items) - most} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def visible(text: str) -> str:
+    """Spell out control characters, which would make an SVG or a Word file unreadable."""
+    return _NOT_IN_XML.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def capital(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Collection
 from dataclasses import replace
 
 import jinja2
@@ -19,7 +20,7 @@ from cohortlens.report.document import (
     sentences,
     with_limits,
 )
-from cohortlens.report.figures.style import to_svg
+from cohortlens.report.figures.files import Drawing
 from cohortlens.report.older_runs import with_commonest_class
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.sections import (
@@ -52,6 +53,7 @@ from cohortlens.results import (
     SelectResults,
     ValueResults,
 )
+from cohortlens.settings.formats import FIGURE_FORMATS
 from cohortlens.stats.privacy import too_few
 from cohortlens.version import __version__
 
@@ -223,22 +225,43 @@ def document_of(results: Results) -> Document:
     return replace(_content(results), cautions=_cautions(results), banners=banners)
 
 
-def render(results: Results) -> dict[str, bytes]:
-    """Return the content of both pages and of each figure, by path within the run folder."""
+def _embedded(svg: bytes) -> dict[str, object]:
+    points = float(re.findall(rb'width="([\d.]+)pt"', svg)[0])
+    return {"data": base64.b64encode(svg).decode(), "points": points}
+
+
+def report_files(
+    document: Document, formats: Collection[str] = (), beside_subjects: bool = False
+) -> dict[str, bytes]:
+    """Return `report.html`, its figures and the files of `formats`."""
+    files, images, pictures = {}, {}, {}
+    for plot in document.plots:
+        drawing = Drawing(plot.draw)
+        files[f"figures/{plot.name}.svg"], images[plot.name] = drawing.svg, _embedded(drawing.svg)
+        for kind in FIGURE_FORMATS:
+            if kind in formats:
+                files[f"figures/{plot.name}.{kind}"] = drawing.file(kind)
+        if "docx" in formats:
+            pictures[plot.name] = drawing.picture()
+    if "docx" in formats:
+        from cohortlens.report.manuscript import manuscript
+
+        files["manuscript.docx"] = manuscript(document, pictures)
+    page = TEMPLATES.get_template("report.html").render(
+        document=document, images=images, beside_subjects=beside_subjects
+    )
+    return files | {"report.html": page.encode()}
+
+
+def subjects_page(results: Results, document: Document) -> bytes:
+    page = TEMPLATES.get_template("subjects.html")
+    return page.render(
+        document=document, data=page_data(results), cautions=_cautions(results)
+    ).encode()
+
+
+def render(results: Results, formats: Collection[str] = ()) -> dict[str, bytes]:
+    """Return both pages, the figures and the files of `formats`, by path within the run folder."""
     document = document_of(results)
-    drawings = {plot.name: to_svg(plot.draw) for plot in document.plots}
-    images = {
-        name: {
-            "data": base64.b64encode(svg).decode(),
-            "points": float(re.findall(rb'width="([\d.]+)pt"', svg)[0]),
-        }
-        for name, svg in drawings.items()
-    }
-    return {f"figures/{name}.svg": svg for name, svg in drawings.items()} | {
-        "report.html": TEMPLATES.get_template("report.html")
-        .render(document=document, images=images)
-        .encode(),
-        "subjects.html": TEMPLATES.get_template("subjects.html")
-        .render(document=document, data=page_data(results), cautions=_cautions(results))
-        .encode(),
-    }
+    files = report_files(document, formats, beside_subjects=True)
+    return files | {"subjects.html": subjects_page(results, document)}

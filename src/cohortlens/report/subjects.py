@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
+from cohortlens.arrays import Bools
 from cohortlens.report.document import RISK_LIMITS
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.outcomes.base import SubjectPage
@@ -33,6 +34,7 @@ from cohortlens.vocabulary import value_text
 _FEATURES_PER_VISIT, _IN_TRAJECTORY = 12, 6
 _OVER_TIME = 5
 _SPARE_DIGITS = 4
+_ROUNDING_ERROR = 1e-12
 # The columns that follow the outcome's, by their names in the run's tables.
 _COLUMNS = {
     "value": "Value",
@@ -49,7 +51,6 @@ _VISIT_DETAILS = (
     "months",
     "predicted",
     "outside_training_range",
-    "imputed",
     "label_agreement",
     "subgroup",
 )
@@ -158,6 +159,18 @@ def _curves(
     return curves
 
 
+def _clock(results: Results) -> dict[str, str]:
+    """Return the column that times the visits, and its unit unless the name gives that."""
+    name = results.settings.time or ""
+    # Older runs did not record the unit. A download's is months.
+    unit = results.cohort.visit_unit or results.settings.time_unit or ("" if name else "months")
+    return {"name": name, "unit": "" if unit.removesuffix("s") in name.lower() else unit}
+
+
+def _features_by_row(marked: Bools) -> dict[int, list[int]]:
+    return {int(row): np.flatnonzero(marked[row]).tolist() for row in np.flatnonzero(marked.any(1))}
+
+
 def _visits(
     results: SelectResults | MarkersResults | PredictResults, subjects: pd.Series, page: SubjectPage
 ) -> dict[str, object]:
@@ -169,6 +182,8 @@ def _visits(
     shap = tables.shap[features].to_numpy().reshape(len(rows), -1, len(features))[:, shown]
     base = tables.shap["base_value"].to_numpy().reshape(len(rows), -1)[:, shown]
     size = np.abs(shap).sum(axis=1)
+    missing = tables.measurements[features].isna().to_numpy()
+    uncredited = missing & (size < _ROUNDING_ERROR)
     followed = (
         np.argsort(-size.mean(axis=0), kind="stable")[:_IN_TRAJECTORY]
         if "time" in rows
@@ -194,6 +209,9 @@ def _visits(
             for own, places in zip(measured, leading.tolist(), strict=True)
         ],
         "shap": np.take_along_axis(shap, leading[:, None], axis=2).round(page.digits + 1).tolist(),
+        "uncredited": _features_by_row(uncredited),
+        "imputed": _features_by_row(missing & ~uncredited),
+        "clock": _clock(results),
         "titles": list(map(titles_of(results), features)),
         "followed": followed.tolist(),
         "curves": _curves(results, features, page),

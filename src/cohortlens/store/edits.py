@@ -5,6 +5,7 @@ import json
 from itertools import count
 from pathlib import Path, PurePosixPath
 
+from cohortlens.settings.formats import FORMATS
 from cohortlens.store.files import write_files, writing
 
 LEDGER, EARLIER = "written.json", "earlier"
@@ -12,6 +13,10 @@ LEDGER, EARLIER = "written.json", "earlier"
 
 def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def _format_of(name: str) -> str:
+    return PurePosixPath(name).suffix[1:]
 
 
 def _numbered(name: str, mark: str, number: int) -> str:
@@ -63,13 +68,15 @@ class Ledger:
         """Write `files` in order, and lose nothing that cohortlens did not write itself.
 
         An edited file keeps its name, and the new one goes beside it. A file without a checksum
-        may or may not be edited, so it is copied to `earlier/` before it is replaced.
+        may or may not be edited, so it is copied to `earlier/` before it is replaced. Files in
+        `FORMATS` have always had checksums, so one without is the user's own.
         """
         copies, placed = {}, {}
         for name, content in files.items():
             if self._may_write(name) or (found := self._content(name)) == content:
                 placed[name] = content
-            elif name in self._written or found is None:
+            elif name in self._written or found is None or _format_of(name) in FORMATS:
+                self._written.setdefault(name, [])
                 placed[self._beside(name)] = content
             else:
                 copies[self._aside(name)] = found
@@ -82,6 +89,10 @@ class Ledger:
             if name not in placed and self._is_ours(name):
                 with writing(self._folder / name):
                     (self._folder / name).unlink()
+
+    def formats(self) -> frozenset[str]:
+        """Return the formats that the folder holds, which must not fall behind its pages."""
+        return frozenset(map(_format_of, self._present())).intersection(FORMATS)
 
     def notices(self) -> list[str]:
         """Say which files are the user's, and where the run's own are."""

@@ -1,15 +1,16 @@
 """The one style of every figure."""
 
-import io
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
 from cycler import cycler
 from matplotlib.figure import Figure
+
+from cohortlens.report.document import visible
 
 # Okabe and Ito's colours, which stay distinct with every common colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")
@@ -32,10 +33,13 @@ _STYLE: Any = {
     "legend.frameon": False,
     "lines.linewidth": 1.3,
     "lines.markersize": 3.5,
-    "savefig.dpi": 200,
+    "pdf.fonttype": 42,  # TrueType, since journals refuse Type 3
+    "savefig.bbox": "standard",
     "svg.fonttype": "none",
     "svg.hashsalt": "cohortlens",
+    "text.hinting": "no_hinting",  # so that a label is as wide at every resolution
     "text.parse_math": False,  # a dollar sign in a label is only a dollar sign
+    "text.usetex": False,
     "xtick.labelsize": 7.5,
     "ytick.labelsize": 7.5,
 }
@@ -51,7 +55,7 @@ def wrapped(text: object, width: int = 28, lines: int = 2) -> str:
     if len(parts) > lines:  # long names often differ only at their end
         end = "\u2026" + str(text)[1 - (width if lines > 1 else width // 2) :]
         parts = [*parts[: lines - 1], end] if lines > 1 else [str(text)[: width // 2] + end]
-    label = "\n".join(parts)
+    label = visible("\n".join(parts))
     return " " + label if label.startswith("_") else label  # legends skip a leading underscore
 
 
@@ -101,12 +105,5 @@ def legend_below(figure: Figure, axes: Any, across: int = 3) -> None:
 @contextmanager
 def styled() -> Iterator[None]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the SVG's reader supplies the font
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # `files.py` sees to that
         yield
-
-
-def to_svg(draw: Callable[[], Figure]) -> bytes:
-    output = io.BytesIO()
-    with styled():
-        draw().savefig(output, format="svg", metadata={"Date": None, "Creator": None})
-    return output.getvalue()
