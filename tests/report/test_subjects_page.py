@@ -1,5 +1,6 @@
 """`subjects.html` by keyboard, on a phone, and through its address."""
 
+import html
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -105,6 +106,16 @@ def test_an_address_opens_its_subject_and_survives_nonsense(hostile, show):
     assert page.inner_text(".chosen a") == name
     assert page.input_value("#only-status") == ""
     assert show(run, subject="<b>x").inner_text("#detail") == "This run has no subject <b>x."
+
+
+def test_the_page_works_in_a_notebooks_viewer(hostile, tmp_path, visit):
+    text = (hostile["select"].folder / "subjects.html").read_text("utf-8")
+    framed = html.escape(text.replace("<head>", f'<head><base href="{tmp_path.as_uri()}/">'))
+    viewer = tmp_path / "viewer.html"
+    viewer.write_text(f'<iframe sandbox="allow-scripts" srcdoc="{framed}"></iframe>', "utf-8")
+    frame = visit(viewer).frame_locator("iframe")
+    frame.locator("#search").fill("who117")
+    assert frame.locator("#detail h2").inner_text() == "</script><b>who117"
 
 
 def test_the_panel_follows_a_search(page):

@@ -35,7 +35,7 @@ function aboutSelection(subject) {
     lines.push(`${removed ? "Removed" : "Kept"}, since ${why}.${get("reason")?.includes("similar subjects") ? "" : ` ${filled(outcome.agreement, { share: get("agreement").toFixed(2) })}`}`);
   }
   if (get("reason")) lines.push(get("reason"));
-  if (get("course")) lines.push(`Course: ${get("course")}.${get("distance") === null ? "" : ` The SHAP vector moved by a cosine distance of ${get("distance").toPrecision(2)} from the first visit to the last.`}`);
+  if (get("course")) lines.push(`Course: ${get("course")}.${get("distance") === null ? "" : ` The SHAP vector moved by a cosine distance of ${get("distance").toPrecision(3)} from the first visit to the last.`}`);
   const heading = visits && get("value") !== null ? [element("h3", {}, "As a training subject")] : [];
   return [...heading, ...lines.map((line) => element("p", {}, line))];
 }

@@ -18,7 +18,9 @@ function addressWith(changes) {
 }
 
 function remember(next, replace) {
-  history[replace || String(next) === String(address()) ? "replaceState" : "pushState"](null, "", `#${next}`);
+  // Whole, since a notebook's viewer gives the page another base for relative addresses.
+  const whole = `${location.href.split("#")[0]}#${next}`;
+  history[replace || String(next) === String(address()) ? "replaceState" : "pushState"](null, "", whole);
 }
 
 // A place that the address counts from one, or else the usual one.
