@@ -21,7 +21,7 @@ def with_categories(seed, n_classes=2):
     """CatBoost refuses a missing category. The first column of categories is never split."""
     X, y, new = awkward_table(seed, n_classes, categories=True)
     X, new = (
-        each.assign(site=each["site"].astype(str).fillna("none"), sex=each["sex"].cat.codes)
+        each.assign(site=each["site"].astype(str).fillna("none"), sex=each["sex"] == "F")
         for each in (X, new)
     )
     X.insert(0, "study", "A")
@@ -68,6 +68,12 @@ def test_a_stopped_scaled_and_reloaded_model_matches_columns_by_name(tmp_path):
     straight = assert_enumerated(model, raw(model), new)
     assert straight.units == "prediction"
     assert_allclose(cl.explain(model, new.iloc[:, ::-1], new[12:]).values, straight.values)
+
+
+def test_a_class_that_was_never_seen_is_estimated():
+    X, y, new = awkward_table(0, n_classes=3)
+    model = catboost.CatBoostClassifier(**SMALL, classes_count=4).fit(X, y)
+    assert cl.explain(model, new[:1], new[1:3], n_jobs=1).estimated
 
 
 def test_a_model_of_arrays():

@@ -10,6 +10,7 @@ from sksurv.ensemble import (
     GradientBoostingSurvivalAnalysis,
     RandomSurvivalForest,
 )
+from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.tree import SurvivalTree
 from sksurv.util import Surv
 
@@ -87,11 +88,18 @@ def test_survival_forests(kind):
     assert_enumerated(model, model.predict, new)
 
 
-@pytest.mark.parametrize("dropout", [0.0, 0.3])
-def test_survival_boosting(dropout):
+@pytest.mark.parametrize(
+    "kind",
+    [
+        partial(GradientBoostingSurvivalAnalysis, n_estimators=5, random_state=0),
+        partial(GradientBoostingSurvivalAnalysis, n_estimators=5, random_state=0, dropout_rate=0.3),
+        CoxPHSurvivalAnalysis,
+    ],
+)
+def test_proportional_hazards(kind):
     X, y, new = survival_table(gaps=False)
-    model = GradientBoostingSurvivalAnalysis(n_estimators=5, dropout_rate=dropout, random_state=0)
-    assert assert_enumerated(model.fit(X, y), model.predict, new).units == "log hazard"
+    model = kind().fit(X, y)
+    assert assert_enumerated(model, model.predict, new).units == "log hazard"
 
 
 def test_a_survival_forests_risk_over_time():

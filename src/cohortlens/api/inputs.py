@@ -18,6 +18,7 @@ from cohortlens.tables.frames import as_pandas, from_frame, is_frame
 from cohortlens.tables.reading import GUESS, Reading
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "boolean", "empty")
+_MOST_CELLS_TO_COPY = 1_000_000
 
 
 def as_table(X: Any, name: str = "X") -> pd.DataFrame:
@@ -33,12 +34,15 @@ def as_table(X: Any, name: str = "X") -> pd.DataFrame:
     if isinstance(cells, np.ndarray) and cells.dtype.kind == "f":  # pandas would take far longer
         check_numbers(cells, names := list(map(str, range(cells.shape[1]))))
         return pd.DataFrame(cells, columns=pd.Index(names, object))
+    if isinstance(cells, pd.DataFrame) and cells.size <= _MOST_CELLS_TO_COPY:
+        cells = cells.copy()  # this joins the columns of a type, which spares every later step time
     table = pd.DataFrame(cells).rename(columns=str)
     if table.columns.has_duplicates:
         raise CohortError(
             f"{name} repeats the column {listing(table.columns[table.columns.duplicated()])}."
         )
-    table = with_plain_gaps(table).infer_objects()
+    if not all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in table.dtypes.tolist()):
+        table = with_plain_gaps(table).infer_objects()
     check_finite(table)
     return table
 

@@ -87,7 +87,8 @@ def _by_values(model: Any, splits: list[tuple[int, int]], table: Any) -> Bools:
     place_of, places = model._object._calc_cat_feature_perfect_hash, {}
     for number, column in enumerate(model.get_cat_feature_indices()):
         codes, levels = pd.factorize(pd.DataFrame(table).iloc[:, column])
-        places[number] = np.array([place_of(str(level), number) for level in levels])[codes]
+        texts = (level if isinstance(level, str) else str(int(level)) for level in levels)
+        places[number] = np.array([place_of(text, number) for text in texts])[codes]
     return np.column_stack([places[number] == place for number, place in splits])
 
 
@@ -113,7 +114,9 @@ def convert(model: Any) -> Converted | None:
     if on_categories is None or stored.size(_ESTIMATED) or not splits.size:
         return None
     if steps.size and stored.size(_TARGET_CODES):
-        return None
+        return None  # only a symmetric tree's leaves tell the side of every split
+    if 1 < n_outputs < len(model.classes_):
+        return None  # a class that was declared but never seen scores minus infinity
 
     # Splits are numbered: each measurement's borders, then those on categories.
     borders, gaps = model.get_borders(), model._get_nan_treatments()

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from cohortlens.arrays import Floats
-from cohortlens.explaining.converted import Converted, class_units
+from cohortlens.explaining.converted import Converted, class_units, numbers
 from cohortlens.explaining.forms import PREDICTION, SCORE, TreeForm
 from cohortlens.explaining.splits import Categories, in_own_outputs, recoded
 from cohortlens.kernels.trees import LEAF, end_to_end
@@ -18,7 +18,9 @@ _WORDS_PER_SET = 8
 
 def _raw_prediction(model: Any, rows: Floats) -> Floats:
     """Like `_raw_predict`, for rows whose categories are coded already, which is the slow part."""
-    raw = np.tile(model._baseline_prediction, (len(rows), 1))
+    if rows.shape[1] != model.n_features_in_:
+        raise ValueError(f"it was fitted on {model.n_features_in_} features, not {rows.shape[1]}")
+    rows, raw = np.asarray(rows, float), np.tile(model._baseline_prediction, (len(rows), 1))
     model._predict_iterations(rows, model._predictors, raw, is_binned=False, n_threads=1)
     return raw
 
@@ -46,10 +48,11 @@ def convert(model: Any) -> Converted:
     categories = Categories.left_of_bitsets(by_set, words.ravel(), n_words)
     trees, recoding = recoded(trees, model.n_features_in_, categories, nodes["num_threshold"])
 
-    source = recoding.source
+    source, coded = recoding.source, numbers
     if model.is_categorical_ is not None:  # coding puts them first, and makes unseen ones NaN
         source = np.argsort(~model.is_categorical_, kind="stable")[source]
+        coded = partial(model._preprocess_X, reset=False)
     units = PREDICTION if model.loss in _IDENTITY_LINKS else SCORE
     units = class_units(n_outputs) if is_classifier(model) else units
     form = TreeForm(trees, units, partial(_raw_prediction, model))
-    return Converted(form, (partial(model._preprocess_X, reset=False),), recoding, source)
+    return Converted(form, (coded,), recoding, source)

@@ -42,7 +42,10 @@ def _coded(levels: list[list[Any]] | None, table: Any) -> Floats:
     kinds = enumerate(table.dtypes.tolist())
     places = [place for place, kind in kinds if isinstance(kind, pd.CategoricalDtype)]
     if levels is not None and len(levels) != len(places):
-        raise ValueError(f"it was fitted on {len(levels)} category columns, not {len(places)}")
+        raise ValueError(
+            f"it was fitted on {len(levels)} category columns, not {len(places)}. Give the columns "
+            "the types that they had in training."
+        )
     table = table.copy(deep=False)
     for number, place in enumerate(places):
         cells = table.iloc[:, place].array

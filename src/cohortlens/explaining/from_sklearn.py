@@ -9,6 +9,7 @@ from sklearn import ensemble, linear_model, tree
 from sklearn.base import is_classifier
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.svm import LinearSVC, LinearSVR
+from sklearn.utils import check_array
 
 from cohortlens.arrays import Floats
 from cohortlens.errors import CohortError
@@ -76,12 +77,16 @@ def boosted_trees(model: Any, scales: Floats | float = 1.0) -> Trees:
     return trees_of(members, in_own_outputs(value, sizes, outputs))
 
 
+def _sum_of_rounds(model: Any, rows: Any) -> Floats:
+    """Like `decision_function`, which spends most of its time on a frame's column types."""
+    return model._raw_predict(check_array(numbers(rows), dtype=np.float32, order="C"))
+
+
 def _boosting_form(model: Any) -> TreeForm:
     trees = boosted_trees(model)
-    if not is_classifier(model):
-        return TreeForm(trees, PREDICTION, model.predict)
-    units = SCORE if model.loss == "exponential" else class_units(trees.value.shape[1])
-    return TreeForm(trees, units, model.decision_function)
+    units = class_units(trees.value.shape[1]) if is_classifier(model) else PREDICTION
+    units = SCORE if model.loss == "exponential" else units  # half the log-odds
+    return TreeForm(trees, units, partial(_sum_of_rounds, model))
 
 
 def _tree_form(model: Any) -> TreeForm:

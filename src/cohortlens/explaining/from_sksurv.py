@@ -1,4 +1,4 @@
-"""scikit-survival's trees, forests and boosting, read from their attributes alone."""
+"""scikit-survival's trees, forests, boosting and Cox model, read from their attributes alone."""
 
 from functools import partial
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from cohortlens.arrays import Floats, Ints
 from cohortlens.errors import CohortError
 from cohortlens.explaining.converted import Converted
-from cohortlens.explaining.forms import LOG_HAZARD, PREDICTION, RISK, TreeForm
+from cohortlens.explaining.forms import LOG_HAZARD, PREDICTION, RISK, LinearForm, TreeForm
 from cohortlens.explaining.from_sklearn import boosted_trees, trees_of
 
 _HAZARD, _SURVIVAL = 0, 1  # a node's value is (n_times, 2)
@@ -32,6 +32,8 @@ def convert(model: Any) -> Converted | None:
     if _is_a(model, "GradientBoostingSurvivalAnalysis") and model.loss == "coxph":
         trees = boosted_trees(model, getattr(model, "_scale", 1.0))  # which dropout leaves
         return Converted(TreeForm(trees, LOG_HAZARD, model.predict))
+    if _is_a(model, "CoxPHSurvivalAnalysis"):
+        return Converted(LinearForm(model.coef_[:, None], LOG_HAZARD, model.predict))
     if not is_forest(model):
         return None
     members = _members(model)
