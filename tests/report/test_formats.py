@@ -5,6 +5,7 @@ import re
 import shutil
 import xml.etree.ElementTree as ET
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import docx
@@ -20,6 +21,7 @@ from cohortlens.report.document import Document, Grid, Plot, Section, visible
 from cohortlens.report.figures.files import Drawing
 from cohortlens.report.figures.style import canvas, label_rows
 from cohortlens.report.manuscript import manuscript
+from cohortlens.report.pages import report_files
 
 pytestmark = pytest.mark.xdist_group("pages")
 RELEASED = Path(__file__).parents[1] / "runs/format_1"
@@ -37,13 +39,14 @@ def released(tmp_path):
     return shutil.copytree(RELEASED / "predict", tmp_path / "run")
 
 
-def labelled(name):
-    def draw():
-        figure, (axes,) = canvas(3.5, 1)
-        label_rows(axes, [name], 60)
-        return figure
+def figure_of(name):
+    figure, (axes,) = canvas(3.5, 1)
+    label_rows(axes, [name], 60)
+    return figure
 
-    return Drawing(draw)
+
+def labelled(name):
+    return Drawing(partial(figure_of, name))
 
 
 def cells_of(table):
@@ -119,8 +122,10 @@ def test_a_pdf_embeds_truetype_fonts_and_has_no_date():
 
 def test_a_rare_letter_is_taken_from_another_font_or_else_named():
     assert b"LastResort" not in labelled("\N{MATHEMATICAL SCRIPT CAPITAL A}").file("pdf")
-    with pytest.warns(UserWarning, match="No installed font has every letter of 'x"):
-        labelled("x\U0010fff0").file("png")
+    plots = [Plot(name, "", "", partial(figure_of, "x\U0010fff0")) for name in "ab"]
+    with pytest.warns(UserWarning, match="No installed font has every letter of 'x") as given:
+        report_files(Document("", [""], [Section("", plots)]), ["pdf"])
+    assert len(given) == 1
 
 
 def test_a_study_writes_formats_and_keeps_them_up_to_date(tmp_path, command):

@@ -2,11 +2,13 @@
 
 import base64
 import re
+import warnings
 from collections.abc import Collection
 from dataclasses import replace
 
 import jinja2
 
+from cohortlens.errors import listing
 from cohortlens.report.document import (
     INTERVAL,
     Answer,
@@ -234,7 +236,7 @@ def report_files(
     document: Document, formats: Collection[str] = (), beside_subjects: bool = False
 ) -> dict[str, bytes]:
     """Return `report.html`, its figures and the files of `formats`."""
-    files, images, pictures = {}, {}, {}
+    files, images, pictures, illegible = {}, {}, {}, set()
     for plot in document.plots:
         drawing = Drawing(plot.draw)
         files[f"figures/{plot.name}.svg"], images[plot.name] = drawing.svg, _embedded(drawing.svg)
@@ -243,6 +245,13 @@ def report_files(
                 files[f"figures/{plot.name}.{kind}"] = drawing.file(kind)
         if "docx" in formats:
             pictures[plot.name] = drawing.picture()
+        illegible |= drawing.illegible
+    if illegible:
+        warnings.warn(
+            f"No installed font has every letter of {listing(sorted(illegible), 3)}, so only the "
+            "SVG figures show them all. Install such a font, or give other names in a codebook.",
+            stacklevel=2,
+        )
     if "docx" in formats:
         from cohortlens.report.manuscript import manuscript
 

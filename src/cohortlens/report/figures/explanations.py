@@ -36,7 +36,7 @@ def swarm_offsets(values: Floats) -> Floats:
 
 def summaries(by_panel: dict[str, pd.DataFrame], axis: str) -> Figure:
     n_rows = max(points["feature"].nunique() for points in by_panel.values())
-    figure, all_axes = panels(len(by_panel), 2, 0.9 + 0.27 * n_rows, single=4.8)
+    figure, all_axes = panels(len(by_panel), 2, 0.9 + 0.27 * max(n_rows, 4), single=4.8)
     for axes, (heading, points) in zip(all_axes, by_panel.items(), strict=True):
         features = points.groupby("feature", sort=False)["shap"]
         heights = features.ngroup() + features.transform(
@@ -144,5 +144,5 @@ def heat_map(values: pd.DataFrame, scale: str, limit: float, digits: int = 2) ->
         ha="right",
         rotation_mode="anchor",
     )
-    figure.colorbar(mesh, label=scale, aspect=30)
+    figure.colorbar(mesh, label=wrapped(scale, max(20, 4 * len(values)), 3), aspect=30)
     return figure

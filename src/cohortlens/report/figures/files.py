@@ -1,8 +1,7 @@
 """Figures as files: SVG for the page, and the formats that journals ask for."""
 
 import io
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -29,8 +28,11 @@ def _family_with(letter: str) -> str | None:
     return None
 
 
-def _supply_fonts(texts: list[Text]) -> None:
-    """Add an installed font for each letter, such as a Chinese one, that the style's font lacks."""
+def _supply_fonts(texts: list[Text]) -> Iterator[str]:
+    """Add an installed font for each letter, such as a Chinese one, that the style's font lacks.
+
+    Yields the texts with a letter that no font has.
+    """
     usual = get_font(findfont(FontProperties()))
     for text in texts:
         letters = {*text.get_text()} - {"\n"}
@@ -39,11 +41,12 @@ def _supply_fonts(texts: list[Text]) -> None:
         if families:
             text.set_fontfamily([*text.get_fontfamily(), *filter(None, families)])
         if None in families:
-            warnings.warn(
-                f"No installed font has every letter of {text.get_text()!r}, so only the SVG "
-                "figures show it. Install a font that does, or give another name in a codebook.",
-                stacklevel=1,
-            )
+            yield text.get_text()
+
+
+def _vector_file(figure: Figure, kind: str, dpi: int, **metadata: None) -> bytes:
+    figure.savefig(output := io.BytesIO(), format=kind, dpi=dpi, metadata=metadata)
+    return output.getvalue()
 
 
 def _image_file(image: Image.Image, kind: str, dpi: float) -> bytes:
@@ -55,6 +58,7 @@ class Drawing:
     """A figure that is drawn once, for all its files."""
 
     def __init__(self, draw: Callable[[], Figure]) -> None:
+        self.illegible: set[str] = set()  # labels that the files written so far cannot show
         with styled():
             self._figure = draw()
             self._texts = self._figure.findobj(Text)
@@ -64,16 +68,12 @@ class Drawing:
             if layout := self._figure.get_layout_engine():
                 layout.execute(self._figure)
             self._figure.set_layout_engine(None)
-            self.svg = self._saved("svg", _SVG_DPI, Date=None, Creator=None)
-
-    def _saved(self, kind: str, dpi: int, **metadata: None) -> bytes:
-        self._figure.savefig(output := io.BytesIO(), format=kind, dpi=dpi, metadata=metadata)
-        return output.getvalue()
+            self.svg = _vector_file(self._figure, "svg", _SVG_DPI, Date=None, Creator=None)
 
     @cached_property
     def _with_fonts(self) -> Figure:
         """The SVG's reader supplies its fonts, whereas the other files carry their own."""
-        _supply_fonts(self._texts)
+        self.illegible.update(_supply_fonts(self._texts))
         return self._figure
 
     @cached_property
@@ -87,12 +87,9 @@ class Drawing:
     def file(self, kind: str) -> bytes:
         """Return a PDF with its fonts, or a PNG or TIFF without transparency."""
         with styled():
-            if kind != "pdf":
-                return _image_file(self._pixels, kind, DPI)
-            self._with_fonts.savefig(
-                output := io.BytesIO(), format=kind, dpi=DPI, metadata={"CreationDate": None}
-            )
-            return output.getvalue()
+            if kind == "pdf":
+                return _vector_file(self._with_fonts, kind, DPI, CreationDate=None)
+            return _image_file(self._pixels, kind, DPI)
 
     def picture(self) -> bytes:
         """Return a PNG at half the resolution, which prints well and keeps a document small."""

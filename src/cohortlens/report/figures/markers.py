@@ -105,7 +105,7 @@ def radars(changes: pd.DataFrame) -> Figure:
             theta_direction=-1,
             ylim=(low - 0.25 * (high - low), high + 0.05 * (high - low)),
         )
-        axes.set_title(wrapped(name, 48), fontweight="bold", pad=12)
+        axes.set_title(wrapped(name, 48), fontweight="bold", pad=28)
         starred = (course["p_adjusted"] < 0.05).to_numpy()
         axes.set_xticks(
             angles[:-1],

@@ -25,6 +25,7 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 8.5,
+    "axes.titley": 1.0,  # finding room for each title takes a tenth of a figure's time
     "axes.linewidth": 0.6,
     "font.family": "sans-serif",
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
