@@ -17,6 +17,7 @@ BENCHMARKS = (
     "forest_removal",
     "verdicts",
     "null_tests",
+    "sites",
     "kills",
     "fuzz",
     "installs",

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 from made_up import PUBLIC_DATA
 
@@ -10,6 +11,19 @@ def public():
     if not PUBLIC_DATA.is_dir():
         pytest.skip("the public data sets are absent; set COHORTLENS_DATA to their folder")
     return PUBLIC_DATA
+
+
+@pytest.fixture(scope="session")
+def abide(public):
+    """Its cortical thickness with site, age and sex, and the names of the thicknesses."""
+    people = pd.read_csv(public / "abide/Phenotypic_V1_0b_preprocessed1.csv", index_col="FILE_ID")
+    sides = (public / f"abide/{side}.aparc_table_thickness.tsv" for side in ("lh", "rh"))
+    thickness = pd.concat([pd.read_csv(path, sep="\t", index_col=0) for path in sides], axis=1)
+    people = people.loc[thickness.index]
+    table = thickness.assign(
+        site=people["SITE_ID"], age=people["AGE_AT_SCAN"], sex=people["SEX"] * 1.0
+    )
+    return table.reset_index(drop=True), list(thickness)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from made_up_sites import MEASURES, at_sites
 from neuroCombat import neuroCombat
@@ -124,18 +123,6 @@ def test_damaged_arrays_are_refused(damage):
     layout, parts = fitted(TABLE).pack()
     with pytest.raises(ValueError, match="not well formed"):
         Harmoniser.unpack(layout, parts | {"scale": damage(parts["scale"])})
-
-
-@pytest.fixture(scope="module")
-def abide(public):
-    people = pd.read_csv(public / "abide/Phenotypic_V1_0b_preprocessed1.csv", index_col="FILE_ID")
-    sides = (public / f"abide/{side}.aparc_table_thickness.tsv" for side in ("lh", "rh"))
-    thickness = pd.concat([pd.read_csv(path, sep="\t", index_col=0) for path in sides], axis=1)
-    people = people.loc[thickness.index]
-    table = thickness.assign(
-        site=people["SITE_ID"], age=people["AGE_AT_SCAN"], sex=people["SEX"] * 1.0
-    )
-    return table.reset_index(drop=True), list(thickness)
 
 
 def test_abide_matches_neurocombat(abide):

@@ -182,3 +182,21 @@ def test_an_age_that_is_the_outcome_or_tells_it_is_no_covariate():
 def test_harmonising_that_cannot_work_is_refused(table, options, message):
     with pytest.raises(cl.CohortError, match=message):
         cl.run_selection(pd.DataFrame(table), **KEYS | CHEAP | options)
+
+
+def test_the_report_shows_site_effects_before_and_after(run):
+    about, shares = run.summary["harmonising"], run.tables["harmonising"]
+    page = (run.folder / "report.html").read_text(encoding="utf-8")
+    assert about["site_auc_before"] > 0.9
+    assert about["site_auc_after"] < 0.65
+    assert shares["before"].median() > 0.5
+    assert shares["after"].max() < 0.1
+    assert "Site effects before and after harmonising" in page
+    assert "harmonised by site with ComBat" in page
+    assert "removes real signal" not in page
+
+
+def test_sites_left_out_are_scored_within_them_too(run):
+    estimate, low, high = run.summary["within_new_sites"]
+    assert 0.5 < low < estimate < high
+    assert f"; within them, {estimate:.2f}" in run.findings[0]

@@ -30,6 +30,7 @@ from cohortlens.cohort.external import external_cohort
 from cohortlens.cohort.labels import order_needed
 from cohortlens.cohort.model import Cohort, Purpose
 from cohortlens.cohort.recognition import reader_for_other
+from cohortlens.cohort.roles import sites_of
 from cohortlens.cohort.training import Training
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
@@ -46,6 +47,7 @@ from cohortlens.settings import (
     ValuationSettings,
     ValueSettings,
 )
+from cohortlens.stats.performance import Predictions
 from cohortlens.store.folder import require_available
 from cohortlens.tables.frames import as_pandas, is_frame
 
@@ -163,10 +165,11 @@ def run_valuation(
         >>> len(cl.run_valuation(table, label="ill", method="knn").values)
         80
     """
+    from cohortlens.learners.site_check import check_sites
     from cohortlens.learners.steps import Steps
     from cohortlens.selection.harmonising import harmonising_for
     from cohortlens.selection.record import dataset_of, values_tables
-    from cohortlens.selection.valuing import Valuation, held_out_score
+    from cohortlens.selection.valuing import Valuation, headline_score, held_out_outputs
     from cohortlens.valuation.game import Problem
 
     cohort, settings, learner = _begin(ValueSettings, data, out, options)
@@ -186,7 +189,11 @@ def run_valuation(
         )
         executor.announce(valuation.seconds)
         values = valuation.run(names, executor)
-        score, name = held_out_score(valuation.problem, executor), cohort.outcome.headline.name
+        outputs = held_out_outputs(valuation.problem, executor)
+        score, name = headline_score(valuation.problem, outputs), cohort.outcome.headline.name
+        about_sites, by_site = check_sites(
+            rows, Predictions(outputs, outputs), sites_of(cohort), valuation.problem.seed
+        )
         summary = {
             "valuation": values.summary(),
             "too_large_for_shapley": valuation.fell_back,
@@ -194,7 +201,7 @@ def run_valuation(
             name: score.estimate,
             f"{name}_interval": list(score[1:]),
         }
-        return summary, values_tables(values, rows), None
+        return summary | about_sites, values_tables(values, rows) | by_site, None
 
     job = Job("value", settings, cohort, fingerprint(cohort))
     return execute_run(job, RunOptions(out, n_jobs, scheduler, progress, formats), compute)

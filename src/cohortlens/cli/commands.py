@@ -115,10 +115,13 @@ def _remarks(summary: "CohortSummary") -> None:
 
 
 def _conclude(run: "Run") -> None:
+    from cohortlens.report.sections import sites
     from cohortlens.store.contents import ledger_of
 
     say()
     _remarks(run.results.cohort)
+    for caution in sites.cautions(run.results):
+        say(f"Caution: {caution}")
     for caution in run.results.external.cohort.cautions if run.results.external else ():
         say(f"Caution, for the external cohort: {caution}")
     for line in (*run.banners, *run.conclusion):

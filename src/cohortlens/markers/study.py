@@ -7,6 +7,7 @@ import pandas as pd
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.cohort.model import Cohort
+from cohortlens.cohort.roles import sites_of
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.explaining.attribution import Attribution, shap_table
@@ -16,6 +17,7 @@ from cohortlens.learners.base import Sample
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.encoding import Encoder
 from cohortlens.learners.predictor import Predictor
+from cohortlens.learners.site_check import check_sites
 from cohortlens.markers import (
     change,
     classification,
@@ -167,6 +169,9 @@ class MarkerStudy:
             "shap_summaries": summary_points("forest", explained.shap[..., -1], data.features),
             "plausibility": directions("forest", explained.shap[..., -1], data.features),
         }
+        about_sites, by_site = check_sites(data, predictions, sites_of(self.cohort), seed)
+        self.summary |= about_sites
+        self.tables |= by_site
         auc = self.tables["performance"].iloc[0]
         self.summary |= {
             "auc": auc["estimate"],

@@ -10,6 +10,7 @@ import pandas as pd
 from cohortlens.arrays import Array, Bools, Floats, Ints
 from cohortlens.errors import CohortError, listing
 from cohortlens.seeds import Seed
+from cohortlens.stats import within
 from cohortlens.stats.calibration import Calibrator
 from cohortlens.stats.intervals import Interval, percentile_interval, resample_subjects
 from cohortlens.stats.metrics import Metric, weighted_mean
@@ -261,6 +262,16 @@ class Outcome(ABC):
     ) -> dict[str, pd.DataFrame]:
         """Return the tables that say more of each row's prediction."""
         return {}
+
+    def headline_within(
+        self, outputs: Floats, labels: Array, weights: Floats, groups: list[Ints]
+    ) -> Floats:
+        """Return the headline score per weighting, comparing only rows of one of the `groups`."""
+        return within.mean_over_groups(
+            lambda rows: self.headline(outputs[None, rows], labels[rows], weights[:, rows])[0],
+            lambda rows: weights[:, rows].sum(axis=1),
+            groups,
+        )
 
     def fewest_in_a_group(self, rows: ScoredRows) -> int:
         """Return the fewest people on whom the headline score of these rows rests."""

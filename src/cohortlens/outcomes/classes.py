@@ -12,6 +12,7 @@ from cohortlens.limits import check_classes
 from cohortlens.outcomes.base import Outcome
 from cohortlens.seeds import Seed
 from cohortlens.stats import performance as scores
+from cohortlens.stats import within
 from cohortlens.stats.calibration import PlattScaling
 from cohortlens.stats.intervals import Interval, share_interval
 from cohortlens.stats.metrics import CLASS_METRICS
@@ -182,6 +183,11 @@ class Classes(Outcome):
             "calibration": scores.calibration_curves(next(iter(models.values())), rows),
             "roc": pd.concat(roc, ignore_index=True),
         }
+
+    def headline_within(
+        self, outputs: Floats, labels: Array, weights: Floats, groups: list[Ints]
+    ) -> Floats:
+        return within.auc(outputs, labels, weights, groups)
 
     def predictions_table(
         self, keys: pd.DataFrame, predictions: Predictions, labels: Array

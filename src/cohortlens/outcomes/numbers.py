@@ -12,7 +12,7 @@ from cohortlens.errors import CohortError
 from cohortlens.limits import LARGEST_NUMBER
 from cohortlens.outcomes.base import Outcome
 from cohortlens.seeds import Seed
-from cohortlens.stats import regression
+from cohortlens.stats import regression, within
 from cohortlens.stats.calibration import Rescaling
 from cohortlens.stats.performance import Predictions, ScoredRows
 from cohortlens.stats.regression import NUMBER_METRICS
@@ -129,6 +129,11 @@ class Number(Outcome):
     def curves(self, models: dict[str, Predictions], rows: ScoredRows) -> dict[str, pd.DataFrame]:
         table = regression.calibration_table(next(iter(models.values())).risks[:, 0], rows)
         return {"calibration": table.assign(**{"class": self.names[0], "output": "risk"})}
+
+    def headline_within(
+        self, outputs: Floats, labels: Array, weights: Floats, groups: list[Ints]
+    ) -> Floats:
+        return within.r2(outputs[:, 0], labels, weights, groups)
 
     def predictions_table(
         self, keys: pd.DataFrame, predictions: Predictions, labels: Array

@@ -15,6 +15,7 @@ from cohortlens.outcomes.horizons import default_horizon, time_grid
 from cohortlens.outcomes.numbers import closeness
 from cohortlens.seeds import Seed
 from cohortlens.stats import time_performance as scores
+from cohortlens.stats import within
 from cohortlens.stats.events import CENSORED, COMPETING, EVENT, event_times
 from cohortlens.stats.incidence import aalen_johansen, censoring_weights, censoring_weights_at
 from cohortlens.stats.metrics import Metric
@@ -270,6 +271,12 @@ class Times(Outcome):
             "calibration": scores.calibration_table(self._by_horizon(own), rows),
             "risk_groups": scores.risk_groups(own.risks[:, 1:], self.times, rows),
         }
+
+    def headline_within(
+        self, outputs: Floats, labels: Array, weights: Floats, groups: list[Ints]
+    ) -> Floats:
+        ranking = scores.ranking(outputs)
+        return within.concordance_until(ranking, labels, weights, groups, self.times[-1])
 
     def predictions_table(
         self, keys: pd.DataFrame, predictions: Predictions, labels: Array

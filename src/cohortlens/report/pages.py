@@ -38,6 +38,7 @@ from cohortlens.report.sections import (
     performance,
     published,
     removal,
+    sites,
     subgroups,
     values,
     visits,
@@ -82,13 +83,14 @@ def _value(results: ValueResults) -> Document:
         f"On everyone, the {model_name(summary.model)} has a held-out "
         f"{metric_title(summary.headline.name)} of "
         f"{with_limits(summary.headline.with_limits, lead=INTERVAL)}"
-        f"{assumption(results.cohort)}.",
+        f"{assumption(results.cohort)}. {sites.finding(results)}".strip(),
     ]
     return Document(
         "What is each subject worth to the model?",
         findings,
         [
             cohort.section(results),
+            sites.section(results),
             values.section(results),
             checklists.caveats(results),
             methods.methods(results),
@@ -96,9 +98,13 @@ def _value(results: ValueResults) -> Document:
     )
 
 
+def _reliance(results: SelectResults | MarkersResults) -> str:
+    return sentences(explanations.finding(results), sites.about_features(results))
+
+
 def _select(results: SelectResults) -> Document:
     sections = [cohort.section(results), performance.section(results), over_time.censoring(results)]
-    sections.append(performance.clinical_use(results))
+    sections += [sites.section(results), performance.clinical_use(results)]
     if results.external:
         sections.append(performance.external_section(results, results.external))
     sections.append(added_value.section(results))
@@ -120,25 +126,21 @@ def _select(results: SelectResults) -> Document:
         performance.answer(results),
         added_value.answer(results),
         *([removal.answer(results)] if tests_removal(results) else []),
-        Answer("What does it rely on?", explanations.finding(results)),
+        Answer("What does it rely on?", _reliance(results)),
     ]
     verdict_first = sorted(answers, key=lambda answer: not answer.is_verdict)
-    return Document(
-        title,
-        [answer.text for answer in verdict_first],
-        [section for section in sections if section.parts],
-        answers,
-    )
+    return Document(title, [answer.text for answer in verdict_first], sections, answers)
 
 
 def _markers(results: MarkersResults) -> Document:
     who = cohort.section(results)
     return Document(
         "Can the explanations be trusted, and what do they track?",
-        [*visits.findings(results), explanations.finding(results), *change.findings(results)],
+        [*visits.findings(results), _reliance(results), *change.findings(results)],
         [
             Section(who.title, [*who.parts, *visits.score_meanings(results)]),
             visits.section(results),
+            sites.section(results),
             explanations.section(results),
             groups.section(results),
             subgroups.section(results),
@@ -214,7 +216,11 @@ def _content(results: Results) -> Document:
 
 def _cautions(results: Results) -> list[str]:
     external = results.external.cohort.cautions if results.external else ()
-    return [*results.cohort.cautions, *(f"External cohort: {one}" for one in external)]
+    return [
+        *sites.cautions(results),
+        *results.cohort.cautions,
+        *(f"External cohort: {one}" for one in external),
+    ]
 
 
 def document_of(results: Results) -> Document:
@@ -224,7 +230,9 @@ def document_of(results: Results) -> Document:
         banners.append("Simulated data: nothing here is evidence about real people.")
     if results.settings.quick:
         banners.append("Quick run: every step had a small budget, so the results are rough.")
-    return replace(_content(results), cautions=_cautions(results), banners=banners)
+    content = _content(results)
+    sections = [section for section in content.sections if section.parts]
+    return replace(content, sections=sections, cautions=_cautions(results), banners=banners)
 
 
 def _embedded(svg: bytes) -> dict[str, object]:

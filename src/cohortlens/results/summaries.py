@@ -101,8 +101,36 @@ class Headline(Record, frozen=True):
         return (self.estimate, *self.interval)
 
 
+class SiteFindings(Record, frozen=True):
+    """The headline score within sites and from site alone, each with its limits."""
+
+    n_sites: int
+    without_site: int  # subjects, who are in neither score
+    within: tuple[Real, Real, Real]
+    alone: tuple[Real, Real, Real]
+    outcome_differs: bool
+    owes_much: bool
+
+
+class HarmonisingSummary(Record, frozen=True):
+    """What harmonising took into account, and how well a forest tells held-out sites apart."""
+
+    covariates: tuple[str, ...]
+    details: tuple[str, ...]  # what split a site into batches
+    site_auc_before: Real | None = None
+    site_auc_after: Real | None = None
+    site_auc_covariates: Real | None = None
+
+
 class Scored(Record, frozen=True):
     headline: Headline
+    sites: SiteFindings | None = None  # this and the rest: if several sites are known
+    within_site_auc: Real | None = None
+    within_site_auc_interval: Limits | None = None
+    within_site_r2: Real | None = None
+    within_site_r2_interval: Limits | None = None
+    within_site_concordance: Real | None = None
+    within_site_concordance_interval: Limits | None = None
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -190,6 +218,8 @@ class NestedSummary(SelectSummary, frozen=True):
     shapley_fits: int | None = None  # per fold, if removal by Shapley values was tested
     drop_out_concordance: Real | None = None  # how well the features predict who leaves early
     drop_out_concordance_interval: Limits | None = None
+    harmonising: HarmonisingSummary | None = None
+    within_new_sites: tuple[Real, Real, Real] | None = None  # the headline, within sites left out
 
 
 class SplitSizes(Record, frozen=True):

@@ -30,7 +30,12 @@ class CohortTables(Tables):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ValueTables(Tables):
+class SiteTables(Tables):
+    sites: DataFrame | None = None  # if several are known
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ValueTables(SiteTables):
     values: DataFrame
     subjects: DataFrame
 
@@ -51,7 +56,7 @@ class PredictTables(PredictionTables):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class HeldOutTables(PredictionTables):
+class HeldOutTables(PredictionTables, SiteTables):
     performance: DataFrame
     calibration: DataFrame
     shap_summaries: DataFrame
@@ -77,6 +82,7 @@ class SelectTables(ValueTables, HeldOutTables):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NestedTables(SelectTables):
     folds: DataFrame
+    harmonising: DataFrame | None = None
     removal_curve: DataFrame | None = None  # this and the next: unless removal was ruled out
     removals: DataFrame | None = None
     random_removals: DataFrame | None = None  # if any fold removed anyone

@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cohortlens.arrays import Bools, Floats
+from cohortlens.arrays import Floats
 from cohortlens.cohort.model import Cohort
-from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.explaining.attribution import Attribution
 from cohortlens.explaining.over_time import OverTime
@@ -19,14 +18,16 @@ from cohortlens.seeds import Seed
 from cohortlens.selection import nested
 from cohortlens.selection.base_model import base_features
 from cohortlens.selection.controls import Controls
-from cohortlens.selection.evaluation import EVERYONE, SELECTED, Criterion, score_models
+from cohortlens.selection.evaluation import EVERYONE, SELECTED, Criterion
 from cohortlens.selection.explanations import Explanations
 from cohortlens.selection.harmonising import harmonising_for
+from cohortlens.selection.new_sites import SitesLeftOut
 from cohortlens.selection.procedure import BY_RULE, Procedure, Selected
 from cohortlens.selection.record import SelectionRecord, dataset_of
 from cohortlens.selection.removal_rule import removal_rates, rule_for
+from cohortlens.selection.site_effects import site_effects
 from cohortlens.selection.stability import LEAST_REPLICATES, MOST_REPLICATES, with_replicates
-from cohortlens.selection.valuing import Valuation, held_out_score
+from cohortlens.selection.valuing import Valuation, headline_score, held_out_outputs
 from cohortlens.settings import SelectSettings
 from cohortlens.stats.gains import Gains
 from cohortlens.stats.intervals import CV_VARIANCE_FACTOR
@@ -112,6 +113,7 @@ class NestedStudy:
         members = nested.held_out(folds, lambda fit, rows: fit.predictors[SELECTED].members(rows))
         candidates = {procedure.learner.name: predictions[SELECTED]} | members
         outputs.add_held_out(self.rows, gains, predictions, candidates, any(removed))
+        outputs.add_site_check(data, self.rows, predictions[SELECTED])
         outputs.tables["folds"] = pd.DataFrame(
             {
                 "training_subjects": [fold.selected.train.n_subjects for fold in folds],
@@ -158,21 +160,30 @@ class NestedStudy:
         if (labels := outcome.leaving(data.labels)) is not None:
             plain = replace(self.procedure, steps=NO_STEPS)
             problem = plain.linear_problem(replace(data, labels=labels), self.seed / "drop-out")
-            score, name = held_out_score(problem, self.executor), outcome.headline.name
+            score = headline_score(problem, held_out_outputs(problem, self.executor))
+            name = outcome.headline.name
             reach = np.sqrt(CV_VARIANCE_FACTOR) * (np.array(score[1:]) - score.estimate)
             self.outputs.summary |= {
                 f"drop_out_{name}": score.estimate,
                 f"drop_out_{name}_interval": (score.estimate + reach).clip(0, 1).tolist(),
             }
 
-    def test_on_sites(self, masks: list[Bools]) -> None:
+    def measure_site_effects(self, folds: list[nested.Fold]) -> None:
+        with self.executor.stage("Measuring site effects"):
+            self.outputs.summary["harmonising"], self.outputs.tables["harmonising"] = site_effects(
+                self.data, folds, self.procedure.steps, self.seed / "site effects", self.executor
+            )
+
+    def test_on_sites(self, left_out: SitesLeftOut) -> None:
         with self.executor.stage("Testing on sites left out"):
             folds = nested.cross_validate(
-                self.data, masks, self.procedure, self.seed / "sites", self.executor
+                self.data, left_out.masks, self.procedure, self.seed / "sites", self.executor
             )
         predictions, outputs = nested.held_out_predictions(folds), self.outputs
-        outputs.extend(
-            score_models(predictions, self._gains(folds), outputs.criterion, "new_sites")
+        gains = self._gains(folds)
+        outputs.extend(left_out.scores(predictions, gains, outputs.criterion))
+        outputs.summary["within_new_sites"] = left_out.score_within(
+            predictions[SELECTED], gains, self.data.outcome
         )
 
     def select_among_all(self) -> tuple[Selected, SubjectValues]:
@@ -273,12 +284,14 @@ def run(
     executor: Executor,
 ) -> tuple[SelectionRecord, Predictor]:
     study = NestedStudy(cohort, learner, settings, executor)
-    site_masks = _site_masks(study.data, cohort) if settings.site else []
-    study.announce(1 + nested.N_OUTER_FOLDS + len(site_masks))
+    left_out = SitesLeftOut.of(study.data) if settings.site else None
+    study.announce(1 + nested.N_OUTER_FOLDS + (len(left_out.masks) if left_out else 0))
     folds = study.test_on_folds()
     study.check_drop_out()
-    if site_masks:
-        study.test_on_sites(site_masks)
+    if settings.harmonise:
+        study.measure_site_effects(folds)
+    if left_out:
+        study.test_on_sites(left_out)
     final, values = study.select_among_all()
     if external:
         study.outputs.add_external(external, final.predictors)
@@ -290,24 +303,6 @@ def _rough_seconds(data: Dataset, learner: Learner, n_runs: int) -> float:
     n_rows, n_features = data.features.shape
     screens = (6 * n_runs + 20) * 2e-6 * n_rows * np.log2(n_rows) * (3 + min(n_features, 80) / 4)
     return float(screens + 200 * learner.seconds(n_rows, n_features, n_rows // 5))
-
-
-def _site_masks(data: Dataset, cohort: Cohort) -> list[Bools]:
-    sites = (
-        pd.factorize(cohort.context["site"], use_na_sentinel=False)[0]
-        if "site" in cohort.context
-        else np.zeros_like(data.subjects)
-    )
-    # A family that spans sites goes with its first member's.
-    first_sites = pd.factorize(sites[data.by_family.first_rows][data.family_of])[0]
-    if first_sites.max() == 0:
-        raise CohortError(
-            "--site needs at least two sites to leave one out, but all subjects come from one."
-        )
-    masks = nested.site_folds(first_sites)
-    for held in masks:
-        data.of_subjects(~held).require_subjects(5, "training with some sites left out")
-    return masks
 
 
 def _explain_folds(

@@ -254,6 +254,7 @@ class PaperStudy:
             {final: predictions[SELECTED]},
             count > 0,
         )
+        outputs.add_site_check(test, data.rows_of(self.parts["test"]), predictions[SELECTED])
         agreement = RemovalRule(self.train)(self.seed / "screen", self.executor).agreement
         rows = data.rows_of(self.parts["training"])
         outputs.add_decision(self.train, rows, values, curve.kept(count), agreement)

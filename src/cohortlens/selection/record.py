@@ -8,9 +8,11 @@ import pandas as pd
 
 from cohortlens.arrays import Array, Bools, Floats, Ints
 from cohortlens.cohort.model import Cohort
+from cohortlens.cohort.roles import sites_of
 from cohortlens.explaining.attribution import Attribution, shap_table
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor
+from cohortlens.learners.site_check import check_sites
 from cohortlens.seeds import Seed
 from cohortlens.selection.audit import audit_removal, groups_of, subgroup_performance
 from cohortlens.selection.clinical_use import clinical_use
@@ -94,6 +96,13 @@ class SelectionRecord:
             **clinical_use(self.cohort, rows, gains.rows, predictions, gains.seed),
             "models": candidates_table(candidates, gains, outcome),
         }
+
+    def add_site_check(self, data: Dataset, rows: Ints, predictions: Predictions) -> None:
+        """`data` holds the `rows` of the cohort that were predicted."""
+        if (sites := sites_of(self.cohort)) is not None:
+            summary, tables = check_sites(data, predictions, sites.take(rows), self.seed)
+            self.summary |= summary
+            self.tables |= tables
 
     def add_shap(self, attribution: Attribution, rows: Ints) -> None:
         keys = self.cohort.keys().take(rows).reset_index(drop=True)

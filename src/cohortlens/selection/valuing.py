@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cohortlens.arrays import Array
+from cohortlens.arrays import Array, Floats
 from cohortlens.execution import Executor
 from cohortlens.selection.removal import refit_without
 from cohortlens.settings import ValuationSettings
@@ -59,8 +59,8 @@ class Valuation:
             return self.labelled(self.method(self.problem, self.budget, executor), subjects)
 
 
-def held_out_score(problem: Problem, executor: Executor) -> Interval:
-    """Return the headline score of the model on everyone, over the problem's own folds."""
+def held_out_outputs(problem: Problem, executor: Executor) -> Floats:
+    """Return the outputs of the model on everyone, over the problem's own folds."""
     data = problem.train
     outputs = np.empty((1, len(data.labels), data.n_outputs))
     for fold, split in enumerate(problem.splits):
@@ -74,8 +74,13 @@ def held_out_score(problem: Problem, executor: Executor) -> Interval:
             problem.seed / "auc" / fold,
             executor,
         )
+    return np.asarray(outputs[0])
+
+
+def headline_score(problem: Problem, outputs: Floats) -> Interval:
+    data = problem.train
     draws = resample_subjects(
-        lambda weights: data.outcome.headline(outputs, data.labels, weights)[0],
+        lambda weights: data.outcome.headline(outputs[None], data.labels, weights)[0],
         data.clusters,
         data.weights,
         problem.seed,

@@ -144,6 +144,10 @@ class Presenter(ABC):
         """Complete "the risk of", for a class or horizon as the tables name it."""
         return name
 
+    def average(self, name: str) -> tuple[str, bool]:
+        """Name a group's average outcome, for a class as the tables name it. Is it a share?"""
+        return f"Mean {self.outcome.names[0]}", False
+
     def known_outcomes(self) -> str:
         """Say who counts as a case, and how censoring enters, where that is not plain."""
         return ""

@@ -128,6 +128,9 @@ class ClassPresenter(Presenter):
         classes = self.cohort.classes
         return classes if too_few(people_by(rows, "label", classes)).any() else ()
 
+    def average(self, name: str) -> tuple[str, bool]:
+        return f"Share in class {name}", True
+
     def second_score(self, scores: pd.DataFrame) -> str:
         accuracy, guessing = (
             PERCENT.one(figure_in(scores, metric=name)[0])

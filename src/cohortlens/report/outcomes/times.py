@@ -182,6 +182,9 @@ class TimePresenter(Presenter):
     def risk_of(self, name: str) -> str:
         return f"{self._event} by {name} {self.time_unit}"
 
+    def average(self, name: str) -> tuple[str, bool]:
+        return f"Risk of {self.risk_of(f'{self._last:g}')}", True
+
     def known_outcomes(self) -> str:
         competing = self.cohort.competing
         others = f", and those with {competing} first are not cases" if competing else ""

@@ -7,6 +7,7 @@ from cohortlens.learners.registry import MODELS, learner_for
 from cohortlens.report import words
 from cohortlens.report.document import Bullets, Section, series
 from cohortlens.report.outcomes import presenter_of
+from cohortlens.report.sections import sites
 from cohortlens.report.sections.added_value import base_model
 from cohortlens.report.sections.cohort import description
 from cohortlens.results import (
@@ -37,6 +38,7 @@ _REFERENCES = (
     "Lundberg and Lee, 2017. A unified approach to interpreting model predictions. NeurIPS.",
     "Hennig, 2007. Cluster-wise assessment of cluster stability. Computational Statistics & Data "
     "Analysis.",
+    sites.REFERENCE,
 )
 
 
@@ -238,6 +240,7 @@ def methods(results: Results) -> Section:
             ]
         case MarkersResults():
             sentences += _markers(results)
+    sentences += sites.methods(results)
     if results.cohort.n_families:
         sentences.append(
             f"The subjects come from {results.cohort.n_families:,} families, and every split "

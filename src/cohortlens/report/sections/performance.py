@@ -21,7 +21,7 @@ from cohortlens.report.document import (
 )
 from cohortlens.report.figures import performance
 from cohortlens.report.outcomes import presenter_of
-from cohortlens.report.sections import over_time
+from cohortlens.report.sections import over_time, sites
 from cohortlens.report.sections.clinical_use import Scoring, subgroup_parts, threshold_parts
 from cohortlens.report.sections.cohort import cohort_parts, description
 from cohortlens.report.tables import performance_cells
@@ -88,6 +88,7 @@ def answer(results: SelectResults) -> Answer:
     found = [_headline(results, "held_out", "On held-out subjects", "")]
     if _score(results, "held_out", summary.headline.name):
         found += [
+            sites.finding(results),
             presenter.second_score(
                 results.tables.performance.query("cohort == 'held_out' and model == 'selected'")
             ),
@@ -97,7 +98,11 @@ def answer(results: SelectResults) -> Answer:
     if results.cohort.rows_as_subjects:
         found.append(f"{capital(words.ROWS_AS_PEOPLE)}.")
     if _score(results, "new_sites", summary.headline.name):
-        found.append(_headline(results, "new_sites", "At sites left out", ""))
+        found.append(
+            _headline(
+                results, "new_sites", "At sites left out", sites.within_those_left_out(results)
+            )
+        )
     if results.external:
         found.append(_externally(results, results.external))
     terms = sentences(
@@ -117,6 +122,8 @@ def _scores(results: SelectResults, cohort: str, heading: str) -> list[Part]:
         return []
     presenter = presenter_of(results.cohort)
     caption = "Estimates with 95% intervals over subjects."
+    if cohort == "new_sites":
+        caption = sites.resampling(results)
     if cohort == "held_out":
         wording = presenter.wording
         caption = sentences(

@@ -13,12 +13,14 @@ from cohortlens.report.document import (
     capital,
     number,
     percent,
+    sentences,
     series,
     significant,
     with_limits,
 )
 from cohortlens.report.figures import performance
 from cohortlens.report.outcomes import presenter_of
+from cohortlens.report.sections import sites
 from cohortlens.report.sections.performance import calibration_plot
 from cohortlens.report.tables import limits
 from cohortlens.report.titles import titles_of
@@ -43,9 +45,13 @@ def findings(results: MarkersResults) -> list[str]:
     summary, tables = results.summary, results.tables
     visits = tables.visits
     found = [
-        "Forests that never saw the subject classify visits with an AUC of "
-        f"{with_limits(summary.headline.with_limits, lead=INTERVAL)}{assumption(results.cohort)}. "
-        + presenter_of(results.cohort).second_score(tables.performance),
+        sentences(
+            "Forests that never saw the subject classify visits with an AUC of "
+            f"{with_limits(summary.headline.with_limits, lead=INTERVAL)}"
+            f"{assumption(results.cohort)}.",
+            sites.finding(results),
+            presenter_of(results.cohort).second_score(tables.performance),
+        ),
         "Two single forests give a visit SHAP vectors that lie "
         f"{significant(visits['refit_distance'].mean(), 2)} apart in cosine distance; averaging "
         f"{summary.n_repeats} leaves a noise floor of "

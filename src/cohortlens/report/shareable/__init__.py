@@ -5,7 +5,7 @@ This happens when the report is drawn, so the stored tables stay whole and older
 
 from dataclasses import replace
 
-from cohortlens.report.shareable import cohort, markers, selection
+from cohortlens.report.shareable import cohort, markers, selection, sites
 from cohortlens.results import MarkersResults, PredictResults, Results, SelectResults
 from cohortlens.stats.privacy import too_few
 
@@ -23,4 +23,4 @@ def shareable(results: Results) -> Results:
             unchecked = results.tables.feature_check[:0]
             shown = replace(results, tables=replace(results.tables, feature_check=unchecked))
     external = cohort.shareable(results.external) if results.external else None
-    return replace(cohort.shareable(shown), external=external)
+    return replace(cohort.shareable(sites.shareable(shown)), external=external)
