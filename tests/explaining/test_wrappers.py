@@ -23,6 +23,9 @@ from sklearn.pipeline import make_pipeline, make_union
 from sksurv.preprocessing import OneHotEncoder as SurvivalEncoder
 
 import cohortlens as cl
+from cohortlens.explaining.dispatch import convert
+from cohortlens.learners.base import Sample
+from cohortlens.learners.estimator import Estimator
 
 LAST_STEPS = {
     "logistic": (LogisticRegression, "decision_function", {}),
@@ -139,6 +142,22 @@ def test_our_survival_forest_over_time_behind_scikit_survivals_encoder():
         return model[1].predict_risk(model[0].transform(rows), [3, 6])
 
     assert_enumerated(model, risks, new, n_rows=1, times=[3, 6])
+
+
+@pytest.mark.parametrize(
+    ("last", "n_outputs", "exact"),
+    [
+        (LogisticRegression(), 2, True),
+        (LogisticRegression(), 3, False),  # the third class has no rows
+        (ensemble.HistGradientBoostingRegressor(max_iter=2), 1, True),
+        (ensemble.HistGradientBoostingRegressor(max_iter=2, loss="poisson"), 1, False),
+    ],
+)
+def test_a_studys_pipeline_is_exact_if_its_values_fit_the_outcome(last, n_outputs, exact):
+    X, y, _ = awkward_table(0, categories=True)
+    learner = Estimator(make_pipeline(by_column(sparse_threshold=0), last))
+    model = learner.fit(Sample(X, y, np.ones(len(y)), n_outputs), 0)
+    assert (convert(model) is not None) == exact
 
 
 def test_other_libraries_are_not_imported():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import nan
 from typing import Any
 
 from cohortlens.arrays import Floats
@@ -88,7 +89,7 @@ def convert(model: Any, missing: float | None = None, times: Any = None) -> Conv
 
 def _estimator(model: Any, missing: float | None = None) -> Converted | None:
     if isinstance(model, CheckedModel):
-        return _estimator(getattr(model.model, "native", None), float("nan"))
+        return _in_a_study(model)
     if hasattr(model, "explained_model_"):  # our estimators wrap the model that predicts
         return convert(model.explained_model_)
     if form := from_survival.form_of(model) or _own_form(model):
@@ -113,6 +114,15 @@ def _estimator(model: Any, missing: float | None = None) -> Converted | None:
 
         return from_sklearn.convert(model)
     return None
+
+
+def _in_a_study(model: CheckedModel) -> Converted | None:
+    """A study needs values for each of its classes, or in the units of its number."""
+    native = getattr(model.model, "native", None)
+    converted = convert(native, nan if hasattr(native, "inplace_predict") else None)
+    if converted is None or model.held.size < model.n_classes:
+        return None
+    return converted if model.n_classes > 1 or converted.form.units == PREDICTION else None
 
 
 def _own_form(model: Any) -> Form | None:
