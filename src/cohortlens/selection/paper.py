@@ -33,10 +33,10 @@ from cohortlens.valuation.result import SubjectValues
 
 SHARES = {"validation": 0.15, "test": 0.2}
 BASE_MODELS = ("logistic", "forest")
-# Each final model, and the values by which the paper explains it after removal.
-FINAL_MODELS = {"forest": "tmc forest", "xgboost": "tmc logistic"}
-# Each valuation, as its method and base model, and the runs that are averaged.
-RUNS = {"random": 1, "loo logistic": 1, "loo forest": 1, "tmc logistic": 4, "tmc forest": 4}
+# Each final model, and the model by whose values the paper removes subjects for it.
+FINAL_MODELS = {"forest": "forest", "xgboost": "logistic"}
+# The runs that are averaged. Sample reuse stops by its own precision, so one run is enough.
+SHAPLEY_RUNS = {"tmc": 4, "shapley": 1}
 N_SEEDS, N_CURVE_POINTS = 10, 47
 
 
@@ -72,7 +72,8 @@ class PaperStudy:
             settings,
             executor,
         )
-        self.seed = Seed(settings.seed)
+        self.seed, self.method = Seed(settings.seed), settings.method or "tmc"
+        self.decided_by = {model: f"{self.method} {base}" for model, base in FINAL_MODELS.items()}
         self.outputs = SelectionRecord(
             cohort, Criterion(cohort.outcome, CLASS_METRICS["accuracy"]), self.seed / "intervals"
         )
@@ -94,10 +95,10 @@ class PaperStudy:
         curves = self._trace_curves(values, clinical)
         models = {
             model: self._final_models(model, curves[model, by])
-            for model, by in FINAL_MODELS.items()
+            for model, by in self.decided_by.items()
         }
         self._explain(models, final, values)
-        by = FINAL_MODELS[final]
+        by = self.decided_by[final]
         self._test(
             final,
             models[final] | ({BASE: clinical} if clinical else {}),
@@ -113,7 +114,7 @@ class PaperStudy:
         self.outputs.summary |= {
             "decided_by": by,
             "base_features": self.base,
-            "valuation_model": by.partition(" ")[2],
+            "valuation_model": FINAL_MODELS[final],
             "curve_step": self.grid[0],
             "table_step": 5 * self.step,
             "n_seeds": self.grid[1],
@@ -135,7 +136,7 @@ class PaperStudy:
 
     def _plan(self, name: str, run: int) -> Valuation:
         method, _, base = name.partition(" ")
-        budget = self.settings.budget if method == "tmc" else None
+        budget = self.settings.budget if method == self.method else None
         valid, learner = (
             self.valid.with_columns(list(self.train.features)),
             learner_for(base or "forest"),
@@ -148,8 +149,13 @@ class PaperStudy:
         )
 
     def _value(self) -> dict[str, SubjectValues]:
+        n_runs = {"random": 1} | {
+            f"{method} {base}": count
+            for method, count in (("loo", 1), (self.method, SHAPLEY_RUNS[self.method]))
+            for base in BASE_MODELS
+        }
         plans = {
-            name: [self._plan(name, run) for run in range(count)] for name, count in RUNS.items()
+            name: [self._plan(name, run) for run in range(count)] for name, count in n_runs.items()
         }
         (n_rows, n_features), (step, n_seeds) = self.train.features.shape, self.grid
         refit = sum(
@@ -217,7 +223,7 @@ class PaperStudy:
             self.settings.explainer == "kernel", self.seed / "explain", executor
         )
         with executor.stage("Explaining"):
-            for _, (model, by) in executor.steps(FINAL_MODELS.items()):
+            for _, (model, by) in executor.steps(self.decided_by.items()):
                 lowest = self.whole.features.take(
                     [self.train.first_rows[values[by].values.argmin()]]
                 )
@@ -233,7 +239,9 @@ class PaperStudy:
                     )
         with executor.stage("Explaining the values"):
             for _, base in executor.steps(BASE_MODELS):
-                explanations.add_value_drivers(base, self.train, values[f"tmc {base}"].values)
+                explanations.add_value_drivers(
+                    base, self.train, values[f"{self.method} {base}"].values
+                )
         self.outputs.tables |= explanations.tables()
         self.outputs.summary["panel_units"] = explanations.units
 
@@ -273,11 +281,11 @@ def run(
         raise CohortError("The paper protocol is for classes. Leave out --protocol or --outcome.")
     if settings.remove == "never":
         raise CohortError("The paper protocol is a study of removal. Leave out --remove.")
-    as_published = settings.method in (None, "tmc") and settings.metric == "accuracy"
+    as_published = settings.method in (None, *SHAPLEY_RUNS) and settings.metric == "accuracy"
     if not as_published or learner.name not in FINAL_MODELS:
         raise CohortError(
-            "The paper protocol fixes --method and --metric, and its final --model is forest or "
-            "xgboost. Leave them out."
+            "In the paper protocol, --metric is accuracy, --method is tmc or shapley, and the "
+            "final --model is forest or xgboost. Leave them out."
         )
     data, _ = dataset_of(cohort)
     data.require_subjects(20, "the paper's 65/15/20 split")

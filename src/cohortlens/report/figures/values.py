@@ -121,7 +121,7 @@ def published_curves(curves: pd.DataFrame, names: dict[str, str]) -> Figure:
             axes.plot(
                 curve["removed"],
                 100 * curve[measure],
-                "-" if "tmc" in str(values) else ":",
+                ":" if str(values).startswith(("random", "loo")) else "-",
                 color=shade,
                 label=names[str(values)],
             )
