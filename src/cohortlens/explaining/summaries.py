@@ -40,11 +40,23 @@ def summary_points(panel: str, shap: Floats, features: pd.DataFrame) -> pd.DataF
     return pd.concat(parts, ignore_index=True)
 
 
+def _rank_correlations(features: pd.DataFrame, shap: Floats) -> Floats:
+    """Correlate each feature's ranks with those of its SHAP values, where it is not missing."""
+    text = features.select_dtypes(exclude=["number", "bool"])
+    numbers = features.assign(**{name: _ranks(text[name]) for name in text})
+    own = pd.DataFrame(numbers.to_numpy(float, na_value=np.nan)).rank().to_numpy()
+    theirs = np.where(np.isnan(own), np.nan, pd.DataFrame(shap).rank())
+    with np.errstate(invalid="ignore", divide="ignore"):
+        counts = np.sum(~np.isnan(own), axis=0)
+        a, b = (np.nan_to_num(each - np.nansum(each, axis=0) / counts) for each in (own, theirs))
+        return np.asarray((a * b).sum(axis=0) / np.sqrt((a**2).sum(axis=0) * (b**2).sum(axis=0)))
+
+
 def directions(panel: str, shap: Floats, features: pd.DataFrame) -> pd.DataFrame:
     """Compare each feature's learned direction, toward the worst class, with the expected one."""
-    ranks = features.apply(_ranks).reset_index(drop=True)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        correlation = ranks.corrwith(pd.DataFrame(shap, columns=features.columns).rank()).to_numpy()
+    used = np.abs(shap).mean(axis=0) > 0
+    shap, features = shap[:, used], features.loc[:, used]
+    correlation = _rank_correlations(features, shap)
     expected = np.array([expected_direction(name) for name in features])
     agreement = np.nan_to_num(correlation) * expected
     table = pd.DataFrame(
@@ -61,9 +73,7 @@ def directions(panel: str, shap: Floats, features: pd.DataFrame) -> pd.DataFrame
             ),
         }
     )
-    return table[table["mean_abs_shap"] > 0].sort_values(
-        "mean_abs_shap", ascending=False, kind="stable"
-    )
+    return table.sort_values("mean_abs_shap", ascending=False, kind="stable")
 
 
 def force(panel: str, shap: Floats, base: float, row: pd.Series) -> pd.DataFrame:

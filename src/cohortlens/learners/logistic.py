@@ -51,8 +51,9 @@ class Logistic(Learner):
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
         # Larger subsets start nearer to their solution, and take fewer steps.
-        steps = 5 + 25 / (1 + n_rows / (3 * n_features))
-        return 1e-6 + 1.2e-8 * n_queries + steps * (n_rows + 8) * (n_features + 24) * 6e-11
+        width = min(n_features, 1000)  # a wider table is solved in the span of its rows
+        steps = 5 + 25 / (1 + n_rows / (3 * width))
+        return 1e-6 + 1.2e-8 * n_queries + steps * (n_rows + 8) * (width + 24) * 6e-11
 
 
 class _LogisticRefitter:

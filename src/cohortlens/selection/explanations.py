@@ -9,12 +9,14 @@ from cohortlens.arrays import Floats
 from cohortlens.execution import Executor
 from cohortlens.explaining import summaries
 from cohortlens.explaining.attribution import Attribution, attribute, explain_predictor
+from cohortlens.learners.base import Sample
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.encoding import Encoder
+from cohortlens.learners.forest import RegressionForest
 from cohortlens.learners.predictor import Predictor
 from cohortlens.seeds import Seed
 
-_MOST_SUBJECTS_REGRESSED = 600
+_MOST_SUBJECTS_REGRESSED, _MOST_FEATURES_PER_CUT = 600, 100
 
 
 class Explanations:
@@ -48,8 +50,6 @@ class Explanations:
 
     def add_value_drivers(self, base_model: str, data: Dataset, values: Floats) -> None:
         """Per stratum, explain a forest that predicts subjects' values from their features."""
-        from sklearn.ensemble import RandomForestRegressor
-
         for label, name in self._executor.steps(data.outcome.strata_names):
             if label not in data.row_strata:
                 continue
@@ -60,10 +60,9 @@ class Explanations:
             features = data.features.take(rows)
             encode = Encoder.fit(features, scale=False)
             points = encode(features)
-            regressor = RandomForestRegressor(
-                50, min_samples_leaf=3, max_features=1 / 3, random_state=seed.state() % 2**31
-            )
-            regressor.fit(points, values[data.subjects[rows]])
+            tried = int(np.clip(points.shape[1] // 3, 1, _MOST_FEATURES_PER_CUT))
+            sample = Sample(points, values[data.subjects[rows]], np.ones(len(rows)), 1)
+            regressor = RegressionForest(max_features=tried, min_leaf=3).fit(sample, seed.state())
             shap = attribute(
                 regressor, points, points, seed, self._executor, encode.column_of_output
             ).values[..., 0]

@@ -9,6 +9,7 @@ from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
 # A spreadsheet would run these as formulas. An apostrophe disarms them, so it is escaped too.
 _RISKY = r"(?s)['=@\t\r].*|[-+].+"
+_MANY_CELLS = 1_000_000
 _NUMBER = r"[-+]\d+(?:\.\d+)?"
 
 
@@ -27,12 +28,19 @@ def column_types(table: pd.DataFrame) -> dict[str, str]:
 
 
 def to_csv(table: pd.DataFrame) -> bytes:
-    safe = table.copy()
+    safe = table.copy(deep=False)
     for place, kind in enumerate(table.dtypes):
         if not is_numeric_dtype(kind):
             safe.isetitem(place, _escaped(table.iloc[:, place]).array)
     header = _escaped(pd.Series(table.columns)).tolist()
-    return safe.to_csv(index=False, header=header, lineterminator="\n").encode()
+    if table.size < _MANY_CELLS:
+        return safe.to_csv(index=False, header=header, lineterminator="\n").encode()
+    # Arrow is ten times as fast, but quotes all text, which is harder on the eye.
+    content = io.BytesIO()
+    pyarrow.csv.write_csv(
+        pyarrow.table(safe.set_axis(header, axis=1).reset_index(drop=True)), content
+    )
+    return content.getvalue()
 
 
 def read_csv(content: bytes, types: dict[str, str]) -> pd.DataFrame:

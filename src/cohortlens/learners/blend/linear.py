@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from cohortlens.arrays import Floats
+from cohortlens.arrays import Floats, Ints
 from cohortlens.kernels.penalised import Regression, fit_path
 from cohortlens.learners.blend.training import Member, Training
 
 N_PENALTIES = 10
 _LEAST_SPREAD = 0.4  # half of a normal feature has 0.58; a few rows must not be magnified
+_MOST_COLUMNS = 1000  # of one path, or as many as there are rows
 _TOLERANCE = 2e-5  # per unit of weight
 
 
@@ -56,28 +57,44 @@ def _curvature(training: Training) -> float:
     return float(training.weights.sum() * at_constant.diagonal().mean())
 
 
+def _screened(design: Floats, targets: Floats, weights: Floats) -> Ints:
+    """Return the columns that covary most with the targets (Fan and Lv, 2008), and the last.
+
+    The lasso keeps fewer columns than rows, so on a very wide table most would only cost time.
+    """
+    last, most = design.shape[1] - 1, max(_MOST_COLUMNS, len(design))
+    if last <= most or not weights.any():
+        return np.arange(last + 1)
+    errors = weights[:, None] * (targets - np.average(targets, axis=0, weights=weights))
+    pull = np.abs(errors.T.astype(np.float32) @ design[:, :-1]).max(axis=0)
+    return np.append(np.sort(np.argsort(-pull, kind="stable")[:most]), last)
+
+
 def _along_path(
     training: Training, features: Floats, l1: Floats, l2: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """Return the slopes, the intercepts and the held-out scores."""
     data, centre = training.data, training.weights @ features / training.weights.sum()
-    design = np.column_stack([features - centre, np.ones(len(features))]).astype(np.float32)
+    design = np.ones((len(features), features.shape[1] + 1), np.float32)
+    np.subtract(features, centre, out=design[:, :-1], casting="same_kind")
 
-    def path_without(fold: int | None) -> Floats:
-        rows = np.flatnonzero((data.folds != fold) & (training.weights > 0))
+    def path_without(fold: int | None) -> tuple[Floats, Ints]:
+        weights = training.weights * (data.folds != fold)
+        rows, columns = np.flatnonzero(weights), _screened(design, data.targets, weights)
         problem = Regression(
-            np.ascontiguousarray(design[rows].T),
+            np.ascontiguousarray(design[np.ix_(rows, columns)].T),
             np.ascontiguousarray(data.targets[rows].T),
-            training.weights[rows],
+            weights[rows],
             data.link.of_classes,
             _TOLERANCE * min(float(training.weights.sum()), 2000),
         )
-        return fit_path(problem, training.constant, np.column_stack([l1, l2]))
+        return fit_path(problem, training.constant, np.column_stack([l1, l2])), columns
 
     held_out = np.empty((l1.size, *data.targets.shape))
     for fold in range(data.n_folds):
-        held = data.folds == fold
-        held_out[:, held] = design[held] @ path_without(fold).transpose(0, 2, 1)
+        held, (path, columns) = np.flatnonzero(data.folds == fold), path_without(fold)
+        held_out[:, held] = design[np.ix_(held, columns)] @ path.transpose(0, 2, 1)
     support = training.support(held_out)
-    whole = np.tensordot(support, path_without(None), 1).T
+    (path, columns), whole = path_without(None), np.zeros((design.shape[1], data.targets.shape[1]))
+    whole[columns] = np.tensordot(support, path, 1).T
     return whole[:-1], whole[-1] - centre @ whole[:-1], np.tensordot(support, held_out, 1)

@@ -72,7 +72,9 @@ class Prepared:
         """The features' principal axes, as columns. A wide table has fewer axes than features."""
         centred = self.features - self.features.mean(axis=0, dtype=float)
         if centred.shape[1] > len(centred):
-            return np.asarray(np.linalg.svd(centred, full_matrices=False)[2].T)
+            squares, of_rows = np.linalg.eigh(centred @ centred.T)  # far quicker than an SVD
+            real = squares > 1e-9 * squares[-1]
+            return np.asarray(centred.T @ (of_rows[:, real] / np.sqrt(squares[real])))
         return np.linalg.eigh(centred.T @ centred)[1]
 
     @cached_property
