@@ -80,7 +80,7 @@ def test_added_value_names_the_base_features(run):
 
 def test_the_members_and_the_valued_model_are_named(run):
     assert len(grid(run, "The blend and its members")) == len(run.tables["models"])
-    assert "The values belong to the forest, not to the blend." in report(run)
+    assert "The values belong to the logistic model, not to the blend." in report(run)
     assert "Platt" not in report(run)
 
 

@@ -122,9 +122,9 @@ def test_explanations_add_up_to_the_risks_log_odds(run):
     np.testing.assert_allclose(total, np.log(risks / (1 - risks)), atol=1e-4)
 
 
-def test_the_values_belong_to_the_forest(run, noisy):
-    alone = cl.run_valuation(noisy, label="dx", budget=300)
-    assert run.summary["valuation_model"] == "forest"
+def test_the_values_belong_to_the_linear_model(run, noisy):
+    alone = cl.run_valuation(noisy, label="dx", budget=300, model="logistic")
+    assert run.summary["valuation_model"] == "logistic"
     assert run.values["value"].equals(alone.values["value"])
 
 

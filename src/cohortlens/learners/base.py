@@ -79,6 +79,7 @@ class Learner(ABC):
     is_random = False  # two fits on the same rows may differ
     holds_gil = False  # threads would not run its fits side by side
     gives_only_winners = False  # a classifier without probabilities
+    fits_each_class = False  # of three or more, so that the time grows with their number
     is_calibrated = False  # its outputs need no further calibration
     describes_no_one = False  # each of its leaves and categories holds five subjects or more
 

@@ -43,6 +43,7 @@ class Boosting(ForeignLearner):
 
     name = "xgboost"
     is_random = True
+    fits_each_class = True
 
     def fit_dense(self, sample: Sample, state: int) -> Model:
         settings: dict[str, Any] = {**_SETTINGS, "objective": "binary:logistic"}

@@ -171,6 +171,12 @@ class Dataset:
                 f"least {needed}."
             )
 
+    def seconds_to_fit(self, learner: Learner) -> float:
+        """Return the rough time of one fit on all rows."""
+        (n_rows, n_features), n_classes = self.features.shape, len(self.classes)
+        n_scores = n_classes if learner.fits_each_class and n_classes > 2 else 1
+        return n_scores * float(learner.seconds(n_rows, n_features, n_rows // 4))
+
     def prepare(self, learner: Learner) -> tuple[Sample, Transform]:
         """Fit the learner's preprocessing here. Return these rows, and the step for others."""
         transform: Transform = _as_given

@@ -37,7 +37,6 @@ class Outcome(ABC):
     error_name: ClassVar[str]  # a loss, which also punishes poor calibration
     bias_name: ClassVar[str]
     linear_model: ClassVar[str]
-    stand_in: ClassVar[str] = "forest"  # values the subjects for a model that is too slow to
     calibrator: ClassVar[type[Calibrator]]
     units: ClassVar[str]  # of a model's outputs
     agreement_meaning: ClassVar[str]

@@ -50,7 +50,7 @@ class Times(Outcome):
     headline_name, chance, error_name = "concordance", 0.5, "brier"
     bias_name = "mean_risk_error"
     # A survival forest cannot split a small coalition, so its values take far more fits.
-    linear_model = stand_in = "cox"
+    linear_model = "cox"
     calibrator = CurveScaling
     units = "risk"
     agreement_meaning = (

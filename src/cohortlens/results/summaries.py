@@ -213,6 +213,7 @@ class NestedSummary(SelectSummary, frozen=True):
     removed_per_fold: tuple[int, ...]
     noisy_folds: int = 0  # where the values were mostly noise, so that the removal rule chose
     n_resamples: int
+    without_refits: bool = False  # a quick run of a slow model
     remove: Literal["auto", "never"] = "auto"
     threshold: float | None = None
     shapley_fits: int | None = None  # per fold, if removal by Shapley values was tested

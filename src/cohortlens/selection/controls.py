@@ -15,6 +15,8 @@ from cohortlens.stats.performance import Predictions
 
 CURVE_SHARES = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
 _SECONDS_FOR_REPEATS = 10
+_LEAST_AT_RANDOM = 5
+_SLOW_FIT = 0.5  # seconds; a slower model gets every other share
 
 
 class Controls:
@@ -31,12 +33,11 @@ class Controls:
     ) -> None:
         self._folds, self._predictions, self._learner = folds, predictions, procedure.learner
         self._criterion, self._gains, self._executor = criterion, gains, executor
+        self._seconds = folds[0].selected.train.seconds_to_fit(procedure.learner)
 
     def _affordable(self, fits_each: int, least: int, most: int) -> int:
         """Return how many repeats a slow model can have."""
-        n_rows, n_features = self._folds[0].selected.train.features.shape
-        seconds = self._learner.seconds(n_rows, n_features, len(self._folds[0].rows))
-        count = _SECONDS_FOR_REPEATS / (seconds * fits_each * len(self._folds))
+        count = _SECONDS_FOR_REPEATS / (self._seconds * fits_each * len(self._folds))
         return int(np.clip(count, least, most))
 
     def _refitted(self, masks: list[list[Bools]], seed: Seed) -> Predictions:
@@ -56,7 +57,8 @@ class Controls:
 
     def curve(self, seed: Seed) -> pd.DataFrame:
         """Score each share removed, lowest first and at random, with its change from none."""
-        shares = CURVE_SHARES[1:]
+        shown = CURVE_SHARES[:: 2 if self._seconds > _SLOW_FIT else 1]
+        shares = shown[1:]
         repeats, masks = self._affordable(2 * len(shares), 1, 3), []
         for number, fold in enumerate(self._folds):
             assert fold.selected.ranking is not None
@@ -79,7 +81,7 @@ class Controls:
             changes = iter(self._gains.over(metric, everyone, groups))
             start = metric(everyone.scored_by(metric)[None], scored.labels, scored.weights[None])
             for order in ("value", "random"):
-                for share in CURVE_SHARES:
+                for share in shown:
                     change = next(changes) if share else (0.0, 0.0, 0.0)
                     rows.append((metric.name, order, share, start.item() + change[0], *change))
         return pd.DataFrame(
@@ -88,7 +90,7 @@ class Controls:
 
     def at_random(self, most: int, seed: Seed) -> Predictions:
         """Remove as many of each class as each fold did, but at random."""
-        count = self._affordable(1, min(10, most), most)
+        count = self._affordable(1, _LEAST_AT_RANDOM, most)
         masks = [
             random_like(fold.selected.kept, fold.selected.train.strata, seed / "masks" / n, count)
             for n, fold in enumerate(self._folds)

@@ -37,6 +37,7 @@ from cohortlens.valuation.result import SubjectValues
 LEAST_PER_CLASS = 10
 _MOST_SUBJECTS_FOR_SUMMARY = 3000
 _REPLICATES_PER_FOLD = 12
+_MOST_QUICK_FIT = 0.3  # seconds; a quick run of a slower model leaves out a hundred further refits
 # For the test of removal by Shapley values, in each outer fold.
 _SHAPLEY_SECONDS, _QUICK_SHAPLEY_SECONDS = 4, 0.5
 _SHAPLEY_FITS_PER_SUBJECT = (20, 200)
@@ -71,7 +72,9 @@ class NestedStudy:
         self.procedure, self.rows = procedure, np.arange(len(self.data.labels))
         criterion = Criterion(outcome, procedure.metric if settings.metric else None)
         self.outputs = SelectionRecord(cohort, criterion, self.seed / "intervals")
+        self.refits = not settings.quick or self.data.seconds_to_fit(learner) <= _MOST_QUICK_FIT
         self.outputs.summary |= {
+            "without_refits": not self.refits,
             "remove": settings.remove,
             "base_features": base,
             "valuation_model": self.valuation.problem.learner.name,
@@ -140,6 +143,9 @@ class NestedStudy:
 
     def _compare_with_chance(self, controls: Controls, anyone_removed: bool) -> None:
         summary, tables, at_random = self.outputs.summary, self.outputs.tables, None
+        if not self.refits:
+            tables["removals"] = controls.removals(None)
+            return
         with self.executor.part(0, 0.5):
             tables["removal_curve"] = curve = controls.curve(self.seed / "curve")
         if anyone_removed:
@@ -198,7 +204,7 @@ class NestedStudy:
         judgement = final.judgement or rule(self.seed / BY_RULE, executor)
         outputs.add_decision(final.train, self.rows, values, final.kept, judgement.agreement)
         n_resamples = 0
-        if self.procedure.removes:
+        if self.procedure.removes and self.refits:
             with executor.stage("Resampling the decision"):
                 most, seed = 10 if self.settings.quick else 40, self.seed / "resamples"
                 rates, n_resamples = removal_rates(rule, final.train, most, seed, executor)
@@ -220,6 +226,8 @@ class NestedStudy:
 
     def add_risk_limits(self, folds: list[nested.Fold], final: Selected) -> Predictor:
         """Give each held-out risk its limits. Return the final model, able to give its own."""
+        if not self.refits:
+            return final.predictors[SELECTED]
         executor, seed, tables = self.executor, self.seed / "replicates", self.outputs.tables
         with executor.stage("Refitting on resampled subjects"):
             with executor.part(0, 0.7):

@@ -81,10 +81,10 @@ class Procedure:
         return replace(self.steps, volumes=()) if self.learner.is_calibrated else self.steps
 
     def problem(self, data: Dataset, seed: Seed) -> Problem:
-        """A model that tunes itself is too slow to value subjects with, so another stands in."""
+        """A model that tunes itself is too slow to value subjects with, so a linear one does."""
         learner, outcome = self.learner, data.outcome
         if learner.is_calibrated:
-            learner = learner_for(outcome.stand_in, outcome.task)
+            learner = learner_for(outcome.linear_model, outcome.task)
         return Problem(data, None, learner, self.metric, seed / "values", self.steps)
 
     def linear_problem(self, data: Dataset, seed: Seed) -> Problem:

@@ -5,7 +5,10 @@ least-squares blend of them. The model `blend` is judged by its own members inst
 fixed, so no cutoff is tuned on the user's data.
 """
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 import numpy as np
 from scipy.optimize import nnls
@@ -34,14 +37,44 @@ class Judgement:
     kept: Bools
 
 
-def _votes_block(bagging: Bagging, seed: Seed, count: int, chances: Floats | None) -> BlockOutput:
+def _votes_block(
+    bagging: Bagging, seed: Seed, count: int, chances: Floats | None, member: int
+) -> BlockOutput:
     outputs, left_out = bagging.draw(seed, count, chances)
     counted = left_out.take(bagging.subjects, axis=1).astype(float)
-    return {"votes": np.einsum("brc,br->rc", outputs, counted), "counts": counted.sum(axis=0)}
+    return {
+        "votes": np.einsum("brc,br->rc", outputs, counted),
+        "counts": counted.sum(axis=0),
+        "member": np.array(member),
+    }
 
 
-class RemovalRule:
-    """A dataset prepared for the rule, which can then be applied to any resample of it."""
+class Rule(ABC):
+    """A dataset prepared for a rule, which can then be applied to any resample of it.
+
+    With `draws` per family, the models that judge the labels learn from that resample.
+    """
+
+    _data: Dataset
+    seconds: float
+
+    @abstractmethod
+    def blocks(self, seed: Seed, draws: Floats | None) -> list[Block]: ...
+
+    @abstractmethod
+    def judge(self, results: Iterable[BlockOutput], draws: Floats | None) -> Judgement:
+        """Judge every subject, given the results of `blocks`."""
+
+    def __call__(self, seed: Seed, executor: Executor, draws: Floats | None = None) -> Judgement:
+        return self.judge(executor.run_all(self.blocks(seed, draws)), draws)
+
+    def _weights(self, draws: Floats | None) -> Floats:
+        data = self._data
+        return data.weights if draws is None else data.weights * draws[data.clusters]
+
+
+class RemovalRule(Rule):
+    """The rule for any model but a blend."""
 
     def __init__(self, data: Dataset) -> None:
         wide = int(np.clip(data.features.shape[1] // 2, 1, _MOST_FEATURES_PER_CUT))
@@ -56,25 +89,24 @@ class RemovalRule:
         self._members = [(Bagging.of(data, learner), count // effort) for learner, count in members]
         self.seconds = sum(bagging.seconds_each * count for bagging, count in self._members)
 
-    def __call__(self, seed: Seed, executor: Executor, draws: Floats | None = None) -> Judgement:
-        """Judge every subject. With `draws` per family, the models learn from that resample."""
-        data, weights, chances = self._data, self._data.weights, None
+    def blocks(self, seed: Seed, draws: Floats | None) -> list[Block]:
+        chances = None
         if draws is not None:
-            weights = weights * draws[data.clusters]
-            chances = data.by_family.mean_by_subject(weights)
+            chances = self._data.by_family.mean_by_subject(self._weights(draws))
             chances /= chances.sum()
-        work = [
-            (place, block)
+        return [
+            block
             for place, (bagging, count) in enumerate(self._members)
-            for block in bagging.blocks(_votes_block, seed / place, count, chances)
+            for block in bagging.blocks(_votes_block, seed / place, count, chances, place)
         ]
+
+    def judge(self, results: Iterable[BlockOutput], draws: Floats | None) -> Judgement:
+        data, weights = self._data, self._weights(draws)
         votes = np.zeros((len(self._members), len(data.labels), data.n_outputs))
         counts = np.zeros(votes.shape[:2])
-        for (place, _), result in zip(
-            work, executor.run_all([block for _, block in work]), strict=True
-        ):
-            votes[place] += result["votes"]
-            counts[place] += result["counts"]
+        for result in results:
+            votes[result["member"]] += result["votes"]
+            counts[result["member"]] += result["counts"]
         outcome, truth = data.outcome, data.outcome.targets(data.labels)
         constant = outcome.feasible(np.average(truth, axis=0, weights=weights))
         members = outcome.mean_of_votes(votes, counts, constant)
@@ -83,7 +115,7 @@ class RemovalRule:
         return _judgement(data, outputs, margin, outcome.contradicted(margin))
 
 
-class BlendRule:
+class BlendRule(Rule):
     """The rule for a blend: all of its members must contradict a label (Brodley and Friedl, 1999).
 
     A label that one member can explain is usually a hard case, which the blend learns from.
@@ -91,17 +123,15 @@ class BlendRule:
 
     def __init__(self, data: Dataset, blend: AnyBlend) -> None:
         self._data, self._blend, self._sample = data, blend, data.prepare(blend)[0]
-        n_rows, n_features = self._sample.features.shape
-        n_scores = len(data.classes) if len(data.classes) > 2 else 1  # two classes share one
-        self.seconds = n_scores * float(blend.seconds(n_rows, n_features, 0))
+        self.seconds = data.seconds_to_fit(blend)
 
-    def __call__(self, seed: Seed, executor: Executor, draws: Floats | None = None) -> Judgement:
-        """Judge every subject. With `draws` per family, the blend learns from that resample."""
-        data, outcome = self._data, self._data.outcome
-        weights = data.weights if draws is None else data.weights * draws[data.clusters]
-        shared = (self._blend, replace(self._sample, weights=weights))
-        (result,) = executor.run_all([Block(_held_out_block, shared, seed)])
-        constant = outcome.feasible(outcome.constant(data.labels, weights))
+    def blocks(self, seed: Seed, draws: Floats | None) -> list[Block]:
+        shared = (self._blend, replace(self._sample, weights=self._weights(draws)))
+        return [Block(_held_out_block, shared, seed)]
+
+    def judge(self, results: Iterable[BlockOutput], draws: Floats | None) -> Judgement:
+        data, outcome, (result,) = self._data, self._data.outcome, results
+        constant = outcome.feasible(outcome.constant(data.labels, self._weights(draws)))
         margins = [_margin(data, outcome.feasible(own), constant) for own in result["members"]]
         margin = np.max(margins, axis=0)
         return _judgement(data, result["blend"], margin, outcome.refuted(margin))
@@ -113,7 +143,7 @@ def _held_out_block(shared: tuple[AnyBlend, Sample], seed: Seed) -> BlockOutput:
     return {"blend": outputs, "members": members}
 
 
-def rule_for(learner: Learner, data: Dataset) -> RemovalRule | BlendRule:
+def rule_for(learner: Learner, data: Dataset) -> Rule:
     """Return the rule that decides whom `learner` is fitted without."""
     return BlendRule(data, learner) if isinstance(learner, AnyBlend) else RemovalRule(data)
 
@@ -145,13 +175,17 @@ def _blend(members: Floats, truth: Floats, constant: Floats, weights: Floats) ->
 
 
 def removal_rates(
-    rule: RemovalRule | BlendRule, data: Dataset, n_resamples: int, seed: Seed, executor: Executor
+    rule: Rule, data: Dataset, n_resamples: int, seed: Seed, executor: Executor
 ) -> tuple[Floats, int]:
     """Return how often each subject is removed over bootstrap resamples, and their number."""
     n = data.by_family.n_subjects
     n_resamples = int(np.clip(20 / rule.seconds, min(n_resamples, 8), n_resamples))
-    removed = np.zeros(data.n_subjects)
-    for resample, _ in executor.steps(range(n_resamples)):
-        draws = (seed / resample).generator().multinomial(n, np.full(n, 1 / n))
-        removed += ~rule(seed / resample, executor, draws.astype(float)).kept
-    return removed / n_resamples, n_resamples
+    seeds = [seed / resample for resample in range(n_resamples)]
+    draws = [each.generator().multinomial(n, np.full(n, 1 / n)).astype(float) for each in seeds]
+    blocks = list(map(rule.blocks, seeds, draws))
+    results = executor.run_all(list(chain(*blocks)))  # in one stream, so that no worker waits
+    kept = [
+        rule.judge(islice(results, len(own)), drawn).kept
+        for own, drawn in zip(blocks, draws, strict=True)
+    ]
+    return np.mean(np.logical_not(kept), axis=0), n_resamples

@@ -13,6 +13,7 @@ from cohortlens.seeds import Seed
 
 MOST_REPLICATES, LEAST_REPLICATES = 30, 8
 _ROWS_IN_ALL = 60_000  # keeps the stored model small
+_SECONDS = 10
 
 
 def _replicate(shared: tuple[Learner, Sample, Ints, Ints], seed: Seed) -> BlockOutput:
@@ -36,7 +37,8 @@ def with_replicates(
         return predictor
     sample, _ = train.prepare(learner)
     shared = (learner.replicate(), sample, train.clusters, train.rows_of(kept))
-    count = int(np.clip(_ROWS_IN_ALL // len(train.labels), LEAST_REPLICATES, most))
+    affordable = min(_ROWS_IN_ALL / len(train.labels), _SECONDS / train.seconds_to_fit(learner))
+    count = int(np.clip(affordable, LEAST_REPLICATES, most))
     blocks = [Block(_replicate, shared, seed / number) for number in range(count)]
     shape = sample.features.shape[1], train.n_outputs
     replicates = (learner.unpack(parts, *shape) for parts in executor.run_all(blocks))

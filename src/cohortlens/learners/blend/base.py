@@ -21,6 +21,7 @@ class AnyBlend(Learner):
     name = "blend"
     is_random = True
     is_calibrated = True
+    fits_each_class = True
     describes_no_one = True
     fixed_seconds: ClassVar[float]  # of a fit, however few its rows
 

@@ -106,8 +106,8 @@ def section(results: SelectResults) -> Section:
                 ),
             )
         )
-    if isinstance(results, NestedResults) and tables.subjects["removal_rate"].max() > 0.2:
-        rate = tables.subjects["removal_rate"]
+    rate = tables.subjects.get("removal_rate")
+    if isinstance(results, NestedResults) and rate is not None and rate.max() > 0.2:
         parts.append(
             f"Over {results.summary.n_resamples} bootstrap resamples of the cohort, the removal "
             f"rule removed {people((rate >= 0.8).sum(), 'subject')} at least four times in five, "

@@ -24,6 +24,10 @@ from cohortlens.report.sections.performance import COHORTS
 from cohortlens.results import NestedResults, SelectResults
 
 _GAINS = "A gain above zero is better than keeping everyone, for errors too."
+_WITHOUT_REFITS = (
+    "The model is slow on this table, so this quick run has no removal curve, random removal, "
+    "resampled decisions or stability ranges."
+)
 
 
 def _why_no_help(results: SelectResults) -> str:
@@ -139,7 +143,7 @@ def _scale(metric: str) -> int:
 
 def _curve(results: NestedResults) -> list[Part]:
     if (table := results.tables.removal_curve) is None:
-        return []
+        return [_WITHOUT_REFITS] if results.summary.without_refits else []
     caption = (
         "Fixed shares are removed, in the order that decides removal, or at random within each "
         f"{presenter_of(results.cohort).wording.stratum}. Bands are 95% intervals. With this many "
