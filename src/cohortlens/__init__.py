@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from cohortlens.api.event_times import TimeToEvent as TimeToEvent
     from cohortlens.api.explanations import Explanation as Explanation
     from cohortlens.api.explanations import explain as explain
+    from cohortlens.api.exporting import export as export
     from cohortlens.api.prediction import predict as predict
     from cohortlens.api.runs import Run as Run
     from cohortlens.api.runs import load_run as load_run
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from cohortlens.api.studies import run_valuation as run_valuation
     from cohortlens.api.survival import SurvivalBlend as SurvivalBlend
     from cohortlens.api.survival import SurvivalForest as SurvivalForest
+    from cohortlens.api.validation import validate as validate
     from cohortlens.api.values import value_subjects as value_subjects
     from cohortlens.cohort.model import Cohort as Cohort
     from cohortlens.cohort.readers.own import Reader as Reader
@@ -46,6 +48,7 @@ _HOMES = {
     "TimeToEvent": "api.event_times",
     "ValueSelectedClassifier": "api.estimators",
     "explain": "api.explanations",
+    "export": "api.exporting",
     "load_cohort": "api.cohorts",
     "load_run": "api.runs",
     "predict": "api.prediction",
@@ -54,6 +57,7 @@ _HOMES = {
     "run_selection": "api.studies",
     "run_valuation": "api.studies",
     "simulate": "api.cohorts",
+    "validate": "api.validation",
     "value_subjects": "api.values",
 }
 __all__ = list(_HOMES)

@@ -327,7 +327,7 @@ def test_new_subjects_need_no_outcome_and_start_at_their_first_row():
     main = cl.load_cohort(table, **STATUS | {"duration": "age_end"}, start="age")
     new = pd.DataFrame({"id": ["a", "a", "b"], "age": [72.0, 70.0, 80.0], "x": [9.0, 1.0, 2.0]})
     settings = PredictSettings(id="id", outcome="time", start="age")
-    found = new_subjects(new, settings, Training.of(main))
+    found, _ = new_subjects(new, settings, Training.of(main), main.definition)
     assert found.features.to_numpy().tolist() == [[70, 1], [80, 2]]
     assert found.to_frame()["label"].isna().all()
 

@@ -42,6 +42,18 @@ class PredictOptions(_ReadingOptions, total=False):
     threshold: float | None
 
 
+class ValidateOptions(PredictOptions, total=False):
+    """What `validate` takes."""
+
+    merge: Names
+    duration: str | None
+    start: str | None
+    event: str | float | Sequence[str | float]
+    competing: str | float | Sequence[str | float]
+    family: str | None
+    covariates: Names
+
+
 class _SampleOptions(_ReadingOptions, total=False):
     features: Names
     drop: Names

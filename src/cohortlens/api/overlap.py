@@ -3,8 +3,19 @@
 import numpy as np
 import pandas as pd
 
+from cohortlens.cohort.model import Cohort
 from cohortlens.cohort.source import identity
 from cohortlens.errors import CohortError
+
+
+def refuse_training_subjects(
+    names: list[str] | None, features: pd.DataFrame | None, other: Cohort, role: str
+) -> None:
+    """Look for the training subjects in a cohort, by whichever of these two is given."""
+    if names is not None:
+        refuse_shared_subjects(names, list(other.subjects), role)
+    if features is not None:
+        refuse_copied_rows(features, other.features, role)
 
 
 def refuse_shared_subjects(training: list[str], other: list[str], role: str) -> None:

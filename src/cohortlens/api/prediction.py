@@ -2,31 +2,32 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import joblib
 import pandas as pd
 
 from cohortlens.api.cohorts import data_of
-from cohortlens.api.execute import Computed, Job, RunOptions, execute_run, fingerprint
+from cohortlens.api.execute import Computed, Job, RunOptions, Tables, execute_run, fingerprint
 from cohortlens.api.options import Data, PredictOptions, lists_options
 from cohortlens.api.resolving import require_two_classes, settings_for, with_worded_remarks
 from cohortlens.api.runs import Run
+from cohortlens.api.trained import Trained, trained_model
+from cohortlens.arrays import Array
 from cohortlens.cohort import comparison
 from cohortlens.cohort.external import new_subjects
+from cohortlens.cohort.model import Cohort
 from cohortlens.cohort.recognition import is_download, reader_for_other
-from cohortlens.cohort.training import Training
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor
 from cohortlens.explaining.attribution import explain_predictor, shap_table
 from cohortlens.explaining.over_time import OverTime
+from cohortlens.learners.predictor import Predictor
 from cohortlens.progress import Progress
 from cohortlens.seeds import Seed
 from cohortlens.selection.harmonising import note_new_rows
 from cohortlens.settings import Definition, PredictSettings
 from cohortlens.settings.studies import FROM_THE_RUN
-from cohortlens.store.contents import read_settings
-from cohortlens.store.models import StoredModel, read_model
 from cohortlens.tables.files import read_table
 from cohortlens.tables.frames import from_frame
 
@@ -58,17 +59,54 @@ def _with_the_runs_keys(
     return settings.model_copy(update=keys)
 
 
-def _model_of(run: Run | str | Path) -> tuple[StoredModel, Definition, bytes | None]:
-    """Return a run's model, its settings, and the stored bytes that tell it from other models."""
-    if not isinstance(run, Run):
-        folder = Path(run)
-        return read_model(folder), read_settings(folder), (folder / "model/arrays.npz").read_bytes()
-    if run.folder is not None:
-        model, _, model_bytes = _model_of(run.folder)
-        return model, run.settings, model_bytes
-    if run.model is None:
-        raise CohortError(f"A {run.kind} run holds no model. Only select and markers runs do.")
-    return run.model, run.settings, None
+def with_threshold(trained: Trained, threshold: float | None) -> Predictor:
+    """Return the model with this threshold, or else with its own."""
+    outcome, predictor = trained.training.outcome, trained.predictor
+    if threshold and not outcome.takes_threshold:
+        require_two_classes(outcome.classes)
+    return replace(predictor, threshold=threshold or predictor.threshold)
+
+
+def fingerprint_with(trained: Trained, cohort: Cohort, labels: Array) -> str:
+    predictor = trained.predictor
+    model = trained.stored_bytes or joblib.hash(predictor(predictor.inputs(cohort))).encode()
+    return fingerprint(replace(cohort, labels=labels), extra=model)
+
+
+def explained_predictions(
+    trained: Trained, predictor: Predictor, cohort: Cohort, labels: Array, executor: Executor
+) -> tuple[dict[str, Any], Tables]:
+    """Return the summary and the tables of `predict`."""
+    features, keys, inputs = cohort.features, cohort.keys(), predictor.inputs(cohort)
+    known = trained.training.profile
+    with executor.stage("Explaining"):
+        attribution = explain_predictor(predictor, inputs, Seed(0), executor)
+        when = OverTime.of(cohort.outcome.times, features)
+        over_time = when.explain(predictor, inputs, Seed(0) / "times", executor)
+
+    def marked(cells: pd.DataFrame) -> list[str | None]:
+        return ["; ".join(cells.columns[row]) or None for row in cells.to_numpy()]
+
+    flags = {
+        "outside_training_range": marked(comparison.outside(features, known)),
+        "imputed": marked(features.isna()),
+    }
+    if harmoniser := predictor.harmoniser:
+        flags["harmonised"] = list(harmoniser.treatment(harmoniser.context_of(cohort)))
+    limits = predictor.limit_columns(inputs, cohort.classes)
+    predictions = predictor(inputs)
+    tables = cohort.outcome.subject_tables(keys, predictions) | {
+        "predictions": cohort.outcome.predictions_table(keys, predictions, labels)
+        .assign(**limits, **flags)
+        .astype(dict.fromkeys(flags, "str")),
+        "shap": shap_table(attribution, keys, cohort.outcome.names, list(features)),
+        "measurements": pd.concat([keys, features], axis=1),
+        "feature_check": comparison.differences(features, known),
+    }
+    summary: dict[str, Any] = {"shap_units": attribution.units, "shap_exact": attribution.exact}
+    if predictor.threshold and len(cohort.classes) == 2:
+        summary["threshold"] = predictor.threshold
+    return summary, tables | when.tables(over_time, keys, list(features))
 
 
 @lists_options(PredictSettings)
@@ -81,10 +119,10 @@ def predict(
     progress: Progress | None = None,
     **options: Unpack[PredictOptions],
 ) -> Run:
-    """Give unlabelled subjects a risk and an explanation, as `cohortlens predict` does.
+    """Give new subjects a risk and an explanation, as `cohortlens predict` does.
 
     Args:
-        run: A `select` or `markers` run, or its folder.
+        run: A `select` or `markers` run, its folder, or an export.
         data: A file, a download's folder or a DataFrame. Columns are matched by name.
         out: The folder to write. With None, nothing is written.
         n_jobs: Workers; -1 uses all cores.
@@ -104,67 +142,25 @@ def predict(
         >>> len(cl.predict(run, pd.DataFrame({"a": [-2.0, 2.0], "b": [0.5, 0.1]})).predictions)
         2
     """
-    stored, trained, model_bytes = _model_of(run)
-    about, predictor = stored.about, stored.predictor
+    trained = trained_model(run)
+    rules, facts = trained.settings, trained.training.facts
     settings = settings_for(PredictSettings, data, options).model_copy(
-        update={name: getattr(trained, name) for name in FROM_THE_RUN}
+        update={name: getattr(rules, name) for name in FROM_THE_RUN}
     )
     if settings.threshold:
-        require_two_classes(stored.outcome.classes)
-        predictor = replace(predictor, threshold=settings.threshold)
-    table = data_of(data, settings)
-    cohort = new_subjects(
-        table,
-        settings := _with_the_runs_keys(table, settings, trained),
-        Training.restored(about, stored.outcome),
-    )
+        require_two_classes(trained.training.outcome.classes)
+    predictor, table = with_threshold(trained, settings.threshold), data_of(data, settings)
+    settings = _with_the_runs_keys(table, settings, rules)
+    cohort, labels = new_subjects(table, settings, trained.training, rules.definition)
     if settings.site and not predictor.harmoniser:
         raise CohortError("--site would have no effect, since this model is not harmonised.")
     note_new_rows(predictor.harmoniser, cohort)
     cohort = with_worded_remarks(cohort)
-    inputs = predictor.inputs(cohort)
 
     def compute(executor: Executor) -> Computed:
-        features, keys = cohort.features, cohort.keys()
-        with executor.stage("Explaining"):
-            attribution = explain_predictor(predictor, inputs, Seed(0), executor)
-            when = OverTime.of(cohort.outcome.times, features)
-            over_time = when.explain(predictor, inputs, Seed(0) / "times", executor)
+        summary, tables = explained_predictions(trained, predictor, cohort, labels, executor)
+        summary |= {name: facts[name] for name in ("horizon", "conversion") if name in facts}
+        return summary, tables, None
 
-        def marked(cells: pd.DataFrame) -> list[str | None]:
-            return ["; ".join(cells.columns[row]) or None for row in cells.to_numpy()]
-
-        flags = {
-            "outside_training_range": marked(comparison.outside(features, about["profile"])),
-            "imputed": marked(features.isna()),
-        }
-        if harmoniser := predictor.harmoniser:
-            flags["harmonised"] = list(harmoniser.treatment(harmoniser.context_of(cohort)))
-        limits = predictor.limit_columns(inputs, cohort.classes)
-        predictions = predictor(inputs)
-        tables = cohort.outcome.subject_tables(keys, predictions) | {
-            "predictions": cohort.outcome.predictions_table(keys, predictions, cohort.labels)
-            .assign(**limits, **flags)
-            .astype(dict.fromkeys(flags, "str")),
-            "shap": shap_table(attribution, keys, cohort.outcome.names, list(features)),
-            "measurements": pd.concat([keys, features], axis=1),
-            "feature_check": comparison.differences(features, about["profile"]),
-        }
-        tables |= when.tables(over_time, keys, list(features))
-        summary: dict[str, object] = {
-            name: about[name] for name in ("horizon", "conversion") if name in about
-        }
-        if len(cohort.classes) == 2 and predictor.threshold:
-            summary["threshold"] = predictor.threshold
-        return (
-            summary | {"shap_units": attribution.units, "shap_exact": attribution.exact},
-            tables,
-            None,
-        )
-
-    data_hash = fingerprint(cohort, extra=model_bytes or joblib.hash(predictor(inputs)).encode())
-    return execute_run(
-        Job("predict", settings, cohort, data_hash),
-        RunOptions(out, n_jobs, None, progress),
-        compute,
-    )
+    job = Job("predict", settings, cohort, fingerprint_with(trained, cohort, labels))
+    return execute_run(job, RunOptions(out, n_jobs, None, progress), compute)

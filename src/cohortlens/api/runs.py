@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from cohortlens.api.options import Data, Names, PredictOptions, lists_options
+from cohortlens.api.options import Data, Names, PredictOptions, ValidateOptions, lists_options
 from cohortlens.errors import CohortError, listing, worded
 from cohortlens.results import Kind, Results
 from cohortlens.results.stored import stored_summary, stored_tables
-from cohortlens.settings import PredictSettings, Settings
+from cohortlens.settings import PredictSettings, Settings, ValidateSettings
 from cohortlens.settings.formats import formats_named
 from cohortlens.store.contents import ledger_of, read_results
 from cohortlens.store.folder import locked
@@ -115,6 +115,35 @@ class Run:
         from cohortlens.api.prediction import predict
 
         return predict(self, data, out, n_jobs=n_jobs, **options)
+
+    @lists_options(ValidateSettings)
+    def validate(
+        self,
+        data: Data,
+        out: str | Path | None = None,
+        *,
+        n_jobs: int = -1,
+        **options: Unpack[ValidateOptions],
+    ) -> "Run":
+        """Score this run's model on labelled subjects, as `cohortlens.validate` does.
+
+        Args:
+            data: A file, a download's folder or a table, read by the rules of training.
+            out: The folder to write. With None, nothing is written.
+            n_jobs: Workers; -1 uses all cores.
+
+        Returns:
+            A run with the scores in `summary` and `tables`.
+        """
+        from cohortlens.api.validation import validate
+
+        return validate(self, data, out, n_jobs=n_jobs, **options)
+
+    def export(self, out: str | Path) -> Path:
+        """Write what may be shared to a new folder, as `cohortlens.export` does."""
+        from cohortlens.api.exporting import export
+
+        return export(self, out)
 
     def plot(self, name: str) -> "Figure":
         """Draw one of the report's figures."""

@@ -17,7 +17,7 @@ from cohortlens.api.options import (
     ValueOptions,
     lists_options,
 )
-from cohortlens.api.overlap import refuse_copied_rows, refuse_shared_subjects
+from cohortlens.api.overlap import refuse_training_subjects
 from cohortlens.api.resolving import (
     require_two_classes,
     settings_for,
@@ -122,10 +122,12 @@ def _external(
         external = external_cohort(data, rules, Training.of(main))
     except CohortError as error:
         raise CohortError(f"--external: {error}") from error
-    if main.name or settings.id:
-        refuse_shared_subjects(list(main.subjects), list(external.subjects), "external")
-    if not main.name:
-        refuse_copied_rows(main.features, external.features, "external")
+    refuse_training_subjects(
+        list(main.subjects) if main.name or settings.id else None,
+        None if main.name else main.features,
+        external,
+        "external",
+    )
     return with_worded_remarks(external)
 
 
@@ -266,7 +268,7 @@ def run_selection(
             outputs.summary["external"] = described.cohort.stored()
             outputs.tables |= described.cohort_tables.stored(External.prefix)
             outputs.tables["external_features"] = comparison.differences(
-                external.features[predictor.columns], comparison.profile(cohort.features)
+                external.features[predictor.columns], Training.of(cohort).profile
             )
         return outputs.summary, outputs.tables, predictor
 

@@ -157,6 +157,24 @@ def predict(run: Path, data: str, out: Path, jobs: int, **options: Any) -> None:
     _conclude(result)
 
 
+def validate(run: Path, data: str, out: Path, jobs: int, **options: Any) -> None:
+    from cohortlens.api import validation
+
+    with progress_bars() as progress:
+        result = validation.validate(run, data, out, n_jobs=jobs, progress=progress, **options)
+    _conclude(result)
+
+
+def export(run: Path, out: Path) -> None:
+    from cohortlens.api.exporting import write_export
+    from cohortlens.report.model_card import FILE
+
+    for line in write_export(run, out):
+        say(line)
+    say(f"Model card: {out / FILE}")
+    say(f"Report: {out / 'report.html'}")
+
+
 def report(run: Path, formats: list[str]) -> None:
     from cohortlens.api.runs import render_report
 

@@ -4,12 +4,13 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from cohortlens.settings import SETTINGS_OF, Definition, PredictSettings
+from cohortlens.settings import SETTINGS_OF, Definition
 from cohortlens.settings.fields import option_name
 from cohortlens.settings.studies import options_of
 from cohortlens.version import __version__
 
 _DATA = "a table (CSV, xlsx, Parquet, SPSS, Stata, SAS, R) or a cohort's download"
+_RUN = "a finished select or markers run"
 _GROUP_TITLES = {"external": "external check", "events": "time to an event"}
 
 
@@ -125,16 +126,24 @@ def build_parser() -> argparse.ArgumentParser:
         _add_formats(run)
         _add_workers(run)
 
-    predict = command("predict", "give new, unlabelled subjects a risk and an explanation")
-    predict.add_argument("run", type=Path, metavar="RUN", help="a finished select or markers run")
-    predict.add_argument("data", metavar="DATA", help=_DATA)
-    predict.add_argument(
-        "--out", type=Path, required=True, metavar="DIR", help="the folder to write"
-    )
-    predict.add_argument(
-        "--jobs", type=int, default=-1, metavar="N", help="workers (default: all cores)"
-    )
-    _add_settings(predict, PredictSettings)
+    for name, text in (
+        ("predict", "give new subjects a risk and an explanation"),
+        ("validate", "score a stored model on labelled subjects, read by the rules of training"),
+    ):
+        use = command(name, text)
+        use.add_argument("run", type=Path, metavar="RUN", help=f"{_RUN}, or an export")
+        use.add_argument("data", metavar="DATA", help=_DATA)
+        use.add_argument(
+            "--out", type=Path, required=True, metavar="DIR", help="the folder to write"
+        )
+        use.add_argument(
+            "--jobs", type=int, default=-1, metavar="N", help="workers (default: all cores)"
+        )
+        _add_settings(use, SETTINGS_OF[name])
+
+    export = command("export", "write what may be shared: the model, its card and the report")
+    export.add_argument("run", type=Path, metavar="RUN", help=_RUN)
+    export.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
 
     report = command("report", "render a run's pages and figures again, without fitting")
     report.add_argument("run", type=Path, metavar="RUN")

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cohortlens.arrays import Array
 from cohortlens.cohort.codebook import CODEBOOK
 from cohortlens.cohort.codes import far_codes
 from cohortlens.cohort.guessing import none_is_missing
 from cohortlens.errors import CohortError, listing
+from cohortlens.stats.privacy import withheld
 from cohortlens.tables.cells import numbers_as_text
 from cohortlens.tables.reading import GUESS, Reading
 from cohortlens.tables.spelling import spelled_as
@@ -19,8 +21,8 @@ _MOST_OUTSIDE = 0.1
 _LEAST_ROWS = 5
 
 
-def profile(features: pd.DataFrame) -> Profile:
-    """Return what a later comparison needs of each training feature."""
+def profile(features: pd.DataFrame, subjects: Array) -> Profile:
+    """Return what a later comparison needs of each training feature, given each row's subject."""
     return {
         str(name): {
             "low": column.min(),
@@ -30,12 +32,16 @@ def profile(features: pd.DataFrame) -> Profile:
             "sd": column.std(),
         }
         if column.dtype.kind == "f"
-        else {
-            "levels": sorted(column.dropna().unique()),
-            "shares": column.value_counts(normalize=True).sort_index().to_dict(),
-        }
+        else {"levels": sorted(column.dropna().unique()), "shares": _shares(column, subjects)}
         for name, column in features.items()
     }
+
+
+def _shares(column: pd.Series, subjects: Array) -> dict[str, float]:
+    """Later reports quote these, so they leave out what would give a rare category away."""
+    people = pd.Series(subjects).groupby(column.to_numpy()).nunique()
+    shares = column.value_counts(normalize=True)
+    return {level: float(shares[level]) for level in people.index[~withheld(people)]}
 
 
 def reading_for_new_rows(seen: dict[str, Any], trained: Reading | None) -> Reading:
@@ -102,7 +108,7 @@ def differences(features: pd.DataFrame, known: Profile) -> pd.DataFrame:
             share > 0.5 or (column.count() >= 10 and seen["sd"] > 8 * column.std() > 0)
         ):
             problem = "units"
-        elif share > _MOST_OUTSIDE:
+        elif share > _MOST_OUTSIDE + seen.get("beyond", 0):  # an export's ranges are narrower
             problem = "range"
         rows.append((name, seen.get("median", np.nan), median, share, problem))
     return pd.DataFrame(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cohortlens.arrays import Array
 from cohortlens.cohort.assemble import build, gather
 from cohortlens.cohort.comparison import caution_about, conformed, reading_for_new_rows
 from cohortlens.cohort.conditions import Condition
@@ -20,6 +21,7 @@ from cohortlens.cohort.labelling.times import DEATH, as_trained
 from cohortlens.cohort.labels import find_class, read_labels
 from cohortlens.cohort.model import TIME_TO_EVENT, Cohort
 from cohortlens.cohort.recognition import is_download
+from cohortlens.cohort.recorded import recorded_labels
 from cohortlens.cohort.restriction import restrict
 from cohortlens.cohort.source import Source
 from cohortlens.cohort.training import Training
@@ -32,6 +34,7 @@ from cohortlens.vocabulary import region_title
 from cohortlens.vocabulary.regions import MEASURES, VOLUME, by_measure, collective
 
 _NO_ROLES: dict[str, Any] = {"follow_up": None, "drop": (), "keep": ()}
+_KEYS = ("id", "time", "time_unit", "label")
 _NO_COLUMNS: dict[str, Any] = {
     "id": None,
     "label": None,
@@ -123,17 +126,27 @@ def _rules_for(
     return own.model_copy(update=named)
 
 
+def _applies(text: str, source: Source) -> bool:
+    """Names that a condition left out of training need not occur in another cohort."""
+    condition = Condition.parse(text)
+    if not all(_has(source, name) for name in condition.columns):
+        return False
+    try:
+        condition.holds(source)
+    except CohortError:
+        return any(each.relation != "not in" for part in condition.alternatives for each in part)
+    return True
+
+
 def _as_far_as_possible(own: Definition, source: Source, named: Mapping[str, Any]) -> Definition:
     """Drop the conditions and roles of training whose columns this cohort lacks."""
     usable = tuple(
-        text
-        for text in own.where
-        if text in named.get("where", ())
-        or all(_has(source, name) for name in Condition.parse(text).columns)
+        text for text in own.where if text in named.get("where", ()) or _applies(text, source)
     )
     if len(usable) < len(own.where):
         source.flow.note(
-            "A condition of --where could not be applied, since this cohort lacks its column.",
+            "A condition of --where could not be applied, since this cohort lacks its column or "
+            "what it leaves out.",
             grave=True,
         )
     roles: dict[str, Any] = {
@@ -217,6 +230,11 @@ def external_cohort(
     cohort = build(source, found, own, list(known), list(main.brain_measures))
     cohort = _with_site(cohort, source, found.rows, site)
     cohort.flow.cautions += caution_about(cohort.features, known)
+    if absent:
+        cohort.flow.cautions.append(
+            f"The data lacks {listing(absent)}, so the model was scored with the training median "
+            "in its place."
+        )
     if own.family:
         family = numbers_as_text(source.columns.loc[rows.index, source.find(own.family)])
         cohort = _with_families(cohort, family, main)
@@ -242,8 +260,13 @@ def _exported_events(main: Training) -> dict[str, Any]:
     }
 
 
-def new_subjects(data: Path | pd.DataFrame, settings: Definition, main: Training) -> Cohort:
-    """Return the rows to predict: baselines for a model of a later course, else every row."""
+def new_subjects(
+    data: Path | pd.DataFrame, settings: Definition, main: Training, trained: Definition
+) -> tuple[Cohort, Array]:
+    """Return the rows to predict: baselines for a model of a later course, else every row.
+
+    The cohort has no labels. Beside it stand those that the data gives by the `trained` rules.
+    """
     outcome, known, facts = main.outcome, main.profile, main.facts
     brain = list(main.brain_measures)
     site = settings.site or facts.get("site_column")
@@ -288,4 +311,9 @@ def new_subjects(data: Path | pd.DataFrame, settings: Definition, main: Training
     cohort.flow.cautions += caution_about(cohort.features, known)
     context = _with_site(cohort, source, rows, site).context
     needed = context if facts.get("harmonised") else context[[]]
-    return replace(cohort, context=needed, facts=cohort.facts | kept)
+    named = {name: value for name in _KEYS if (value := getattr(settings, name))}
+    reader = {"mapping": settings.mapping, "reader": settings.reader}
+    rules = _rules_for(data, trained.model_copy(update=reader), main, named)
+    labels = recorded_labels(source, rows.index, rules, main)
+    cohort = replace(cohort, context=needed, facts=cohort.facts | kept)
+    return cohort, cohort.labels if labels is None else labels

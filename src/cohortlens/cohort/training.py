@@ -34,7 +34,7 @@ class Training:
             cohort.outcome,
             cohort.facts,
             cohort.brain_measures,
-            comparison.profile(cohort.features[features or list(cohort.features)]),
+            comparison.profile(cohort.features[features or list(cohort.features)], cohort.subjects),
             _lasting_readings(cohort),
             cohort.family_names,
         )

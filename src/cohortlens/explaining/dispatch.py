@@ -24,6 +24,7 @@ from cohortlens.learners.foreign import CheckedModel
 from cohortlens.learners.forest import ForestModel
 from cohortlens.learners.logistic import LogisticModel
 from cohortlens.learners.ridge import RidgeModel
+from cohortlens.learners.summed_trees import SummedTrees
 
 
 def _libraries(model: Any) -> set[str]:
@@ -132,6 +133,9 @@ def _own_form(model: Any) -> Form | None:
     if isinstance(model, BlendModel):
         units = class_units(model.link.n_scores) if model.link.of_classes else PREDICTION
         return SumForm(model.scaling.apply, *model.terms(), units, model.scores)
+    if isinstance(model, SummedTrees) and model.baselines is None:
+        units = class_units(model.trees.value.shape[1]) if model.n_outputs > 1 else PREDICTION
+        return TreeForm(model.trees, units, model.scores)
     if isinstance(model, RidgeModel):
         return LinearForm(model.coefficients[:-1], PREDICTION, model.predict)
     if isinstance(model, LogisticModel):  # each class against the rest

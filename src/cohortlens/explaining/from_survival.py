@@ -7,6 +7,7 @@ import numpy as np
 
 from cohortlens.arrays import Ints
 from cohortlens.explaining.forms import LOG_HAZARD, RISK, Form, LinearForm, SumForm, TreeForm
+from cohortlens.learners.summed_trees import SummedTrees
 from cohortlens.learners.survival.blend_model import ScaledForest, SurvivalBlendModel
 from cohortlens.learners.survival.cox import CoxModel
 from cohortlens.learners.survival.leaves import SurvivalForestModel
@@ -35,6 +36,9 @@ def form_of(model: Any) -> Form | None:
         return SumForm(model.scaling.apply, *model.terms(), LOG_HAZARD, model.log_hazard)
     if isinstance(model, CoxModel):
         return LinearForm(model.slopes[:1].T, LOG_HAZARD, model.log_hazard)
+    if isinstance(model, SummedTrees) and model.baselines is not None:
+        trees = model.trees._replace(value=model.trees.value[:, :1].copy())
+        return TreeForm(trees, LOG_HAZARD, replace(model, trees=trees).scores)
     if hasattr(model, "event_booster"):  # asking for its class would load XGBoost
         from cohortlens.explaining import from_xgboost
 

@@ -9,6 +9,7 @@ import xgboost
 from cohortlens.arrays import Floats
 from cohortlens.learners.base import Model, Parts, Sample
 from cohortlens.learners.foreign import CheckedModel, ForeignLearner
+from cohortlens.learners.summed_trees import SummedTrees
 
 N_ROUNDS = 100
 _SETTINGS = {"eta": 0.3, "max_depth": 6, "subsample": 0.6}
@@ -52,10 +53,15 @@ class Boosting(ForeignLearner):
         return BoostingModel(_train(settings, sample, state))
 
     def pack(self, model: Any) -> Parts:
+        if isinstance(model, SummedTrees):
+            return model.packed()
         return {"booster.json": np.frombuffer(model.model.native.save_raw("json"), np.uint8)}
 
-    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> CheckedModel:
-        return CheckedModel(BoostingModel(_load(parts)), np.arange(n_classes), n_classes, self.name)
+    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> Model:
+        if "roots" in parts:
+            return SummedTrees.unpacked(parts, n_features, n_classes, of_times=False)
+        kind = BoostingModel if self.predicts_classes else RegressionBoostingModel
+        return CheckedModel(kind(_load(parts)), np.arange(n_classes), n_classes, self.name)
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
         return N_ROUNDS * (1e-4 + 3e-8 * n_rows * n_features)
@@ -68,9 +74,6 @@ class RegressionBoosting(Boosting):
 
     def fit_dense(self, sample: Sample, state: int) -> Model:
         return RegressionBoostingModel(_train(_REGRESSION_SETTINGS, sample, state))
-
-    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> CheckedModel:
-        return CheckedModel(RegressionBoostingModel(_load(parts)), np.arange(1), 1, self.name)
 
 
 def _train(settings: dict[str, Any], sample: Sample, state: int) -> xgboost.Booster:

@@ -74,7 +74,7 @@ def _commonest(column: pd.Series, subjects: Ints | None) -> list[str]:
     if subjects is not None:
         people = pd.Series(subjects).groupby(column.astype(str).to_numpy()).nunique()
         if len(common := [level for level in levels if not too_few(people[level])]) < len(levels):
-            return common or [""]
+            return common if len(common) > 1 else [""]  # one alone would mark the few
     return levels[1:] if len(levels) == 2 else levels or [""]  # one indicator tells two apart
 
 

@@ -40,6 +40,7 @@ from cohortlens.report.sections import (
     removal,
     sites,
     subgroups,
+    validation,
     values,
     visits,
 )
@@ -54,6 +55,7 @@ from cohortlens.results import (
     PredictResults,
     Results,
     SelectResults,
+    ValidateResults,
     ValueResults,
 )
 from cohortlens.settings.formats import FIGURE_FORMATS
@@ -106,7 +108,7 @@ def _select(results: SelectResults) -> Document:
     sections = [cohort.section(results), performance.section(results), over_time.censoring(results)]
     sections += [sites.section(results), performance.clinical_use(results)]
     if results.external:
-        sections.append(performance.external_section(results, results.external))
+        sections.append(validation.external_section(results, results.external))
     sections.append(added_value.section(results))
     title = "How good is the model?"
     if tests_removal(results):
@@ -209,6 +211,8 @@ def _content(results: Results) -> Document:
             return _select(results)
         case MarkersResults():
             return _markers(results)
+        case ValidateResults():
+            return validation.document(results)
         case PredictResults():
             return _predict(results)
     raise TypeError(f"There is no report for {type(results).__name__}.")

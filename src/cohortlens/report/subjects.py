@@ -87,7 +87,7 @@ def _subject_table(results: Results, page: SubjectPage) -> pd.DataFrame:
             "subject", sort=False
         )
         part = latest[list(page.sources.values())].last().reindex(rows["subject"].unique())
-        if results.kind == "predict":
+        if isinstance(results, PredictResults):
             part["status"] = np.where(
                 latest["outside_training_range"].count().reindex(part.index) > 0,
                 "out of range",
@@ -245,5 +245,5 @@ def page_data(results: Results) -> dict[str, object]:
         "classRule": class_rule(results),
         "threshold": threshold_of(results),
         "limitsName": RISK_LIMITS,
-        "heldOut": results.kind != "predict",
+        "heldOut": not isinstance(results, PredictResults),
     }

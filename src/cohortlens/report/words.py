@@ -15,7 +15,14 @@ from cohortlens.report.document import (
     with_limits,
 )
 from cohortlens.report.outcomes import presenter_of
-from cohortlens.results import MarkersResults, NestedResults, Results, SelectResults, ValueResults
+from cohortlens.results import (
+    MarkersResults,
+    NestedResults,
+    PredictResults,
+    Results,
+    SelectResults,
+    ValueResults,
+)
 from cohortlens.results.summaries import CohortSummary, NestedSummary, PredictSummary, SelectSummary
 from cohortlens.stats.metrics import Metric
 from cohortlens.valuation.methods import METHODS
@@ -127,7 +134,7 @@ def class_rule(results: Results) -> str:
     if threshold := threshold_of(results):
         predicted = presenter_of(results.cohort).outcome.names[-1]
         return f"The threshold for predicting {predicted} is a risk of {100 * threshold:g}%."
-    if not results.cohort.classes or results.kind == "predict":
+    if not results.cohort.classes or isinstance(results, PredictResults):
         return ""
     if isinstance(results, NestedResults) and results.summary.base_features is not None:
         return "The predicted class is the one with the highest risk."

@@ -14,9 +14,11 @@ from cohortlens.results.summaries import (
     Provenance,
     Record,
     SelectSummary,
+    ValidateSummary,
     ValueSummary,
 )
 from cohortlens.results.tables import (
+    CheckTables,
     CohortTables,
     MarkersTables,
     NestedTables,
@@ -24,6 +26,7 @@ from cohortlens.results.tables import (
     PredictTables,
     SelectTables,
     Tables,
+    ValidateTables,
     ValueTables,
 )
 from cohortlens.settings import (
@@ -31,10 +34,11 @@ from cohortlens.settings import (
     PredictSettings,
     SelectSettings,
     Settings,
+    ValidateSettings,
     ValueSettings,
 )
 
-Kind = Literal["value", "select", "markers", "predict"]
+Kind = Literal["value", "select", "markers", "predict", "validate"]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -52,6 +56,7 @@ class External(Described):
     """A second cohort, and the final model's predictions for it."""
 
     predictions: pd.DataFrame
+    checks: CheckTables
 
     prefix = "external_"
 
@@ -118,4 +123,15 @@ class PredictResults(Results):
     summary: PredictSummary
     tables: PredictTables
 
-    kind = "predict"
+    kind: ClassVar[Kind] = "predict"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ValidateResults(PredictResults):
+    """Predictions for subjects whose outcomes are known, and their scores."""
+
+    settings: ValidateSettings
+    summary: ValidateSummary
+    tables: ValidateTables
+
+    kind = "validate"

@@ -13,10 +13,11 @@ from cohortlens.results import (
     PaperResults,
     PredictResults,
     Results,
+    ValidateResults,
     ValueResults,
 )
 from cohortlens.results.summaries import CohortSummary, Provenance
-from cohortlens.results.tables import CohortTables
+from cohortlens.results.tables import CheckTables, CohortTables
 from cohortlens.settings import SelectSettings, Settings
 
 _STUDIES: dict[Kind, type[Results]] = {
@@ -24,6 +25,7 @@ _STUDIES: dict[Kind, type[Results]] = {
     "select": NestedResults,
     "markers": MarkersResults,
     "predict": PredictResults,
+    "validate": ValidateResults,
 }
 
 
@@ -37,6 +39,7 @@ def stored_tables(results: Results) -> dict[str, pd.DataFrame]:
     tables = results.cohort_tables.stored() | results.tables.stored()
     if external := results.external:
         tables |= external.cohort_tables.stored(external.prefix)
+        tables |= external.checks.stored(external.prefix)
         tables[f"{external.prefix}predictions"] = external.predictions
     return tables
 
@@ -56,6 +59,7 @@ def results_from(
             cohort=CohortSummary.model_validate(summary["external"]),
             cohort_tables=CohortTables.among(tables, External.prefix),
             predictions=tables[f"{External.prefix}predictions"],
+            checks=CheckTables.among(tables, External.prefix),
         )
     return study(
         settings=settings,

@@ -174,6 +174,11 @@ class PredictSummary(ShapSummary, frozen=True):
     threshold: float | None = None
 
 
+class ValidateSummary(Scored, PredictSummary, frozen=True):
+    model: str
+    names_compared: bool  # with those of the training subjects
+
+
 class SelectSummary(ValueSummary, ShapSummary, frozen=True):
     """What both protocols of `select` find."""
 

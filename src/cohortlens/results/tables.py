@@ -56,6 +56,24 @@ class PredictTables(PredictionTables):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class CheckTables(Tables):
+    """A finished model on a labelled cohort. The external checks of older runs have none."""
+
+    calibration: DataFrame | None = None
+    roc: DataFrame | None = None
+    risk_groups: DataFrame | None = None
+    thresholds: DataFrame | None = None
+    subgroup_scores: DataFrame | None = None
+    recalibration: DataFrame | None = None  # if there are enough subjects
+    shift: DataFrame | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ValidateTables(PredictTables, CheckTables):
+    performance: DataFrame
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class HeldOutTables(PredictionTables, SiteTables):
     performance: DataFrame
     calibration: DataFrame
@@ -77,6 +95,7 @@ class SelectTables(ValueTables, HeldOutTables):
     risk_groups: DataFrame | None = None  # for a time to an event
     importance: DataFrame | None = None  # if brain volumes were filtered
     force: DataFrame | None = None
+    harmonised_measurements: DataFrame | None = None  # as the final model was given them
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

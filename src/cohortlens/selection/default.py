@@ -203,6 +203,9 @@ class NestedStudy:
         rule = rule_for(self.procedure.learner, final.train)
         judgement = final.judgement or rule(self.seed / BY_RULE, executor)
         outputs.add_decision(final.train, self.rows, values, final.kept, judgement.agreement)
+        if final.train.harmoniser:
+            parts = [outputs.cohort.keys(), final.train.features]
+            outputs.tables["harmonised_measurements"] = pd.concat(parts, axis=1)
         n_resamples = 0
         if self.procedure.removes and self.refits:
             with executor.stage("Resampling the decision"):

@@ -7,12 +7,18 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.arrays import Array, Bools, Floats, Ints
+from cohortlens.cohort.comparison import Profile
 from cohortlens.cohort.model import Cohort
 from cohortlens.cohort.roles import sites_of
 from cohortlens.explaining.attribution import Attribution, shap_table
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor
 from cohortlens.learners.site_check import check_sites
+from cohortlens.cohort.training import Training
+from cohortlens.explaining.attribution import Attribution, shap_table
+from cohortlens.learners.dataset import Dataset
+from cohortlens.learners.predictor import Predictor
+from cohortlens.results import External
 from cohortlens.seeds import Seed
 from cohortlens.selection.audit import audit_removal, groups_of, subgroup_performance
 from cohortlens.selection.clinical_use import clinical_use
@@ -25,6 +31,7 @@ from cohortlens.selection.evaluation import (
 )
 from cohortlens.selection.harmonising import note_new_rows
 from cohortlens.selection.review import review
+from cohortlens.selection.validation import checks
 from cohortlens.stats.gains import Gains
 from cohortlens.stats.performance import Predictions
 from cohortlens.valuation.result import SubjectValues
@@ -136,7 +143,14 @@ class SelectionRecord:
             "features_used": list(train.features),
         }
 
-    def add_external(self, external: Cohort, predictors: dict[str, Predictor]) -> None:
+    def add_external(
+        self,
+        external: Cohort,
+        predictors: dict[str, Predictor],
+        known: Profile | None = None,
+        prefix: str = External.prefix,
+    ) -> None:
+        """Score finished models. `known` describes their training rows, if not this cohort's."""
         data = dataset_of(external)[0]
         predictions = {
             name: predict(predict.inputs(external)) for name, predict in predictors.items()
@@ -147,6 +161,8 @@ class SelectionRecord:
                 predictions, Gains(data.scored, None, self.seed), self.criterion, "external"
             )
         )
-        self.tables["external_predictions"] = predictions_of(
-            external, np.arange(len(data.labels)), predictions[SELECTED]
-        )
+        known = known or Training.of(self.cohort, predictors[SELECTED].columns).profile
+        own, rows = predictions[SELECTED], np.arange(len(data.labels))
+        tables = checks(external, data, own, known, self.seed)
+        tables["predictions"] = predictions_of(external, rows, own)
+        self.tables |= {prefix + name: table for name, table in tables.items()}

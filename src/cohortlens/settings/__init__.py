@@ -7,6 +7,7 @@ from cohortlens.settings.studies import (
     PredictSettings,
     SelectSettings,
     Settings,
+    ValidateSettings,
     ValuationSettings,
     ValueSettings,
 )
@@ -18,6 +19,7 @@ __all__ = [
     "PredictSettings",
     "SelectSettings",
     "Settings",
+    "ValidateSettings",
     "ValuationSettings",
     "ValueSettings",
 ]

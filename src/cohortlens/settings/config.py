@@ -91,6 +91,9 @@ def config_for(kind: type[Definition], path: str | Path) -> dict[str, Any]:
         or not (
             _is_idle(kind, name, value)
             or (kind is Definition and name not in Definition.model_fields)
-            or (kind is PredictSettings and name in FROM_THE_RUN)
+            or (
+                issubclass(kind, PredictSettings)
+                and name in set(FROM_THE_RUN) - {*options_of(kind)}
+            )
         )
     }

@@ -120,12 +120,17 @@ class PredictSettings(Definition, frozen=True):
     budget: ClassVar[None] = None
 
 
+class ValidateSettings(PredictSettings, frozen=True):
+    """Where a labelled cohort is laid out otherwise than the training data was."""
+
+
 Settings: TypeAlias = ValueSettings | SelectSettings | MarkerSettings | PredictSettings
 SETTINGS_OF: dict[str, type[Settings]] = {
     "value": ValueSettings,
     "select": SelectSettings,
     "markers": MarkerSettings,
     "predict": PredictSettings,
+    "validate": ValidateSettings,
 }
 # What `predict` takes over from training.
 FROM_THE_RUN = ("quick", "merge", "outcome", "start", "measures")
@@ -144,11 +149,14 @@ _PREDICT_OPTIONS = (
     "join",
     "threshold",
 )
+_FOR_SCORING = ("merge", "duration", "start", "event", "competing", "family", "covariates")
 
 
 def options_of(kind: type[Definition]) -> list[str]:
     """Return the settings that a user chooses, in the order in which help lists them."""
     if kind is PredictSettings:
         return list(_PREDICT_OPTIONS)
+    if kind is ValidateSettings:
+        return [*_PREDICT_OPTIONS, *_FOR_SCORING]
     left_out = ("data", *_OF_OTHER_OUTCOMES) if kind is MarkerSettings else ("data",)
     return [name for name in kind.model_fields if name not in left_out]

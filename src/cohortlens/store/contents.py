@@ -22,6 +22,7 @@ from cohortlens.store.recovery import original
 from cohortlens.store.sheets import column_types, read_csv, to_csv
 
 IDENTITY, SUMMARY, ORIGINALS = "run.json", "summary.json", "originals.zip"
+EXPORT = "export.json"  # marks the folder of an export
 _CONFIG = "config.toml"
 _TOP_LEVEL = ("values", "predictions", "shap")
 
@@ -104,6 +105,11 @@ def _table_content(folder: Path, name: str, entry: dict[str, Any]) -> bytes:
 
 
 def read_results(folder: Path) -> Results:
+    if (folder / EXPORT).is_file():
+        raise CohortError(
+            f"{str(folder)!r} is an export, which holds no subjects' results. Open its "
+            "report.html, or give it to predict or validate."
+        )
     if (summary := read_summary(folder)) is None:
         state = (
             "is unfinished; run its command again"

@@ -16,6 +16,7 @@ from cohortlens.learners.predictor import Predictor
 from cohortlens.learners.registry import learner_for
 from cohortlens.outcomes import Outcome, outcome_kind
 from cohortlens.stats.calibration import Unchanged
+from cohortlens.store.soundness import check_arrays, check_booster, check_description
 
 _ENCODER_ARRAYS = ("fill", "centre", "spread")
 _OF_HARMONISER = "harmoniser_"
@@ -80,15 +81,18 @@ def read_model(folder: Path) -> StoredModel:
     try:
         files = {path.name: path.read_bytes() for path in folder.glob("model/*.json")}
         description = json.loads(files["model.json"])
+        check_description(description)
         with np.load(folder / "model/arrays.npz", allow_pickle=False) as packed:
             arrays = dict(packed)
         encoder = Encoder(description["categories"], *(arrays[name] for name in _ENCODER_ARRAYS))
-        n_features, n_outputs = encoder.column_of_output.size, arrays["offsets"].size
-        if any(arrays[name].shape[-1] != n_features for name in (*_ENCODER_ARRAYS, "background")):
-            raise ValueError("its arrays do not match its features")
         outcome = _outcome_in(description["about"])
+        n_features, n_outputs = encoder.column_of_output.size, outcome.n_outputs
+        check_arrays(arrays, n_features, n_outputs)
         learner = learner_for(str(description["kind"]), outcome.task)
         arrays |= {name: np.frombuffer(content, np.uint8) for name, content in files.items()}
+        for name, content in arrays.items():
+            if name.endswith(".json") and name != "model.json" and learner.name == "xgboost":
+                check_booster(content.tobytes(), n_features)
 
         def parts(prefix: str) -> Parts:
             return {
@@ -113,5 +117,7 @@ def read_model(folder: Path) -> StoredModel:
             None if layout is None else Harmoniser.unpack(layout, parts(_OF_HARMONISER)),
         )
         return StoredModel(predictor, description["about"])
+    except KeyError as error:
+        raise CohortError(f"The model in {str(folder)!r} is damaged: it lacks {error}.") from error
     except Exception as error:  # zip, zlib, JSON, NumPy and XGBoost each have errors of their own
         raise CohortError(f"The model in {str(folder)!r} is damaged: {error}") from error

@@ -11,6 +11,7 @@ from cohortlens.execution import one_openmp_thread
 from cohortlens.kernels.cox import Cause, baseline_at, incidences, partial_likelihood
 from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
 from cohortlens.learners.blend.trees import LEAST_SUBJECTS
+from cohortlens.learners.summed_trees import SummedTrees
 from cohortlens.learners.survival.follow_up import InTimeOrder, stored_baselines, times_of
 
 N_ROUNDS = 100
@@ -71,11 +72,17 @@ class BoostedCox(Learner):
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
         return N_ROUNDS * (4e-4 + 1e-8 * n_rows * n_features)
 
-    def pack(self, model: BoostedCoxModel) -> Parts:
+    def pack(self, model: BoostedCoxModel | SummedTrees) -> Parts:
+        if isinstance(model, SummedTrees):
+            return model.packed()
         files = (np.frombuffer(booster.save_raw("json"), np.uint8) for booster in model.boosters)
         return {"baselines": model.baselines, **dict(zip(_FILES, files, strict=True))}
 
-    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> BoostedCoxModel:
+    def unpack(
+        self, parts: Parts, n_features: int, n_classes: int
+    ) -> BoostedCoxModel | SummedTrees:
+        if "roots" in parts:
+            return SummedTrees.unpacked(parts, n_features, n_classes, of_times=True)
         boosters = [
             xgboost.Booster({"nthread": 1}, model_file=bytearray(parts[name])) for name in _FILES
         ]

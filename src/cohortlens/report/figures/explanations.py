@@ -112,6 +112,15 @@ def importances(table: pd.DataFrame) -> Figure:
     return figure
 
 
+def mean_effects(sizes: pd.Series, units: str) -> Figure:
+    shown = sizes.head(20)
+    figure, (axes,) = canvas(1.35 * COLUMN, 0.7 + 0.16 * len(shown))
+    axes.barh(np.arange(len(shown)), shown, color=BLUE)
+    label_rows(axes, shown.index, 44)
+    axes.set_xlabel(f"Mean absolute SHAP value ({units})")
+    return figure
+
+
 def heat_map(values: pd.DataFrame, scale: str, limit: float, digits: int = 2) -> Figure:
     """Draw signed numbers, with the table's own row and column labels."""
     figure, (axes,) = canvas(min(PAGE, 3 + 0.5 * values.shape[1]), 1.5 + 0.27 * len(values))

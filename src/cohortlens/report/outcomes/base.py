@@ -157,7 +157,7 @@ class Presenter(ABC):
         """Return the column of `predictions` by which a calibration curve groups the rows."""
 
     @abstractmethod
-    def calibration_plot(self, curves: pd.DataFrame) -> Plot: ...
+    def calibration_plot(self, curves: pd.DataFrame, who: str) -> Plot: ...
 
     # Predictions and explanations
 

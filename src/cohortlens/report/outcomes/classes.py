@@ -13,6 +13,7 @@ from cohortlens.report.document import (
     WITHHELD,
     Plot,
     Style,
+    capital,
     figure_in,
     number,
     series,
@@ -151,12 +152,12 @@ class ClassPresenter(Presenter):
     def calibrated_column(self, name: str, output: str) -> str:
         return f"risk_{name}" if output == "risk" else f"p_{name}"
 
-    def calibration_plot(self, curves: pd.DataFrame) -> Plot:
+    def calibration_plot(self, curves: pd.DataFrame, who: str) -> Plot:
         # Imported here, since `inspect` need not wait for Matplotlib.
         from cohortlens.report.figures.performance import calibration
 
         caption = (
-            "Held-out rows are grouped by prediction. Points on the diagonal mean that predicted "
+            f"{capital(who)} are grouped by prediction. Points on the diagonal mean that predicted "
             "and observed shares agree; bars are 95% intervals."
         )
         return Plot("calibration", "Calibration", caption, partial(calibration, curves))

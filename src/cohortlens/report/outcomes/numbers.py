@@ -101,12 +101,12 @@ class NumberPresenter(Presenter):
     def calibrated_column(self, name: str, output: str) -> str:
         return "predicted"
 
-    def calibration_plot(self, curves: pd.DataFrame) -> Plot:
+    def calibration_plot(self, curves: pd.DataFrame, who: str) -> Plot:
         # Imported here, since `inspect` need not wait for Matplotlib.
         from cohortlens.report.figures.performance import mean_calibration
 
         caption = (
-            "Held-out rows are grouped by prediction. Points on the diagonal mean that a group's "
+            f"{capital(who)} are grouped by prediction. Points on the diagonal mean that a group's "
             "predicted and observed means agree; bars are 95% intervals."
         )
         draw = partial(mean_calibration, curves, self._name)

@@ -193,12 +193,12 @@ class TimePresenter(Presenter):
     def calibrated_column(self, name: str, output: str) -> str:
         return f"risk_{name}"
 
-    def calibration_plot(self, curves: pd.DataFrame) -> Plot:
+    def calibration_plot(self, curves: pd.DataFrame, who: str) -> Plot:
         # Imported here, since `inspect` need not wait for Matplotlib.
         from cohortlens.report.figures.times import calibration
 
         caption = (
-            "Held-out subjects are grouped by predicted risk. Points on the diagonal mean that it "
+            f"{capital(who)} are grouped by predicted risk. Points on the diagonal mean that it "
             "agrees with the observed risk; bars are 95% intervals."
         )
         draw = partial(calibration, curves, self.time_unit)

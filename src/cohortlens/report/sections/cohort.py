@@ -99,7 +99,7 @@ def section(results: Results) -> Section:
     opening = (
         f"The analysis covers {description(summary)} and {counted(summary.n_features, 'feature')}."
     )
-    if results.kind == "select":
+    if results.kind in ("select", "validate"):
         opening += f" {presenter_of(summary).definition()}"
     elif summary.outcome_name:
         opening += f" {presenter_of(summary).in_brief()}"

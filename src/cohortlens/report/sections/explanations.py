@@ -35,7 +35,7 @@ def _moment(results: SelectResults | MarkersResults, panel: str) -> str:
     return "" if _is_one_model(results) else _MOMENTS[panel.partition(" ")[2]]
 
 
-def _leading(results: SelectResults | MarkersResults) -> pd.DataFrame:
+def leading_features(results: SelectResults | MarkersResults) -> pd.DataFrame:
     table = results.tables.plausibility
     return table[table["panel"] == _final_panel(results)]
 
@@ -43,14 +43,14 @@ def _leading(results: SelectResults | MarkersResults) -> pd.DataFrame:
 def _with_known_direction(results: SelectResults | MarkersResults) -> pd.DataFrame:
     """Return the leading features whose direction can be judged. That needs a worst class."""
     return (
-        _leading(results)
+        leading_features(results)
         .query("expected != 0")
         .head(_MOST_CHECKED if results.cohort.classes_ordered else 0)
     )
 
 
 def finding(results: SelectResults | MarkersResults) -> str:
-    leading, title = _leading(results), titles_of(results)
+    leading, title = leading_features(results), titles_of(results)
     if leading.empty:
         return "The model's output does not depend on any feature."
     sentence = f"The model relies most on {series(map(title, leading['feature'].head(3)))}."
@@ -189,7 +189,7 @@ def section(results: SelectResults | MarkersResults) -> Section:
         parts += _model_parts(results, model, panels)
     if isinstance(results, SelectResults):
         parts += over_time.effects(results)
-    importance = _leading(results).set_index("feature")["mean_abs_shap"]
+    importance = leading_features(results).set_index("feature")["mean_abs_shap"]
     if views := brain.views_of(importance.index):
         caption = (
             "Darker regions matter more to the model; grey ones are not used. "

@@ -22,16 +22,17 @@ from cohortlens.report.figures import times
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.titles import titles_of
 from cohortlens.results import SelectResults
-from cohortlens.results.summaries import NestedSummary
+from cohortlens.results.summaries import CohortSummary, NestedSummary
 
 _MOST_EFFECTS = 6
 
 
-def by_horizon(results: SelectResults, cohort: str, heading: str) -> list[Part]:
-    scores = results.tables.performance.query("cohort == @cohort").dropna(subset="class")
-    if scores.empty or not results.cohort.horizons:
+def by_horizon(
+    scores: pd.DataFrame, cohort: CohortSummary, heading: str, explained: bool
+) -> list[Part]:
+    if (scores := scores.dropna(subset="class")).empty or not cohort.horizons:
         return []
-    presenter = presenter_of(results.cohort)
+    presenter = presenter_of(cohort)
     rows = {
         presenter.wording.scores[metric]: ("selected", metric)
         for metric in scores["metric"].unique()
@@ -39,7 +40,7 @@ def by_horizon(results: SelectResults, cohort: str, heading: str) -> list[Part]:
     if (scores["model"] == "clinical").any():
         rows["AUC of the base model"] = ("clinical", "auc")
     cells = pd.DataFrame({"Score": list(rows)})
-    for horizon in results.cohort.horizons:
+    for horizon in cohort.horizons:
         own = scores[scores["class"] == f"{horizon:g}"]
         cells[f"By {horizon:g} {presenter.time_unit}"] = [
             presenter.style(metric, 0).with_limits(figure_in(own, model=model, metric=metric))
@@ -48,7 +49,7 @@ def by_horizon(results: SelectResults, cohort: str, heading: str) -> list[Part]:
             for model, metric in rows.values()
         ]
     caption = "Estimates with 95% intervals over subjects."
-    if cohort == "held_out":
+    if explained:
         caption += (
             " The AUC is the chance that a subject with the event by then gets a higher risk than "
             "one without. The observed risk is the Aalen-Johansen estimate, which allows for "
@@ -58,16 +59,16 @@ def by_horizon(results: SelectResults, cohort: str, heading: str) -> list[Part]:
     return [Grid(f"{heading}, by horizon", caption, cells, "performance")]
 
 
-def risk_groups(results: SelectResults) -> list[Part]:
-    if (table := results.tables.risk_groups) is None or table.empty:
+def risk_groups(table: pd.DataFrame | None, cohort: CohortSummary, who: str) -> list[Plot]:
+    if table is None or table.empty:
         return []
-    presenter = presenter_of(results.cohort)
+    presenter = presenter_of(cohort)
     caption = (
-        "Held-out subjects are cut into thirds by their predicted risk at the last horizon. Solid "
+        f"{capital(who)} are cut into thirds by their predicted risk at the last horizon. Solid "
         "lines are observed, with 95% bands, and dashed ones predicted. Those at risk are still "
         "followed and have had no event; a curve stops when fewer than five are left."
     )
-    grid = (0, *time_grid(results.cohort.horizons))
+    grid = (0, *time_grid(cohort.horizons))
     draw = partial(times.risk_groups, table, grid, presenter.outcome.names[0], presenter.time_unit)
     return [Plot("risk_groups", "Risk over time, by risk group", caption, draw)]
 

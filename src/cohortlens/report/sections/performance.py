@@ -23,12 +23,13 @@ from cohortlens.report.figures import performance
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.sections import over_time, sites
 from cohortlens.report.sections.clinical_use import Scoring, subgroup_parts, threshold_parts
-from cohortlens.report.sections.cohort import cohort_parts, description
 from cohortlens.report.tables import performance_cells
 from cohortlens.report.titles import Titles, titles_of
 from cohortlens.results import External, MarkersResults, SelectResults
+from cohortlens.results.summaries import CohortSummary
 
 COHORTS = {"held_out": "Held out", "new_sites": "Sites left out", "external": "External cohort"}
+OVER_SUBJECTS = "Estimates with 95% intervals over subjects."
 _PROBLEMS = {
     "absent": "is absent, so its training median stands in",
     "units": "seems to be in other units or categories",
@@ -72,13 +73,18 @@ def _headline(results: SelectResults, cohort: str, where: str, doubts: str) -> s
     )
 
 
+def despite(features: pd.DataFrame, title: Titles) -> str:
+    """Return what must stand beside a score, given the check of the cohort's features."""
+    if not len(names := features.query("problem == 'units'")["feature"]):
+        return ""
+    return (
+        f", although {series(map(title, names))} "
+        f"{'seems' if len(names) == 1 else 'seem'} to be in other units there"
+    )
+
+
 def _externally(results: SelectResults, external: External) -> str:
-    doubts = ""
-    if len(features := external.cohort_tables.features.query("problem == 'units'")["feature"]):
-        doubts = (
-            f", although {series(map(titles_of(results), features))} "
-            f"{'seems' if len(features) == 1 else 'seem'} to be in other units there"
-        )
+    doubts = despite(external.cohort_tables.features, titles_of(results))
     where = f"On {people(external.cohort.n_subjects, 'external subject')}"
     return _headline(results, "external", where, doubts)
 
@@ -116,22 +122,35 @@ def answer(results: SelectResults) -> Answer:
     return Answer("How good is the model?", sentences(*found), terms, is_verdict)
 
 
-def _scores(results: SelectResults, cohort: str, heading: str) -> list[Part]:
-    scores = results.tables.performance.query("cohort == @cohort")
-    if scores.empty:
+def scores(results: SelectResults, cohort: str, heading: str) -> list[Part]:
+    table, caption = results.tables.performance.query("cohort == @cohort"), OVER_SUBJECTS
+    if table.empty:
         return []
-    presenter = presenter_of(results.cohort)
-    caption = "Estimates with 95% intervals over subjects."
     if cohort == "new_sites":
         caption = sites.resampling(results)
-    if cohort == "held_out":
+    if is_first := cohort == "held_out":
+        caption = sentences(caption, words.class_rule(results))
+    return score_grids(table, results.cohort, _models(results, cohort), heading, caption, is_first)
+
+
+def score_grids(
+    table: pd.DataFrame,
+    cohort: CohortSummary,
+    models: dict[str, str],
+    heading: str,
+    caption: str,
+    explained: bool,
+) -> list[Part]:
+    """Only a report's first such table has its terms `explained`."""
+    if table.empty:
+        return []
+    presenter = presenter_of(cohort)
+    if explained:
         wording = presenter.wording
-        caption = sentences(
-            caption, words.class_rule(results), wording.error_meaning, wording.scores_caption
-        )
-    if by_horizon := over_time.by_horizon(results, cohort, heading):
-        scores = scores[scores["class"].isna()]
-    cells = performance_cells(scores, _models(results, cohort), presenter)
+        caption = sentences(caption, wording.error_meaning, wording.scores_caption)
+    if by_horizon := over_time.by_horizon(table, cohort, heading, explained):
+        table = table[table["class"].isna()]
+    cells = performance_cells(table, models, presenter)
     return [Grid(heading, caption, cells, "performance"), *by_horizon]
 
 
@@ -140,14 +159,14 @@ def _members(results: SelectResults) -> list[Part]:
         return []
     presenter = presenter_of(results.cohort)
     headline, error = presenter.outcome.headline, presenter.outcome.error
-    scores = table[[f"{headline.name}{end}" for end in ("", "_low", "_high")]].to_numpy()
+    figures = table[[f"{headline.name}{end}" for end in ("", "_low", "_high")]].to_numpy()
     style = presenter.style(error.name, table[error.name].median() / 10)
     cells = pd.DataFrame(
         {
             "Model": [
                 _MEMBERS.get(name) or capital(words.model_name(name)) for name in table["model"]
             ],
-            capital(headline.title): [Style(3).with_limits(row) for row in scores],
+            capital(headline.title): [Style(3).with_limits(row) for row in figures],
             capital(error.title): list(map(style.one, table[error.name])),
             f"The blend's lead in {headline.title} (points)": [
                 words.change(row, headline.name, "")
@@ -162,18 +181,20 @@ def _members(results: SelectResults) -> list[Part]:
     return [Grid("The blend and its members", caption, cells, "models")]
 
 
-def _roc(results: SelectResults) -> list[Part]:
-    if (roc := results.tables.roc) is None or roc.empty:
+def roc_plot(
+    roc: pd.DataFrame | None, cohort: CohortSummary, titles: dict[str, str], who: str
+) -> list[Plot]:
+    if roc is None or roc.empty:
         return []
-    if len(results.cohort.classes) == 2:
-        models = _models(results, "held_out").items()
+    if len(cohort.classes) == 2:
+        models = titles.items()
         curves = {name: rows for model, name in models if len(rows := roc[roc["model"] == model])}
     else:
         by_class = roc[roc["model"] == "selected"].groupby("class", sort=False)
         curves = {str(name): rows for name, rows in by_class}
     caption = (
         "At every threshold, the share of a class that is found (sensitivity) against the share of "
-        "the rest that is taken for it, among held-out rows. Closer to the top left is better; the "
+        f"the rest that is taken for it, among {who}. Closer to the top left is better; the "
         "diagonal is chance."
     )
     return [Plot("roc", "ROC curves", caption, partial(performance.roc, curves))]
@@ -181,7 +202,11 @@ def _roc(results: SelectResults) -> list[Part]:
 
 def calibration_plot(results: SelectResults | MarkersResults) -> list[Part]:
     curves = results.tables.calibration
-    return [presenter_of(results.cohort).calibration_plot(curves)] if len(curves) else []
+    return (
+        [presenter_of(results.cohort).calibration_plot(curves, "held-out rows")]
+        if len(curves)
+        else []
+    )
 
 
 def _held_out(results: SelectResults) -> Scoring:
@@ -195,10 +220,11 @@ def clinical_use(results: SelectResults) -> Section:
 
 
 def section(results: SelectResults) -> Section:
+    tables = results.tables
     parts = [
-        *_scores(results, "held_out", "Held-out performance"),
-        *_roc(results),
-        *over_time.risk_groups(results),
+        *scores(results, "held_out", "Held-out performance"),
+        *roc_plot(tables.roc, results.cohort, _models(results, "held_out"), "held-out rows"),
+        *over_time.risk_groups(tables.risk_groups, results.cohort, "held-out subjects"),
         *calibration_plot(results),
         *_members(results),
         *subgroup_parts(
@@ -208,30 +234,13 @@ def section(results: SelectResults) -> Section:
             "Held-out performance by subgroup",
         ),
     ]
-    if at_sites := _scores(results, "new_sites", "Performance at sites left out"):
+    if at_sites := scores(results, "new_sites", "Performance at sites left out"):
         parts += [
             "Next, whole sites were left out, in up to five folds, and every step ran on the "
             "others.",
             *at_sites,
         ]
     return Section("Performance", parts)
-
-
-def external_section(results: SelectResults, external: External) -> Section:
-    summary, title = external.cohort, titles_of(results)
-    problems = feature_problems(external.cohort_tables.features, "external_features", title)
-    opening = (
-        f"The final models were applied unchanged to {description(summary)} from "
-        f"{summary.cohort or 'a second table'}. No fitted step saw them."
-    )
-    return Section(
-        "External check",
-        [
-            f"{opening} {problems}",
-            *_scores(results, "external", "External performance"),
-            *cohort_parts(external, title),
-        ],
-    )
 
 
 def feature_problems(table: pd.DataFrame, name: str, title: Titles) -> str:

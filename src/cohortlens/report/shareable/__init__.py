@@ -5,8 +5,14 @@ This happens when the report is drawn, so the stored tables stay whole and older
 
 from dataclasses import replace
 
-from cohortlens.report.shareable import cohort, markers, selection, sites
-from cohortlens.results import MarkersResults, PredictResults, Results, SelectResults
+from cohortlens.report.shareable import cohort, markers, selection, sites, validation
+from cohortlens.results import (
+    MarkersResults,
+    PredictResults,
+    Results,
+    SelectResults,
+    ValidateResults,
+)
 from cohortlens.stats.privacy import too_few
 
 
@@ -19,8 +25,12 @@ def shareable(results: Results) -> Results:
             skipped = markers.reasons(results.summary.skipped)
             summary = results.summary.model_copy(update={"skipped": skipped})
             shown = replace(results, summary=summary, tables=markers.tables(results))
+        case ValidateResults():
+            shown = replace(results, tables=validation.tables(results))
         case PredictResults() if too_few(results.cohort.n_subjects):
             unchecked = results.tables.feature_check[:0]
             shown = replace(results, tables=replace(results.tables, feature_check=unchecked))
-    external = cohort.shareable(results.external) if results.external else None
+    if external := results.external:
+        checks = validation.checks(external.checks, external.predictions, external.cohort)
+        external = replace(cohort.shareable(external), checks=checks)
     return replace(cohort.shareable(sites.shareable(shown)), external=external)

@@ -80,7 +80,7 @@ def shareable(described: AnyDescribed) -> AnyDescribed:
     """Return the main or the external cohort, with its own summary and tables made safe."""
     summary, tables = described.cohort, described.cohort_tables
     changed: dict[str, object] = {"notes": tuple(_VERSIONS.sub("", note) for note in summary.notes)}
-    if tables.characteristics is not None and not isinstance(described, PredictResults):
+    if tables.characteristics is not None and type(described) is not PredictResults:
         changed |= _classes(described)
         tables = replace(
             tables, characteristics=_characteristics(described, tables.characteristics)

@@ -5,7 +5,15 @@ import pandas as pd
 
 from cohortlens.arrays import Ints
 from cohortlens.report.outcomes import presenter_of
-from cohortlens.results import Described, External, MarkersResults, SelectResults, ValueResults
+from cohortlens.report.outcomes.base import Presenter
+from cohortlens.results import (
+    Described,
+    External,
+    MarkersResults,
+    SelectResults,
+    ValidateResults,
+    ValueResults,
+)
 from cohortlens.stats.privacy import people_by, too_few
 
 
@@ -16,7 +24,7 @@ def _labelled_rows(described: Described) -> list[pd.DataFrame]:
             return [described.tables.predictions, described.tables.subjects]
         case ValueResults():
             return [described.tables.subjects]
-        case MarkersResults():
+        case MarkersResults() | ValidateResults():
             return [described.tables.predictions]
         case External():
             return [described.predictions]
@@ -40,11 +48,15 @@ def class_people(described: Described) -> Ints:
 
 
 def calibration(results: SelectResults | MarkersResults) -> pd.DataFrame:
+    tables = results.tables
+    return calibration_of(tables.calibration, tables.predictions, presenter_of(results.cohort))
+
+
+def calibration_of(curves: pd.DataFrame, rows: pd.DataFrame, presenter: Presenter) -> pd.DataFrame:
     """Return the calibration curves without the points that too few people make up."""
-    curves, rows = results.tables.calibration, results.tables.predictions
     people = pd.Series(0, curves.index)
     for (name, output), curve in curves.groupby(["class", "output"]):
-        score = presenter_of(results.cohort).calibrated_column(str(name), str(output))
+        score = presenter.calibrated_column(str(name), str(output))
         ordered = rows.sort_values(score, kind="stable")["subject"]
         point = np.repeat(curve.index, curve["rows"])
         people[curve.index] = ordered.groupby(point).nunique()

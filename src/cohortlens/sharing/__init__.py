@@ -1,0 +1,1 @@
+"""A stored model, less whatever in it describes fewer than five people."""

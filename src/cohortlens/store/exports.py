@@ -1,0 +1,62 @@
+"""The folder that `export` writes: what marks it as one, and its settings."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from cohortlens.errors import CohortError
+from cohortlens.settings import MarkerSettings, SelectSettings, Settings
+from cohortlens.settings.config import read_config, stored, to_toml
+from cohortlens.store.contents import EXPORT, SUMMARY, read_json, to_json
+from cohortlens.store.edits import checksum
+from cohortlens.store.identity import PATHS
+from cohortlens.version import __version__
+
+EXPORT_VERSION = 1
+_CONFIG, _ARRAYS = "config.toml", "model/arrays.npz"
+_STUDIES: dict[str, type[Settings]] = {"select": SelectSettings, "markers": MarkerSettings}
+
+
+def is_export(folder: Path) -> bool:
+    return (folder / EXPORT).is_file()
+
+
+def export_files(
+    kind: str, settings: Settings, summary: dict[str, Any], model: dict[str, bytes]
+) -> dict[str, bytes]:
+    """Return the model's files with those that describe them. The mark comes last."""
+    mark = {
+        "export_version": EXPORT_VERSION,
+        "cohortlens": __version__,
+        "kind": kind,
+        "arrays_sha256": checksum(model[_ARRAYS]),
+    }
+    return model | {
+        _CONFIG: to_toml(settings).encode(),
+        SUMMARY: to_json(summary),
+        EXPORT: json.dumps(mark, indent=1).encode() + b"\n",
+    }
+
+
+def read_export_settings(folder: Path) -> Settings:
+    """Check that an export is whole, and return its settings. A path in them is never followed."""
+    mark = read_json(folder, EXPORT)
+    if "export_version" not in mark or str(mark.get("kind")) not in _STUDIES:
+        raise CohortError(f"{str(folder)!r} was not written by `cohortlens export`.")
+    if mark["export_version"] != EXPORT_VERSION:
+        raise CohortError(
+            f"{str(folder)!r} has export version {mark['export_version']!r}, but this cohortlens "
+            f"reads version {EXPORT_VERSION}. Upgrade cohortlens."
+        )
+    try:
+        for name in (_CONFIG, _ARRAYS, "model/model.json"):
+            if not (folder / name).is_file():
+                raise CohortError(f"it lacks {name}.")
+        if checksum((folder / _ARRAYS).read_bytes()) != mark.get("arrays_sha256"):
+            raise CohortError(f"{_ARRAYS} is not the file that was exported.")
+        given = read_config(folder / _CONFIG)
+        return stored(_STUDIES[mark["kind"]], {key: given[key] for key in given.keys() - PATHS})
+    except (CohortError, OSError) as error:
+        raise CohortError(
+            f"The export in {str(folder)!r} is damaged: {error} Ask for a new copy."
+        ) from error
