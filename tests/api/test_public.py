@@ -16,9 +16,11 @@ WITH_OPTIONS = {
     cl.run_selection: SETTINGS_OF["select"],
     cl.run_markers: SETTINGS_OF["markers"],
     cl.predict: SETTINGS_OF["predict"],
+    cl.validate: SETTINGS_OF["validate"],
     cl.Run.predict: SETTINGS_OF["predict"],
+    cl.Run.validate: SETTINGS_OF["validate"],
 }
-WITH_EXAMPLES = [*list(WITH_OPTIONS)[:-1], cl.value_subjects, cl.explain, cl.simulate]
+WITH_EXAMPLES = [*list(WITH_OPTIONS)[:-2], cl.export, cl.value_subjects, cl.explain, cl.simulate]
 NOT_SETTINGS = {
     "self",
     "run",
@@ -39,7 +41,7 @@ def test_signatures_list_the_settings_with_their_defaults(function):
     assert listed == {name: kind.model_fields[name].default for name in options_of(kind)}
 
 
-@pytest.mark.parametrize("function", [*WITH_EXAMPLES, cl.Run.predict])
+@pytest.mark.parametrize("function", [*WITH_EXAMPLES, cl.Run.predict, cl.Run.validate])
 def test_docstrings_describe_every_argument_and_the_result(function):
     arguments = re.search(r"Args:\n(.*)\nReturns:", inspect.getdoc(function), re.DOTALL)[1]
     expected = [name for name in inspect.signature(function).parameters if name != "self"]

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from cohortlens.api.cohorts import data_of
 from cohortlens.api.execute import Computed, Job, RunOptions, execute_run
-from cohortlens.api.options import Data, ValidateOptions, lists_options
+from cohortlens.api.options import Data, Names, ValidateOptions, lists_options
 from cohortlens.api.overlap import refuse_training_subjects
 from cohortlens.api.prediction import explained_predictions, fingerprint_with, with_threshold
 from cohortlens.api.resolving import settings_for, with_worded_remarks
@@ -93,6 +93,7 @@ def validate(
     *,
     n_jobs: int = -1,
     progress: Progress | None = None,
+    formats: Names = (),
     **options: Unpack[ValidateOptions],
 ) -> Run:
     """Score a model on labelled subjects that it has never seen, as `cohortlens validate` does.
@@ -106,6 +107,7 @@ def validate(
         out: The folder to write. With None, nothing is written.
         n_jobs: Workers; -1 uses all cores.
         progress: Receives progress.
+        formats: Further formats of the report, as `render_report` takes them.
 
     Returns:
         A run with the scores in `summary` and `tables`, and with `predictions` and `shap`.
@@ -117,7 +119,7 @@ def validate(
         >>> import cohortlens as cl, numpy as np, pandas as pd
         >>> table = pd.DataFrame(np.random.default_rng(0).normal(size=(160, 3)), columns=[*"abc"])
         >>> table["ill"] = table.pop("c") + table["a"] > 0
-        >>> run = cl.run_selection(table[:80], label="ill", method="knn", quick=True)
+        >>> run = cl.run_selection(table[:80], label="ill", model="logistic", quick=True)
         >>> cl.validate(run, table[80:]).summary["auc"] > 0.6
         True
     """
@@ -151,4 +153,4 @@ def validate(
         return summary, record.tables | tables, None
 
     job = Job("validate", settings, cohort, fingerprint_with(trained, cohort, cohort.labels))
-    return execute_run(job, RunOptions(out, n_jobs, None, progress), compute)
+    return execute_run(job, RunOptions(out, n_jobs, None, progress, formats), compute)

@@ -140,6 +140,8 @@ def build_parser() -> argparse.ArgumentParser:
             "--jobs", type=int, default=-1, metavar="N", help="workers (default: all cores)"
         )
         _add_settings(use, SETTINGS_OF[name])
+        if name == "validate":
+            _add_formats(use)
 
     export = command("export", "write what may be shared: the model, its card and the report")
     export.add_argument("run", type=Path, metavar="RUN", help=_RUN)

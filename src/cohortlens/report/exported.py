@@ -24,7 +24,7 @@ AnyDescribed = TypeVar("AnyDescribed", bound=Described)
 
 _FIGURES = re.compile(
     r"(external_)?(flow|roc|calibration|risk_groups|decision_curves|thresholds|shift)|"
-    r"effects_over_time|brain|importance|audit|removal_curve|random_removals|confusion|modalities|"
+    r"sites|harmonising|effects_over_time|brain|importance|audit|removal_curve|random_removals|confusion|modalities|"
     r"radar|silhouettes|course_distance|group_(shap|probability|distance)"
 )
 _SCORE = "{0} {0}_low {0}_high "
