@@ -30,6 +30,7 @@ NOT_SETTINGS = {
     "n_jobs",
     "scheduler",
     "progress",
+    "formats",
     "config",
 }
 

@@ -174,7 +174,7 @@ def test_no_two_blocks_share_a_name(study, simulated, tmp_path, monkeypatch):
     found = []
     monkeypatch.setattr(BlockFile, "get", lambda self, key: None)
     monkeypatch.setattr(BlockFile, "put", lambda self, key, result: found.append(key))
-    monkeypatch.setattr("cohortlens.report.pages.render", lambda results: {})
+    monkeypatch.setattr("cohortlens.report.pages.render", lambda *_: {})
     if study == "select":
         cl.run_selection(
             simulated / "adni",
@@ -202,7 +202,7 @@ def test_ctrl_c_exits_with_130(tmp_path):
 
 @pytest.mark.parametrize("model", ["forest", "logistic", "xgboost"])
 def test_a_stored_model_predicts_new_subjects(model, people, tmp_path, monkeypatch):
-    monkeypatch.setattr("cohortlens.report.pages.render", lambda results: {})
+    monkeypatch.setattr("cohortlens.report.pages.render", lambda *_: {})
     external = people[60:].assign(
         a=people["a"].mask(people.index == 61, 99), b=people["b"].mask(people.index == 62)
     )
@@ -225,7 +225,7 @@ def test_a_stored_model_predicts_new_subjects(model, people, tmp_path, monkeypat
 
 
 def test_a_model_of_conversion_takes_one_new_patient(people, tmp_path, write, monkeypatch):
-    monkeypatch.setattr("cohortlens.report.pages.render", lambda results: {})
+    monkeypatch.setattr("cohortlens.report.pages.render", lambda *_: {})
     first = people.assign(seen="2010-01-15", dx="MCI", pet=np.where(people["a"] > 0, "+", "-"))
     visits = pd.concat(
         [first, first.assign(seen="2012-01-15", dx=people["dx"].replace("CN", "MCI"))]

@@ -10,14 +10,11 @@ from cohortlens.arrays import Array, Bools, Floats, Ints
 from cohortlens.cohort.comparison import Profile
 from cohortlens.cohort.model import Cohort
 from cohortlens.cohort.roles import sites_of
-from cohortlens.explaining.attribution import Attribution, shap_table
-from cohortlens.learners.dataset import Dataset
-from cohortlens.learners.predictor import Predictor
-from cohortlens.learners.site_check import check_sites
 from cohortlens.cohort.training import Training
 from cohortlens.explaining.attribution import Attribution, shap_table
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor
+from cohortlens.learners.site_check import check_sites
 from cohortlens.results import External
 from cohortlens.seeds import Seed
 from cohortlens.selection.audit import audit_removal, groups_of, subgroup_performance

@@ -221,7 +221,12 @@ def document(results: ValidateResults) -> Document:
         ),
     ]
     scores = performance.score_grids(
-        tables.performance, results.cohort, {"selected": capital(model)}, "Performance", performance.OVER_SUBJECTS, True
+        tables.performance,
+        results.cohort,
+        {"selected": capital(model)},
+        "Performance",
+        performance.OVER_SUBJECTS,
+        True,
     )
     how = [] if tables.recalibration is None else [f"{again} {_HOW_RECALIBRATED}"]
     by_group = subgroup_parts(tables.subgroup_scores, scoring, title, "Performance by subgroup")
