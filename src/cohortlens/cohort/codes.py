@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cohortlens.arrays import Floats
+from cohortlens.arrays import Bools, Floats
 from cohortlens.vocabulary.scores import Score
 
 _LARGE = (888, 888.8, 995, 996, 997, 998, 999, 8888, 9999, 99999)
 _SMALL = (8, 9, 88, 88.8, 95, 96, 97, 98, 99)
 _LARGE_NEGATIVE = (-88, -99, -888, -999, -8888, -9999, -99999)
 _SMALL_NEGATIVE = (-1, -4, -7, -8, -9)
-_ALL = np.array([*_LARGE, *_SMALL, *_LARGE_NEGATIVE, *_SMALL_NEGATIVE])
+_ALL = np.sort([*_LARGE, *_SMALL, *_LARGE_NEGATIVE, *_SMALL_NEGATIVE])
 _FAR, _APART = 2.5, 1.25  # times the largest measurement
 _LEAST_VALUES = 10  # fewer do not show where a column's values end
 _ON_SCALE = 0.9
@@ -26,14 +26,19 @@ class Codes(NamedTuple):
 
 
 def has_fractions(values: Floats) -> bool:
-    return bool(np.any(np.floor(values) < values))
+    return bool((np.floor(values) < values).any())
+
+
+def _are_codes(values: Floats) -> Bools:
+    """Like `isin`, which is slow for a short column."""
+    return np.asarray(_ALL.take(_ALL.searchsorted(values), mode="clip") == values)
 
 
 def on_usual_scale(values: Floats, score: Score) -> bool:
     """Return whether a column named after a score holds it, and not its z-score or change."""
     values = values[~np.isnan(values)]
     inside = (values >= score.low) & (values <= score.high)
-    strays = values[~inside & ~np.isin(values, _ALL)]
+    strays = values[~inside & ~_are_codes(values)]
     if not inside.sum() >= _ON_SCALE * (inside.sum() + strays.size) > 0:
         return False
     # A slip is a whole number, and stands alone. An age in months runs on past the limit.
@@ -57,7 +62,7 @@ def far_codes(low: float, high: float) -> list[float]:
 def codes_in(values: Floats) -> Codes:
     """Judge each of the usual codes by how far it lies from the other values."""
     found = Codes([], [])
-    coded = np.isin(values, _ALL)
+    coded = _are_codes(values)
     if not coded.any():
         return found
     real = values[~coded & np.isfinite(values)]

@@ -120,12 +120,13 @@ def choose_features(
         if name == label:
             continue
         column, who = analysed[name], GUESS
+        candidate = screening.Candidate(column, labels)
         if name in held_back and name not in trusted:
             reason, who = held_back[name]
         elif name in brain:
             reason = None
         else:
-            reason = _screened(column, source, subjects, labels, name in trusted)
+            reason = _screened(candidate, source, subjects, name in trusted)
             if times is not None and not reason:
                 reason = screening.reason_about_time(column, times, labels, starts)
         if reason and name not in trusted:
@@ -134,9 +135,7 @@ def choose_features(
                 remarks[_LEFT_OUT, reason].append(name)
             continue
         chosen.append(name)
-        if name not in brain and (
-            doubt := reason or screening.reason_to_doubt(column, labels, label)
-        ):
+        if name not in brain and (doubt := reason or candidate.reason_to_doubt(label)):
             remarks[_DOUBTED, doubt].append(name)
     readings.require(chosen)
     for (remark, why), names in remarks.items():
@@ -166,10 +165,10 @@ def _age_at_start(source: Source, settings: Definition) -> str | None:
 
 
 def _screened(
-    column: pd.Series, source: Source, subjects: Ints, labels: Ints, trusted: bool
+    candidate: screening.Candidate, source: Source, subjects: Ints, trusted: bool
 ) -> str | None:
     """Return why a column should not be a feature. Raise if it is `trusted` but cannot be one."""
-    name = str(column.name)
+    column, name = candidate.column, candidate.name
     if column.dtype.kind == "M":
         if trusted:
             raise CohortError(
@@ -178,9 +177,11 @@ def _screened(
             )
         return _DATES
     # It may hold numbers that could not be read, and must not be left out for that.
-    if column.dtype.kind != "f" or source.readings.is_thinned_by_doubt(source.columns[name]):
+    if name in source.readings.doubts and (
+        column.dtype.kind != "f" or source.readings.is_thinned_by_doubt(source.columns[name])
+    ):
         source.readings.require([name])
-    if column.isna().all():
+    if not candidate.n_values:
         reason = screening.NO_VALUES
         if name in source.joined:
             reason += " (a joined row counts only for its own visit or later ones)"
@@ -190,7 +191,7 @@ def _screened(
     reading = source.readings.used.get(name)
     if reading and reading.type == "text":
         return "holds free text"
-    return screening.reason_to_omit(column, subjects, labels)
+    return candidate.reason_to_omit(subjects)
 
 
 def safe_name(feature: str) -> str:

@@ -73,12 +73,14 @@ def signs_of_visits(columns: pd.DataFrame) -> list[str]:
 
 def copies(features: pd.DataFrame, subjects: Ints) -> Ints:
     """Return pairs of subjects (n, 2) who share a row that is too detailed to match by luck."""
-    hashes = pd.util.hash_pandas_object(features, index=False).to_numpy()
-    _, first, places = np.unique(hashes, return_index=True, return_inverse=True)
-    pairs = np.column_stack([subjects, subjects[first[places]]])
-    copied = pairs[:, 0] != pairs[:, 1]
-    if not copied.any():
-        return pairs[:0]
+    # Rows that differ early on need not be compared to the end of a wide table.
+    for columns in (features.iloc[:, :_MOST_COLUMNS_COMPARED], features):
+        hashes = pd.util.hash_pandas_object(columns, index=False).to_numpy()
+        _, first, places = np.unique(hashes, return_index=True, return_inverse=True)
+        pairs = np.column_stack([subjects, subjects[first[places]]])
+        copied = pairs[:, 0] != pairs[:, 1]
+        if not copied.any():
+            return pairs[:0]
     luck = np.full(len(features), float(len(features)))
     for _, column in features.iloc[:, :_MOST_COLUMNS_COMPARED].items():
         levels = pd.factorize(column)[0] + 1

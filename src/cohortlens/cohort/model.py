@@ -62,10 +62,11 @@ class Flow:
                 f"No subject is left. The last {lost.nunique()} were excluded for this reason: "
                 f"{reason}."
             )
-        gone = pd.Index(lost.unique()).difference(pd.Index(remaining["subject"].unique()))
-        self.reasons |= dict.fromkeys(gone.tolist(), reason)
+        left = set(remaining["subject"].unique().tolist())
+        gone = sorted(set(lost.unique().tolist()) - left)
+        self.reasons |= dict.fromkeys(gone, reason)
         n_lost, n_left = (len(lost), len(remaining)) if self.counts_rows else (np.nan, np.nan)
-        self.steps.append((reason, len(gone), n_lost, remaining["subject"].nunique(), n_left))
+        self.steps.append((reason, len(gone), n_lost, len(left), n_left))
         return remaining
 
     def to_frame(self) -> pd.DataFrame:

@@ -71,11 +71,14 @@ def follow_up_columns(source: Source, settings: Definition) -> list[str]:
 
 def context_columns(source: Source, settings: Definition) -> dict[str, str]:
     """Return each role's column: the one that the user names, or else one with the usual name."""
-    roles = {}
+    roles, names = (
+        {},
+        [name for name in source.columns.columns.tolist() if ANY_USUAL.fullmatch(fold(name))],
+    )
     for role in _USUAL_NAMES:
         usual = (
             name
-            for name in source.columns
+            for name in names
             if has_usual_name(name, role) and source.columns[name].dtype.kind != "M"
         )
         if role != FOLLOW_UP and (found := next(usual, None)):

@@ -33,8 +33,18 @@ _VISIT_COLUMN = re.compile(r"vis|ses|wave|time|event|^tp$", re.IGNORECASE)
 
 def visits_of_scans(about: pd.DataFrame, source: Source) -> pd.DataFrame:
     """Return `row, scan, gap` for the scans that have a visit, with the gap in months."""
-    pairs = _by_column(about, source) if "name" in about else None
+    pairs = _by_column(about, source) if "name" in about else _by_visit(about, source)
     return _by_subject(about, source) if pairs is None else pairs
+
+
+def _by_visit(about: pd.DataFrame, source: Source) -> pd.DataFrame | None:
+    """Pair scans and rows by their keys, if that places every scan, as it does in ADNIMERGE."""
+    keys = ["subject", "visit"]
+    if "visit" not in about or "visit" not in source.visits or "image" in about:
+        return None
+    scans = about[keys].dropna().rename_axis("scan").reset_index()
+    pairs = scans.merge(source.visits[keys].rename_axis("row").reset_index())
+    return _exact(pairs) if pairs["scan"].nunique() == len(about) else None
 
 
 def _by_column(about: pd.DataFrame, source: Source) -> pd.DataFrame | None:

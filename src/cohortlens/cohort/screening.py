@@ -1,6 +1,7 @@
 """Spot columns that name the subject or give the label away."""
 
 import re
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -28,44 +29,48 @@ _CODE_GIVES_AWAY = 0.93  # a handful of codes that agree this well are another d
 _SUSPICIOUS = 0.95
 
 
-def reason_to_omit(column: pd.Series, subjects: Ints, labels: Ints) -> str | None:
-    """Return why a column must not be a feature unless asked for, or None."""
-    levels, distinct = _levels(column)
-    name, present = str(column.name), levels >= 0
-    if len(distinct) < 2:
-        return CONSTANT
-    if (
-        names_a_subject(name)
-        or _COUNTER_NAME.fullmatch(fold(name))
-        or (is_named_as_number(name) and _is_roster(distinct))
-        or _looks_like_identifier(column, len(distinct), subjects)
-    ):
-        return IDENTIFIER
-    if present.sum() >= _LEAST_ROWS and _separation(
-        levels[present], labels[present], is_numeric_dtype(column)
-    ) >= (_CODE_GIVES_AWAY if len(distinct) <= 8 else _GIVES_AWAY):
-        return _GIVES_LABEL
-    if _gaps_follow_label(present, labels):
-        return _GAPS
-    if present.mean() < 0.5:
-        return "is missing for most rows"
-    return None
+class Candidate:
+    """A column that may become a feature. Its checks share what is slow to work out."""
 
+    def __init__(self, column: pd.Series, labels: Ints) -> None:
+        self.column, self.name, self._labels = column, str(column.name), labels
+        self._levels, self._distinct = _levels(column)
+        self._present = self._levels >= 0
+        self.n_values = np.count_nonzero(self._present)
 
-def reason_to_doubt(column: pd.Series, labels: Ints, label_name: str) -> str | None:
-    """Return why the user should check a feature that is kept, or None."""
-    levels = _levels(column)[0]
-    present = levels >= 0
-    if (
-        present.sum() >= _LEAST_ROWS
-        and _separation(levels[present], labels[present], is_numeric_dtype(column)) >= _SUSPICIOUS
-    ):
-        return _PREDICTS
-    if len(label_name) > 1 and re.search(
-        f"^{re.escape(fold(label_name))}|{re.escape(fold(label_name))}$", fold(str(column.name))
-    ):
-        return "is named after the label"
-    return None
+    @cached_property
+    def _separates(self) -> float:
+        if self.n_values < _LEAST_ROWS:
+            return 0
+        levels, labels = self._levels[self._present], self._labels[self._present]
+        return _separation(levels, labels, is_numeric_dtype(self.column.dtype))
+
+    def reason_to_omit(self, subjects: Ints) -> str | None:
+        """Return why it must not be a feature unless asked for, or None."""
+        name, distinct, n_rows = self.name, self._distinct, len(self._levels)
+        if len(distinct) < 2:
+            return CONSTANT
+        if (
+            names_a_subject(name)
+            or _COUNTER_NAME.fullmatch(fold(name))
+            or (is_named_as_number(name) and _is_roster(distinct))
+            or _looks_like_identifier(self.column, distinct, subjects)
+        ):
+            return IDENTIFIER
+        if self._separates >= (_CODE_GIVES_AWAY if len(distinct) <= 8 else _GIVES_AWAY):
+            return _GIVES_LABEL
+        if self.n_values < n_rows and _gaps_follow_label(self._present, self._labels):
+            return _GAPS
+        return "is missing for most rows" if 2 * self.n_values < n_rows else None
+
+    def reason_to_doubt(self, label_name: str) -> str | None:
+        """Return why the user should check it if it is kept, or None."""
+        if self._separates >= _SUSPICIOUS:
+            return _PREDICTS
+        name, label = fold(self.name), fold(label_name)
+        if len(label_name) > 1 and (name.startswith(label) or name.endswith(label)):
+            return "is named after the label"
+        return None
 
 
 def reason_about_time(
@@ -112,8 +117,12 @@ def _levels(column: pd.Series) -> tuple[Ints, Array]:
         levels, names = pd.factorize(column, sort=True)
         return levels, names.to_numpy()
     values = column.to_numpy()  # several times faster, which a wide table feels
-    distinct, levels = np.unique(values, return_inverse=True)
-    return np.where(np.isnan(values), -1, levels), distinct[~np.isnan(distinct)]
+    order = values.argsort()[: np.count_nonzero(~np.isnan(values))]  # gaps sort last
+    ordered, levels = values[order], np.full(len(values), -1)
+    is_new = np.ones(len(order), bool)
+    is_new[1:] = ordered[1:] != ordered[:-1]
+    levels[order] = is_new.cumsum() - 1
+    return levels, ordered[is_new]
 
 
 def _is_roster(distinct: Array) -> bool:
@@ -122,10 +131,10 @@ def _is_roster(distinct: Array) -> bool:
     return bool(whole and len(distinct) >= LEAST_NAMES and distinct.min() >= 100)
 
 
-def _looks_like_identifier(column: pd.Series, n_distinct: int, subjects: Ints) -> bool:
-    if column.dtype.kind == "f" and has_fractions(column.to_numpy()):
+def _looks_like_identifier(column: pd.Series, distinct: Array, subjects: Ints) -> bool:
+    if distinct.dtype.kind == "f" and has_fractions(distinct):
         return False
-    values = column.dropna()
+    values, n_distinct = column.dropna(), len(distinct)
     n_subjects = np.unique(subjects[column.notna().to_numpy()]).size
     if not is_numeric_dtype(column):
         return n_distinct > 10 and n_distinct > 0.5 * n_subjects
@@ -150,17 +159,17 @@ def _separation(levels: Ints, labels: Ints, ordered: bool) -> float:
     Few levels may each vote as they like. Many ordered ones get a single cut, which must then
     part every class from the others, since a good score does part the extremes.
     """
-    shape = levels.max() + 1, labels.max() + 1
-    table = np.bincount(levels * shape[1] + labels, minlength=shape[0] * shape[1]).reshape(shape)
-    table = table[:, table.sum(axis=0) >= 5]
-    if table.shape[1] < 2:
+    sizes, n_levels = np.bincount(labels), levels.max() + 1
+    table = np.bincount(labels * n_levels + levels, minlength=len(sizes) * n_levels)
+    table, sizes = table.reshape(-1, n_levels)[sizes >= 5], sizes[sizes >= 5, None]
+    if len(table) < 2:
         return 0.0
-    rest = table.sum(axis=1, keepdims=True) - table
-    excess = table / table.sum(axis=0) - rest / rest.sum(axis=0)
-    if len(table) <= max(2, min(32, levels.size // 8)):
-        return float(0.5 + np.abs(excess).sum(axis=0).max() / 4)
-    running = np.vstack([np.zeros(table.shape[1]), excess.cumsum(axis=0)])
-    reach = np.abs(running).max(axis=0) if table.shape[1] == 2 else np.ptp(running, axis=0)
+    excess = table / sizes - (table.sum(axis=0) - table) / (sizes.sum() - sizes)
+    if n_levels <= max(2, min(32, levels.size // 8)):
+        return float(0.5 + np.abs(excess).sum(axis=1).max() / 4)
+    running = excess.cumsum(axis=1)
+    above, below = running.max(axis=1, initial=0), -running.min(axis=1, initial=0)
+    reach = np.maximum(above, below) if len(table) == 2 else above + below
     return float(0.5 + reach.min() / 2) if ordered else 0.0
 
 

@@ -73,7 +73,7 @@ def _tells(role: str, cohort: Cohort) -> bool:
     if has_usual_name(rules.duration or "", role):
         return True
     subjects, strata = pd.factorize(cohort.subjects)[0], cohort.outcome.strata(labels)
-    reason = screening.reason_to_omit(column, subjects, strata)
+    reason = screening.Candidate(column, strata).reason_to_omit(subjects)
     if cohort.has_event_times and not reason:
         reason = screening.reason_about_time(column, labels["time"], labels["status"], None)
     return reason in screening.ABOUT_THE_LABEL

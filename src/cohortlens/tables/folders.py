@@ -11,7 +11,7 @@ _HIDDEN = (".", "~$", "__MACOSX")
 _PACKED = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".csv.gz", ".tsv.gz")
 
 
-def stats_files(folder: str) -> set[str]:
+def _stats_files(folder: str) -> set[str]:
     """Return the names of FreeSurfer's statistics for the subject at this path."""
     try:
         names = os.listdir(f"{folder}/stats")  # noqa: PTH208 - twice as fast
@@ -20,43 +20,46 @@ def stats_files(folder: str) -> set[str]:
     return {name for name in names if name.endswith(".stats")}
 
 
-def _is_scan(folder: str, children: set[str]) -> bool:
-    """Tell a subject folder, also of a run that ended early, from one with a folder of tables."""
-    if "stats" in children and stats_files(folder):
-        return True
-    if "mri" not in children:
-        return False
+def _began_as_scan(folder: str) -> bool:
+    """Tell the `mri` folder of a run that ended early from a folder of tables."""
     inside = [path.name for path in Path(folder, "mri").iterdir()]
     return not inside or any(name.endswith(".mgz") or name == "orig" for name in inside)
 
 
-def walk(root: Path) -> Iterator[tuple[str, bool]]:
-    """Yield each folder once, in order of name, and whether it is a scan, which is not entered."""
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    """Only a link needs another look at the disk, and it may be broken or go round in a loop."""
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
+
+
+def walk(root: Path) -> Iterator[tuple[str, set[str] | None]]:
+    """Yield each folder once, in order of name, with its files of statistics if it is a scan's.
+
+    A scan's folder is not entered.
+    """
     waiting, seen = [str(root)], set()
     while waiting:
         folder = waiting.pop()
         try:
-            status = Path(folder).stat()
+            status = os.stat(folder)  # noqa: PTH116 - paths would double the time
             if (identity := (status.st_dev, status.st_ino or folder)) in seen:
                 continue
             seen.add(identity)
             children = {
-                entry.name: entry.path
+                entry.name: entry
                 for entry in os.scandir(folder)
-                if not entry.name.startswith(_HIDDEN) and os.path.isdir(entry)  # noqa: PTH112
+                if not entry.name.startswith(_HIDDEN) and _is_folder(entry)
             }
-            is_scan = _is_scan(folder, set(children))
+            stats = _stats_files(folder) if "stats" in children else set()
+            is_scan = bool(stats) or ("mri" in children and _began_as_scan(folder))
         except OSError as error:
             raise CohortError(f"The folder {folder!r} cannot be read: {error.strerror}.") from None
-        yield folder, is_scan
+        yield folder, stats if is_scan else None
         if not is_scan:
             # A link to a folder above the root would bring in all of its neighbours.
             waiting += [
-                path
-                for _, path in sorted(children.items(), reverse=True)
-                if not (
-                    Path(path).is_symlink() and root.resolve().is_relative_to(Path(path).resolve())
-                )
+                entry.path
+                for _, entry in sorted(children.items(), reverse=True)
+                if not (entry.is_symlink() and root.resolve().is_relative_to(Path(entry).resolve()))
             ]
 
 
@@ -64,7 +67,7 @@ def tables_under(root: Path) -> tuple[dict[Path, list[str]], dict[Path, str]]:
     """Return the header of every table under a folder, and why the others cannot be read."""
     headers: dict[Path, list[str]] = {}
     unreadable: dict[Path, str] = {}
-    folders = (Path(folder) for folder, is_scan in walk(root) if not is_scan)
+    folders = (Path(folder) for folder, stats in walk(root) if stats is None)
     for path in sorted(path for folder in folders for path in folder.iterdir()):
         if path.name.startswith(_HIDDEN) or os.path.isdir(path):  # noqa: PTH112
             continue

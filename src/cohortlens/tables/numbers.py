@@ -16,6 +16,7 @@ _PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}(\{0}\d{{3}})+(\{1}\d*)?$"
 _EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _SPACE = "[ '\u2019\u00a0\u2009\u202f]"
+_BLANK, _NULL = pa.scalar(""), pa.scalar(None, pa.string())  # converted once, not per column
 _NOTHING_ODD = pd.Series(dtype="str")
 
 
@@ -72,7 +73,8 @@ def _plain_numbers(column: Any, dots_may_group: bool) -> Floats | None:
     if is_text(column):
         if dots_may_group and _any_match(column, _EITHER) and not decimal_marks(column):
             return None
-        column = pc.if_else(pc.equal(column, ""), None, column)
+        if pc.any(blank := pc.equal(column, _BLANK)).as_py():
+            column = pc.if_else(blank, _NULL, column)
     try:
         return np.array(column.cast(pa.float64(), safe=False), float)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):

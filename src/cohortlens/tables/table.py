@@ -104,6 +104,8 @@ class Table:
 
     def find(self, name: str) -> str:
         """Return the file's own spelling of a column's name."""
+        if name in self._exact:  # a search costs a wide table seconds
+            return name
         return match_name(name, self.names, "column", self.source)
 
     def cells(self, name: str) -> pd.Series:
@@ -121,7 +123,7 @@ class Table:
         if reading.type == "date":
             return self.dates(name, missing=reading.missing)
         if reading.type != "number":
-            text, self._tallies[self._own(name)] = read_text(self.cells(name), reading)
+            text, self._tallies[self.find(name)] = read_text(self.cells(name), reading)
             return text
         parsed = parsed or self.parsed(name)
         if len(words := unread_words(parsed, reading)):
@@ -130,7 +132,7 @@ class Table:
                 f"{self.lines[words.index[0]]} has {words.iloc[0][:40]!r}. Correct it, leave it "
                 "blank, or say in a --codebook what it means."
             )
-        values, self._tallies[self._own(name)] = read_numbers(parsed, reading)
+        values, self._tallies[self.find(name)] = read_numbers(parsed, reading)
         return self._series(values, name)
 
     def text(self, name: str) -> pd.Series:
@@ -153,7 +155,7 @@ class Table:
 
     def numbers(self, name: str, missing: tuple[str, ...] = ()) -> pd.Series:
         """Return floats, or name the first cell that is no number."""
-        declared = self.declared.get(self._own(name), NUMBERS).missing
+        declared = self.declared.get(self.find(name), NUMBERS).missing
         return self.read(name, replace(NUMBERS, missing=(*missing, *declared, *NUMBERS.missing)))
 
     def dates(
@@ -163,7 +165,7 @@ class Table:
         text = self.read(name, Reading(USUAL, "text", missing))
         dates = parse_dates(text, f"Column {self.find(name)!r} of {self.source}", month_first)
         if lost := text.count() - dates.count():
-            self._tallies[self._own(name)]["made missing: no possible date", USUAL] += lost
+            self._tallies[self.find(name)]["made missing: no possible date", USUAL] += lost
         return dates
 
     def kind(self, name: str, parsed: Numbers | None = None) -> Type:
@@ -185,22 +187,19 @@ class Table:
         """Return what the last reading of a column changed, or of every column."""
         return [
             Change(column, change, int(count), source)
-            for column in (self._tallies if name is None else [self._own(name)])
+            for column in (self._tallies if name is None else [self.find(name)])
             for (change, source), count in self._tallies.get(column, {}).items()
         ]
 
-    def _own(self, name: str) -> str:
-        return name if name in self._exact else self.find(name)
-
     def _raw(self, name: str) -> Any:
-        return self._columns[self._own(name)]
+        return self._columns[self.find(name)]
 
     @cached_property
     def _exact(self) -> set[str]:
         return set(self.names)
 
     def _series(self, values: Any, name: str) -> pd.Series:
-        return pd.Series(values, index=self.lines, name=name)
+        return pd.Series(values, index=self.lines, name=name, copy=False)
 
     @cached_property
     def _marks_in_use(self) -> set[str]:

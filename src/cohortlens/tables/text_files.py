@@ -42,7 +42,7 @@ def _read_columns(path: Path, layout: Layout, names: list[str], lines_before: in
             column_names=layout.names,
             skip_rows=lines_before,
             encoding=layout.encoding,
-            block_size=2**22,
+            block_size=max(2**22, 2**12 * len(names)),  # or each column comes in tiny pieces
             use_threads=False,
         ),
         pyarrow.csv.ParseOptions(

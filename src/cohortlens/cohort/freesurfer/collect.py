@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection
+from functools import cache
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -104,7 +106,7 @@ def merge_named(parts: list[Scans]) -> Scans:
                 "differ. Give one kind."
             )
     names = pd.Index(
-        [name for part in parts for name in _scan_names(part.about["name"])], name="name"
+        [name for part in parts for name in _scan_names(part.about["name"].tolist())], name="name"
     )
     about = pd.concat([part.about.drop(columns="name") for part in parts]).set_axis(names)
     about = about.reindex(columns=["failed", "version", "fault"]).astype({"fault": "str"})
@@ -156,12 +158,12 @@ def merge_named(parts: list[Scans]) -> Scans:
     )
 
 
-def _scan_names(paths: pd.Series) -> list[str]:
+def _scan_names(paths: list[str]) -> list[str]:
     """Name each scan after its file or folder, and the one above if the two share the telling."""
     ends = []
     for path in paths:
         steps = re.split(r"[/\\]", _FILE_ENDING.sub("", path, count=1))
-        steps = [step for step in steps[:-1] if not _TOOL_FOLDER.fullmatch(step)] + steps[-1:]
+        steps = [*filterfalse(_TOOL_FOLDER.fullmatch, steps[:-1]), steps[-1]]
         if len(steps) > 1 and _TOOL_FOLDER.fullmatch(steps[-1]):
             steps.pop()
         ends.append(("", *steps)[-2:])
@@ -179,5 +181,6 @@ def _scan_names(paths: pd.Series) -> list[str]:
     return names
 
 
+@cache
 def _is_session(folder: str) -> bool:
     return folder.startswith("ses-") or (not folder.isdigit() and read_visit(folder) is not None)

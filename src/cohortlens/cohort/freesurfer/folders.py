@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cohortlens.cohort.freesurfer.model import Scans
 from cohortlens.cohort.freesurfer.names import (
@@ -17,7 +18,7 @@ from cohortlens.cohort.freesurfer.names import (
     needs_head_size,
 )
 from cohortlens.errors import CohortError
-from cohortlens.tables.folders import stats_files, walk
+from cohortlens.tables.folders import walk
 from cohortlens.vocabulary.regions import AREA, THICKNESS, VOLUME, measure_of
 
 # FastSurfer's segmentation-only files hold the cortex too.
@@ -36,9 +37,10 @@ Files = list[tuple[str, str]]  # each file's name, and its hemisphere if its row
 def subject_folders(root: Path) -> dict[str, set[str]]:
     """Return the files in every `stats` folder at or under `root`, by its subject's path."""
     return {
-        folder: stats_files(folder)  # none, if the run ended before it wrote any statistics
-        for folder, is_scan in walk(root.parent if root.name == "stats" else root)
-        if is_scan and not Path(folder).name.startswith("fsaverage")
+        folder: stats  # none, if the run ended before it wrote any statistics
+        for folder, stats in walk(root.parent if root.name == "stats" else root)
+        if stats is not None
+        and not ("fsaverage" in folder and Path(folder).name.startswith("fsaverage"))
     }
 
 
@@ -149,7 +151,7 @@ def read_folders(folders: dict[str, set[str]], measures: Collection[str]) -> Sca
 
 def _numbers(cells: list[bytes]) -> np.ndarray:
     try:
-        return np.array(list(map(float, cells)))
+        return np.asarray(pa.array(cells, pa.binary()).cast(pa.float64()))
     except ValueError:
         return np.asarray(
             pd.to_numeric([cell.decode("latin-1") for cell in cells], errors="coerce"), float
