@@ -69,8 +69,7 @@ def regional_shap(importance: pd.Series, units: str) -> Figure:
     views = views_of(importance.index)
     across, down = min(len(views), 2), (len(views) + 1) // 2
     ratios = (1.6, 1) if _are_volumes(views) else None
-    height = 3.7 if _are_volumes(views) or len(views) == 1 else 0.8 + 2.5 * down
-    figure, all_axes = canvas(PAGE, height, down, across, width_ratios=ratios)
+    figure, all_axes = canvas(PAGE, 3.7 if down == 1 else 6, down, across, width_ratios=ratios)
     drawn = importance[importance.index.isin([name for view in views for name in view.shapes])]
     scale = ScalarMappable(Normalize(0, drawn.max()), "YlOrBr")
     for axes in all_axes:
