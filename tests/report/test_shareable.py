@@ -212,7 +212,7 @@ def test_tiny_numbers_are_readable_in_the_terminal(command):
 
 def test_changes_are_summed_without_their_details():
     assert changes_cells(CHANGES, details=False).to_numpy().tolist() == [
-        ["MMSE", "made missing", "5"],
+        ["MMSE", "read as missing", "5"],
         ["note", "left out: free text", "48"],
     ]
     assert changes_cells(CHANGES, details=True)["Change"].tolist() == CHANGES["change"].tolist()

@@ -237,7 +237,9 @@ def build(
         families=None,
         family_names=frozenset(),
         readings=source.readings.used,
-        changes=changes_table(source),
+        changes=changes_table(
+            source, settings, [*names, *context_columns(source, settings).values()]
+        ),
         definition=settings.definition,
     )
 

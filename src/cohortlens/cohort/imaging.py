@@ -99,7 +99,10 @@ def _add_measures(source: Source, measured: pd.DataFrame, measures: Collection[s
             head = measured[ETIV] ** HEAD_SIZE_POWERS[measure]
             values = values[regions].div(head, axis=0).join(values.filter([ETIV]))[values.columns]
             count = values[regions].count().sum()
-            source.readings.record(*_CORRECTIONS[measure], count, "head size correction")
+            together, change = _CORRECTIONS[measure]
+            source.readings.record(together, change, count, "head size correction")
+            for name in regions:
+                source.readings.draws_on(name, [together])
         source.columns = source.columns.drop(columns=values.columns, errors="ignore").join(values)
         source.candidates = [name for name in source.candidates if name not in values]
         source.joined = [name for name in source.joined if name not in values]

@@ -45,6 +45,7 @@ class Readings:
         used: How each column was read.
         doubts: For a column that was read by an unsafe guess, the question to ask if it is used.
         changes: What reading changed.
+        feeds: For a file's column, by its bare name: the measurements that draw on it.
     """
 
     asked: list[str] = field(default_factory=list)
@@ -56,6 +57,7 @@ class Readings:
     used: dict[str, Reading] = field(default_factory=dict)
     doubts: dict[str, str] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
+    feeds: dict[str, set[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._codebook, self._trained = (
@@ -75,6 +77,11 @@ class Readings:
 
     def record(self, column: str, change: str, cells: int, source: str = GUESS) -> None:
         self.changes.append(Change(column, change, int(cells), source))
+
+    def draws_on(self, name: str, columns: Iterable[str]) -> None:
+        """Note that a measurement comes from these columns, so that their changes are its own."""
+        for column in columns:
+            self.feeds.setdefault(bare(column), set()).add(name)
 
     def require(self, names: Iterable[str], remedy: str = _HOW_TO_SETTLE) -> None:
         """Stop if any of these columns was read in doubt."""
@@ -120,7 +127,7 @@ class Readings:
             self.doubts[name] = f"Column {table.find(column)!r} of {table.source} {doubt}."
         self.used[name] = replace(known, type=None) if name in self.doubts else reading
         self.changes += changes
-        return values.rename(name)
+        return values if values.name == name else values.rename(name)
 
     def read_key(self, table: Table, column: str) -> pd.Series:
         """Return a column of names, in which nothing is guessed."""

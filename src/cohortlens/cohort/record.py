@@ -2,31 +2,62 @@
 
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 
 import pandas as pd
 
 from cohortlens.cohort.codebook import CODEBOOK, codebook_table
+from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.labels import read_labels
 from cohortlens.cohort.model import FOLLOW_UP
 from cohortlens.cohort.roles import FAMILY, context_columns, follow_up_columns
 from cohortlens.cohort.source import Source
-from cohortlens.errors import listing
+from cohortlens.errors import CohortError, listing
 from cohortlens.limits import MAX_CLASSES
 from cohortlens.settings import Definition
 from cohortlens.tables.applying import OUT_OF_RANGE
 from cohortlens.tables.reading import GUESS, Change, Reading
 from cohortlens.tables.table import bare, fold
+from cohortlens.vocabulary.scores import SCORES
 
 _LEFT_OUT = "left out: "
 
 
-def changes_table(source: Source) -> pd.DataFrame:
-    """Return `column, change, cells, source`, with each kind of change to a column once."""
+def changes_table(source: Source, settings: Definition, analysed: Collection[str]) -> pd.DataFrame:
+    """Return `column, change, cells, source, used`, with each kind of change to a column once.
+
+    `analysed` names the features and the columns with a role.
+    """
     table = pd.DataFrame(source.readings.changes, columns=list(Change._fields))
     table = table.astype({"column": "str", "change": "str", "cells": int, "source": "str"})
     summed = table.groupby(["column", "change", "source"], sort=False, as_index=False).sum()
-    return summed[list(Change._fields)]
+    needed = {*analysed, *_named_in_rules(source, settings)}
+    used = {name: _is_used(name, source, needed) for name in summed["column"].unique()}
+    kept = ~summed["change"].str.startswith(_LEFT_OUT)
+    return summed[list(Change._fields)].assign(used=summed["column"].map(used).astype(bool) & kept)
+
+
+def _named_in_rules(source: Source, settings: Definition) -> set[str]:
+    """Return the columns that decide who is included, when, and with what label."""
+    names = [settings.label, settings.id, settings.time, settings.duration, settings.start]
+    names += [name for text in settings.where for name in Condition.parse(text).columns]
+    found = {"diagnosis", "date", "death_date"} if source.name else set()
+    for name in filter(None, names):
+        with suppress(CohortError):  # new subjects need not have the training data's columns
+            found.add(source.find(name))
+    return found
+
+
+def _is_used(column: str, source: Source, needed: Collection[str]) -> bool:
+    """Follow a file's column to what was made of it. A key or a reader's own aid counts as used."""
+    made, waiting = set(), [column]
+    while waiting:
+        made.add(name := waiting.pop())
+        waiting += source.readings.feeds.get(bare(name), set()) - made
+    if len(made) > 1 and column not in source.columns:
+        made.remove(column)
+    return any(name in needed or not (name in source.columns or name in SCORES) for name in made)
 
 
 def caution_about_changes(source: Source, features: list[str]) -> None:

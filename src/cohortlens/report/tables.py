@@ -22,6 +22,17 @@ from cohortlens.report.outcomes.base import Presenter
 from cohortlens.report.titles import Titles, known_title
 from cohortlens.results.summaries import CohortSummary
 
+_KINDS_OF_CHANGE = {
+    "made missing": "read as missing",
+    "merged": "spellings or classes merged",
+    "bounded": "a bound, such as a detection limit, read as a number",
+    "recoded": "codes or words recoded",
+    "derived": "computed from other columns",
+    "filled": "carried over from the first visit",
+    "skipped": "a row that is not data skipped",
+    "unchecked": "not in the dictionary, so not checked for codes",
+}
+
 
 def limits(
     table: pd.DataFrame, estimate: str = "estimate", digits: int = 2, **options: Any
@@ -39,7 +50,10 @@ def flow_cells(flow: pd.DataFrame) -> pd.DataFrame:
         columns |= {"rows_excluded": "Rows excluded", "rows": "Rows left"}
     return pd.DataFrame(
         {"Step": flow["step"]}
-        | {heading: [number(count, 0) for count in flow[name]] for name, heading in columns.items()}
+        | {
+            heading: [number(count, 0) if count else "" for count in flow[name]]
+            for name, heading in columns.items()
+        }
     )
 
 
@@ -83,12 +97,23 @@ def losses_cells(
     return pd.DataFrame(rows, columns=["Missing", *classes])
 
 
+def _in_brief(change: str) -> str:
+    """Say what was done, without the details that may quote a cell."""
+    kind, _, detail = change.partition(": ")
+    if change.startswith("recoded: divided by eTIV"):
+        return detail
+    if change == "filled: from its items":  # as older runs have it
+        kind = "derived"
+    return change if kind == "left out" else _KINDS_OF_CHANGE.get(kind, kind)
+
+
 def changes_cells(table: pd.DataFrame, details: bool) -> pd.DataFrame:
-    """Write the record of changes. Without details, which may quote cells, sum by kind."""
+    """Write the record of changes. Without details, sum by kind those that bear on the study."""
     if not details:
-        kinds = table["change"].map(lambda change: change.partition(":")[0])
+        if "used" in table:
+            table = table[table["used"] | table["change"].str.startswith("left out")]
         table = (
-            table.assign(change=table["change"].where(kinds == "left out", kinds))
+            table.assign(change=table["change"].map(_in_brief))
             .groupby(["column", "change"], dropna=False, sort=False)[["cells"]]
             .sum(min_count=1)
             .reset_index()
@@ -97,7 +122,7 @@ def changes_cells(table: pd.DataFrame, details: bool) -> pd.DataFrame:
         {
             "Column": table["column"].fillna(""),
             "Change": table["change"],
-            "Cells": [number(count, 0) for count in table["cells"].astype(float)],
+            "Cells": [number(count, 0) if count else "" for count in table["cells"].astype(float)],
         }
     )
     return cells.assign(Source=table["source"].fillna("")) if details else cells

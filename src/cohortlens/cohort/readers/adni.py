@@ -23,6 +23,7 @@ from cohortlens.cohort.readers.visit_tables import (
 from cohortlens.cohort.readings import Readings
 from cohortlens.cohort.source import Source
 from cohortlens.cohort.visit_codes import BASELINE
+from cohortlens.tables.cells import each_distinct
 
 _ONLY_ADNI = ("PHASE", "COLPROT", "VISCODE2", "PTID", "DXCHANGE", "DIAGNOSIS", "DX_bl", "DX")
 _ENTRY_PHASES = {0: "ADNI1", 2000: "ADNIGO", 3000: "ADNI2", 6000: "ADNI3", 10000: "ADNI4"}
@@ -92,7 +93,7 @@ def read(headers: Headers, readings: Readings) -> Source:
     rows = flow.keep(
         rows, ~rows["subject"].isin(withdrawn), "ADNI advises against using their data"
     )
-    number = rows["subject"].str.slice(len("ADNI-")).astype(float)
+    number = each_distinct(rows["subject"], lambda name: float(name.removeprefix("ADNI-")))
     entered = pd.cut(
         number, [*_ENTRY_PHASES, float("inf")], right=False, labels=list(_ENTRY_PHASES.values())
     )
@@ -118,7 +119,7 @@ def read(headers: Headers, readings: Readings) -> Source:
         if "IMAGEUID" in table:
             images.append(parts[place].assign(image=table.numbers("IMAGEUID")))
     images += lists.values()
-    cautions = _fill_ecog(rows)
+    cautions = _fill_ecog(rows, readings)
     mortality = [path for path, header in own.items() if deaths.is_adni_table(header)]
     return mapping.source(
         rows,
@@ -137,7 +138,7 @@ def read(headers: Headers, readings: Readings) -> Source:
     )
 
 
-def _fill_ecog(rows: pd.DataFrame) -> dict[str, str]:
+def _fill_ecog(rows: pd.DataFrame, readings: Readings) -> dict[str, str]:
     """Let ADNI4's short ECog stand in for the long one, and return what to say of each total."""
     cautions = {}
     for total, short in (("EcogPtTotal", "EcogPt12"), ("EcogSPTotal", "EcogSP12")):
@@ -148,6 +149,7 @@ def _fill_ecog(rows: pd.DataFrame) -> dict[str, str]:
         if not stands_in.any():
             continue
         rows[total] = long.fillna(rows[short])
+        readings.draws_on(total, [short])
         form = rows["ecog_form"] if "ecog_form" in rows else pd.Series(None, rows.index, "str")
         form = form.mask(form.isna() & long.notna(), "39 items")
         rows["ecog_form"] = form.mask(stands_in, "12 items")

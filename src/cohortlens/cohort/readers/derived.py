@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.cohort.readers.mapping import Mapping, has
+from cohortlens.errors import listing
 from cohortlens.tables.cells import each_distinct
 from cohortlens.tables.reading import Reading
 from cohortlens.tables.table import Table
@@ -184,6 +185,8 @@ def with_derived(table: Table, mapping: Mapping) -> pd.DataFrame:
         if has(table.names, *items) and (name not in found or found[name].isna().any()):
             given = found[name] if name in found else pd.Series(np.nan, table.lines)
             found[name] = given.fillna(compute(table))
+            mapping.readings.draws_on(name, items)
             if (count := found[name].count() - given.count()) and name in SCORES:
-                mapping.readings.record(name, "filled: from its items", count, "scoring rule")
+                change = f"derived: from {listing(items, 3)}"
+                mapping.readings.record(name, change, count, "scoring rule")
     return found

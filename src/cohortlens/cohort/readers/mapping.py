@@ -131,7 +131,7 @@ class Mapping:
             reading = replace(reading, low=SCORES[name].low, high=SCORES[name].high)
         reading = replace(reading, type="number", missing=(*reading.missing, *NUMBERS.missing))
         values = self.readings.read_documented(table, column, name or column, reading)
-        return values.mask(np.isinf(values))
+        return values.mask(infinite) if (infinite := np.isinf(values.to_numpy())).any() else values
 
     def extract(self, table: Table) -> pd.DataFrame:
         """Return the mapped and the extra columns that `table` has."""
@@ -139,6 +139,7 @@ class Mapping:
         for name, columns in self.columns.items():
             for column in (column for column in columns if column in table):
                 values = self._read(table, column, name)
+                self.readings.draws_on(name, [column])
                 found[name] = found[name].fillna(values) if name in found else values
         for asked in self.extra:
             if asked in table and self._owners[asked] in (None, table.source):

@@ -39,6 +39,7 @@ def read(headers: Headers, readings: Readings) -> Source:
             died.append(deaths.in_nacc(table, part["subject"]))
         if undated := int(part["date"].isna().sum()):
             flow.notes.append(f"{undated:,} visits without a valid date were not used.")
+        readings.draws_on("FAQ", UDS_FAQ)
         parts.append(part.assign(FAQ=uds_faq(table)) if has(table.names, *UDS_FAQ) else part)
     rows = mapping.merge(parts, ["subject", "date"], flow)
     flow.start(rows["subject"])

@@ -117,6 +117,7 @@ def read(headers: Headers, readings: Readings) -> Source:
             part["diagnosis"] = _diagnosis(table)
         if has(table.names, *UDS_FAQ):
             part["FAQ"] = uds_faq(table)
+            readings.draws_on("FAQ", UDS_FAQ)
         if deaths.OASIS_AGE in table and "entry_age" in part:
             died = deaths.in_oasis3(table, part)
         parts.append(part)
@@ -125,6 +126,7 @@ def read(headers: Headers, readings: Readings) -> Source:
             "Without the table of diagnoses (UDS form D1), CDR 0 is read as CN, 0.5 as MCI and 1 "
             "or more as dementia."
         )
+        readings.draws_on("diagnosis", ["CDGLOBAL"])
         for part in (part for part in parts if "CDGLOBAL" in part):
             part["diagnosis"] = (
                 part["CDGLOBAL"]

@@ -34,8 +34,13 @@ def changes(described: Described) -> list[Part]:
     name, table = f"{described.prefix}changes", described.cohort_tables.changes
     if table is None or table.empty:
         return []
-    caption = f"Cells by column and kind of change. The details are in tables/{name}.csv."
-    cells = tables.changes_cells(table, details=False)
+    if (cells := tables.changes_cells(table, details=False)).empty:
+        return []
+    scope = "Only columns that the study uses, or left out, are listed. " if "used" in table else ""
+    caption = (
+        f"{scope}Cells are counted before any exclusion. Every change, with its details, is in "
+        f"tables/{name}.csv."
+    )
     return [Grid("Changes made in reading", caption, cells, collapsed=True)]
 
 
