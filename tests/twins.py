@@ -1,6 +1,6 @@
 """Slow, obvious versions of what the kernels compute."""
 
-from itertools import combinations
+from itertools import combinations, permutations
 from math import comb
 
 import numpy as np
@@ -46,17 +46,38 @@ def best_gini_score(features, labels, counts):
     return max((gini_score(labels, counts, cut) for cut in cuts), default=None)
 
 
-def shap_by_enumeration(output, row, background, players=None):
-    """Return (n_players, n_outputs). `players` are lists of columns; the rest must not matter."""
+def _coalition_means(output, row, background, players):
+    """Return the mean output of each coalition, whose number has a bit per player."""
     players = [[column] for column in range(len(row))] if players is None else players
     masks = np.zeros((2 ** len(players), len(row)), bool)
     for bit, columns in enumerate(players):
         masks[:, columns] = (np.arange(len(masks))[:, None] >> bit) & 1
     mixed = np.where(masks[:, None], row, background).reshape(-1, len(row))
-    means = np.reshape(output(mixed), (len(masks), len(background), -1)).mean(axis=1, dtype=float)
-    return semivalues(
-        len(players), all_scores(len(players), lambda part: means[sum(1 << bit for bit in part)])
-    )
+    outputs = np.reshape(output(mixed), (len(masks), len(background), -1))
+    return len(players), outputs.mean(axis=1, dtype=float)
+
+
+def shap_by_enumeration(output, row, background, players=None):
+    """Return (n_players, n_outputs). `players` are lists of columns; the rest must not matter."""
+    n, means = _coalition_means(output, row, background, players)
+    return semivalues(n, all_scores(n, lambda part: means[sum(1 << bit for bit in part)]))
+
+
+def interactions_by_enumeration(output, row, background, players=None):
+    """Return (n_players, n_players, n_outputs): half of each Shapley interaction index.
+
+    The diagonal holds the rest of each player's value.
+    """
+    n, means = _coalition_means(output, row, background, players)
+    halves = np.zeros((n, n, means.shape[1]))
+    for i, j in permutations(range(n), 2):
+        a, b = 1 << i, 1 << j
+        for part in (part for part in range(2**n) if not part & (a | b)):
+            together = means[part | a | b] - means[part | a] - means[part | b] + means[part]
+            halves[i, j] += together / (2 * (n - 1) * comb(n - 2, part.bit_count()))
+    values = shap_by_enumeration(output, row, background, players)
+    halves[range(n), range(n)] = values - halves.sum(axis=1)
+    return halves
 
 
 def output_of_trees(trees, row):

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from cohortlens.api.estimators import ForestRegressor as ForestRegressor
     from cohortlens.api.estimators import ValueSelectedClassifier as ValueSelectedClassifier
     from cohortlens.api.event_times import TimeToEvent as TimeToEvent
+    from cohortlens.api.explanations import Explainer as Explainer
     from cohortlens.api.explanations import Explanation as Explanation
     from cohortlens.api.explanations import explain as explain
     from cohortlens.api.exporting import export as export
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Cohort": "cohort.model",
     "CohortError": "errors",
+    "Explainer": "api.explanations",
     "Explanation": "api.explanations",
     "BlendClassifier": "api.estimators",
     "ForestClassifier": "api.estimators",

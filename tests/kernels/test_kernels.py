@@ -18,7 +18,7 @@ from scipy.special import expit
 import cohortlens
 from cohortlens.kernels import coalitions, lanes, logistic
 from cohortlens.kernels.jit import inner, kernel
-from cohortlens.kernels.tree_shap import deepest_path
+from cohortlens.kernels.paths import survey
 from cohortlens.kernels.trees import mean_of, predict_trees
 from cohortlens.learners.base import Sample, Subsets
 from cohortlens.learners.forest import Forest
@@ -77,7 +77,7 @@ def test_prediction_depth_and_means_of_ensembles_match_recursion(seed):
     rows = np.where(rng.random((300, 4)) < 0.2, np.nan, X.repeat(5, axis=0)).astype(np.float32)
     expected = [[twins.output_of_trees(each, row) for row in rows] for each in forests]
     assert_allclose(predict_trees(mean_of(forests), rows), np.mean(expected, axis=0))
-    assert deepest_path(forests[1]) == max(
+    assert survey(forests[1], np.arange(4)).depth == max(
         twins.depth_below(forests[1], root) for root in forests[1].roots
     )
 

@@ -1,19 +1,20 @@
 """Explain a fitted model's predictions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cohortlens.api.inputs import aligned, as_table
+from cohortlens.api.layout import Layout
 from cohortlens.arrays import Floats
 from cohortlens.errors import CohortError
-from cohortlens.execution import Executor
+from cohortlens.execution import Block, BlockOutput, Executor
 from cohortlens.explaining.attribution import attribute
-from cohortlens.explaining.dispatch import features_of
+from cohortlens.explaining.dispatch import convert
+from cohortlens.explaining.exact import Attribution, Prepared
 from cohortlens.seeds import Seed
-from cohortlens.tables.frames import as_pandas, is_frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,9 @@ class Explanation:
         units: "probability", "log-odds", "softmax input", "decision score", "prediction", "risk"
             or "log hazard".
         exact: False if the values are Kernel SHAP's estimates.
+        interactions: If asked for, (rows, features, features, outputs). A pair's Shapley
+            interaction index is split equally between its two cells, and the diagonal holds what
+            is left of each feature's value, so that `interactions.sum(axis=2)` is `values`.
     """
 
     values: Floats
@@ -36,6 +40,7 @@ class Explanation:
     output_names: list[str]
     units: str
     exact: bool
+    interactions: Floats | None = None
 
     @property
     def feature_names(self) -> list[str]:
@@ -58,6 +63,7 @@ class Explanation:
     def __repr__(self) -> str:
         rows, features, outputs = self.values.shape
         how = "exact" if self.exact else "estimated"
+        how += "" if self.interactions is None else ", with interactions"
         return (
             f"Explanation({rows} rows x {features} features x {outputs} outputs, {self.units}, "
             f"{how})"
@@ -73,6 +79,7 @@ def explain(
     *,
     times: Any = None,
     missing: float | None = None,
+    interactions: bool = False,
 ) -> Explanation:
     """Return interventional SHAP values of a fitted model, against the whole background.
 
@@ -91,6 +98,7 @@ def explain(
             model's `predict` is explained.
         missing: For an XGBoost `Booster`, which does not remember it: the `missing` of the
             `DMatrix` that it was trained on, such as -999.
+        interactions: Also split each value into pairs of features. This needs exact values.
 
     Returns:
         The values, as rows x features x outputs, with the base values that they add to.
@@ -105,6 +113,79 @@ def explain(
         >>> cl.explain(model, X[:5], background=X).values.shape
         (5, 3, 2)
     """
+    _require_fitted(model)
+    layout = Layout(model, X, "X")
+    (data, rows), (_, reference) = layout.own, layout.read(background, "background")
+    among = np.arange(data.shape[1]) if interactions else None
+    with Executor(n_jobs) as executor:
+        result = attribute(
+            model, rows, reference, Seed(seed), executor, missing=missing, times=times, among=among
+        )
+    return _explanation(result, data, _output_names(model, result.values.shape[2], times))
+
+
+class Explainer:
+    """A model and a background, prepared once for many calls of `explain`.
+
+    The arguments are those of `cohortlens.explain`. Threads may share an explainer. After the
+    model is fitted again, make a new one.
+
+    Example:
+        >>> import cohortlens as cl, numpy as np
+        >>> X = np.random.default_rng(0).normal(size=(40, 3))
+        >>> model = cl.ForestClassifier(random_state=0).fit(X, X[:, 0] > 0)
+        >>> cl.Explainer(model, background=X).explain(X[:1]).values.shape
+        (1, 3, 2)
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        background: Any,
+        seed: int = 0,
+        n_jobs: int = -1,
+        *,
+        times: Any = None,
+        missing: float | None = None,
+    ) -> None:
+        _require_fitted(model)
+        self._model, self._seed, self._n_jobs = model, Seed(seed), n_jobs
+        self._layout = Layout(model, background, "background")
+        self._background, self._prepared = self._layout.own[1], None
+        self._features = np.arange(self._background.shape[1])
+        with Executor(n_jobs):
+            if converted := convert(model, missing, times):
+                reading = converted.read(self._background)
+                self._prepared = Prepared(converted, reading, self._features, reused=True)
+                self._outputs = _output_names(model, reading[0].shape[1], times)
+
+    def explain(self, X: Any, *, interactions: bool = False, check: bool = True) -> Explanation:
+        """Return what `cohortlens.explain` would for these rows.
+
+        Args:
+            X: The rows to explain.
+            interactions: Also split each value into pairs of features.
+            check: Have the model predict the rows, and require that the values add up to that.
+                For one row, this can take most of the time. Without it, exact values are also
+                given for rows that the model would refuse.
+        """
+        data, rows = self._layout.read(X, "X")
+        among = self._features if interactions else None
+        if self._prepared:
+            result = self._prepared.attribute(rows, self._seed, self._run, among, check)
+            return _explanation(result, data, list(self._outputs))
+        with Executor(self._n_jobs) as executor:
+            model = self._model
+            result = attribute(model, rows, self._background, self._seed, executor, among=among)
+        return _explanation(result, data, _output_names(model, result.values.shape[2], None))
+
+    def _run(self, blocks: list[Block]) -> Iterator[BlockOutput]:
+        """Start workers only when there are blocks to share, since one row takes less time."""
+        with Executor(self._n_jobs) as executor:
+            yield from executor.run(blocks)
+
+
+def _require_fitted(model: Any) -> None:
     if hasattr(model, "fit") and hasattr(model, "__sklearn_tags__"):
         from sklearn.exceptions import NotFittedError
         from sklearn.utils.validation import check_is_fitted
@@ -113,29 +194,15 @@ def explain(
             check_is_fitted(model)
         except NotFittedError as error:
             raise CohortError(f"{type(model).__name__} is not fitted yet.") from error
-    X = as_pandas(X) if is_frame(X) else X
-    rows, reference = as_table(X), as_table(background, "background")
-    known, expected = features_of(model, rows.columns.tolist())
-    names = rows.columns.tolist() if known is None else known
-    rows = aligned(rows, names, "X", isinstance(X, pd.DataFrame))
-    reference = aligned(reference, names, "background", is_frame(background))
-    if expected not in (None, len(names)):
-        raise CohortError(f"X has {len(names)} features, but the model was fitted on {expected}.")
-    as_frames = known is not None or (isinstance(X, pd.DataFrame) and expected is None)
-    labels = list(X) if as_frames and known is None else names  # a function expects X's own
-    tables = [
-        table.set_axis(labels, axis=1) if as_frames else table.to_numpy()
-        for table in (rows, reference)
-    ]
-    with Executor(n_jobs) as executor:
-        result = attribute(
-            model, tables[0], tables[1], Seed(seed), executor, missing=missing, times=times
-        )
-    n_outputs = result.values.shape[2]
-    classes = list(getattr(model, "classes_", range(n_outputs)))
-    outputs = classes[-n_outputs:] if len(classes) >= n_outputs else range(n_outputs)
+
+
+def _output_names(model: Any, n_outputs: int, times: Any) -> list[str]:
     if times is not None:
-        outputs = [f"{time:g}" for time in np.atleast_1d(times).astype(float)]
-    return Explanation(
-        result.values, result.base_values, rows, list(map(str, outputs)), result.units, result.exact
-    )
+        return [f"{time:g}" for time in np.atleast_1d(times).astype(float)]
+    classes = list(getattr(model, "classes_", range(n_outputs)))
+    return list(map(str, classes[-n_outputs:] if len(classes) >= n_outputs else range(n_outputs)))
+
+
+def _explanation(result: Attribution, data: pd.DataFrame, outputs: list[str]) -> Explanation:
+    values, base = result.values, result.base_values
+    return Explanation(values, base, data, outputs, result.units, result.exact, result.interactions)

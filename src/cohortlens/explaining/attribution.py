@@ -1,80 +1,60 @@
 """Choose how to explain a model, run that in blocks, and check that the parts add up."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from math import ceil
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cohortlens.arrays import Floats, Ints
-from cohortlens.errors import FitError
+from cohortlens.errors import CohortError
 from cohortlens.execution import Block, BlockOutput, Executor
 from cohortlens.explaining import from_survival
-from cohortlens.explaining.converted import among_all, predicting
+from cohortlens.explaining.converted import predicting
 from cohortlens.explaining.dispatch import convert, own_output
 from cohortlens.explaining.estimated import kernel_shap, stacked
-from cohortlens.explaining.forms import Form
+from cohortlens.explaining.exact import Attribution as Attribution
+from cohortlens.explaining.exact import attribute_once, require_additive
 from cohortlens.learners.encoding import Encoder
 from cohortlens.learners.predictor import Predictor
 from cohortlens.seeds import Seed
 
-Explainer = Callable[[Any, Seed], Floats]
-
-_LEAST_ROWS_PER_BLOCK, _MOST_ROWS_PER_BLOCK = 512, 4096
 _ROWS_PER_ESTIMATE = 4
 # The paper's setting. Each sample runs the model on every background row, so those are few.
 KERNEL_SAMPLES, KERNEL_BACKGROUND = 3000, 20
 
 
-@dataclass(frozen=True, eq=False)
-class Attribution:
-    """`base_values + values.sum(axis=1)` is the model's output, in `units`."""
-
-    values: Floats  # (n_rows, n_players, n_outputs)
-    base_values: Floats  # (n_outputs,)
-    units: str
-    exact: bool
-
-
-def _explain_block(shared: tuple[Explainer, Any], seed: Seed, chosen: slice) -> BlockOutput:
+def _estimate_block(
+    shared: tuple[Callable[[Any, Seed], Floats], Any], seed: Seed, chosen: slice
+) -> BlockOutput:
     explain, rows = shared
     return {"values": explain(rows[chosen], seed)}
 
 
-def _in_blocks(
-    explain: Explainer,
+def _estimated(
+    model: Any,
     rows: Any,
-    step: int,
+    background: Any,
     seed: Seed,
     executor: Executor,
-    holds_gil: bool = False,
-) -> Floats:
-    if len(rows) <= step and not holds_gil:  # a worker would only add its own delay
-        return explain(rows, seed)
-    shared = (explain, rows)
+    player_of: Ints,
+    kernel_samples: int | None,
+) -> Attribution:
+    output, units = own_output(model)
+    both, n_rows = stacked(rows, background), len(rows)
+    with predicting():
+        outputs = np.asarray(output(both), float).reshape(len(both), -1)
+    shared = (partial(kernel_shap, output, background, player_of, kernel_samples), rows)
     blocks = [
-        Block(_explain_block, shared, seed / start, (slice(start, start + step),))
-        for start in range(0, len(rows), step)
+        Block(_estimate_block, shared, seed / start, (slice(start, start + _ROWS_PER_ESTIMATE),))
+        for start in range(0, n_rows, _ROWS_PER_ESTIMATE)
     ]
-    return np.concatenate([result["values"] for result in executor.run_all(blocks, holds_gil)])
-
-
-def _exactly(form: Form, background: Floats, player_of: Ints, rows: Floats, _: Seed) -> Floats:
-    return form.shap(rows, background, player_of)
-
-
-def _require_additive(attribution: Attribution, actual: Floats, scale: float) -> None:
-    total = attribution.base_values + attribution.values.sum(axis=1)
-    gap = np.abs(total - actual)
-    if not gap.max() <= 1e-4 * max(1.0, scale):  # XGBoost sums in float32
-        worst = np.unravel_index(gap.argmax(), gap.shape)
-        raise FitError(
-            f"The explanation of row {worst[0]} sums to {total[worst]:.6g}, but the model gives "
-            f"{actual[worst]:.6g}. The model may not be deterministic, or may change its inputs."
-        )
+    values = np.concatenate([each["values"] for each in executor.run_all(blocks, holds_gil=True)])
+    base = outputs[n_rows:].mean(axis=0)
+    require_additive(values, base, outputs[:n_rows], np.abs(outputs).max())
+    return Attribution(values, base, units, exact=False)
 
 
 def attribute(
@@ -87,31 +67,23 @@ def attribute(
     kernel_samples: int | None = None,
     missing: float | None = None,
     times: Any = None,
+    among: Ints | None = None,
 ) -> Attribution:
-    """Explain `rows` against all of `background`. `kernel_samples` forces an estimate."""
+    """Explain `rows` against all of `background`. `kernel_samples` forces an estimate.
+
+    The interactions of the players `among` all are added, which needs an exact form.
+    """
     converted = None if kernel_samples else convert(model, missing, times)
     player_of = np.arange(rows.shape[1]) if player_of is None else player_of
-    both, n_rows = stacked(rows, background), len(rows)
     if converted:
-        outputs, columns = converted.read(both)
-        players, form_players = converted.players(player_of)
-        explain = partial(_exactly, converted.form, columns[n_rows:], form_players)
-        # Each block pays again for the background and for the leaves' tables.
-        most = max(
-            _LEAST_ROWS_PER_BLOCK, len(background) // 2, min(n_rows / 4, _MOST_ROWS_PER_BLOCK)
+        return attribute_once(converted, rows, background, player_of, seed, executor.run_all, among)
+    if among is not None:
+        raise CohortError(
+            f"Interactions are computed only where values are exact, and those of this "
+            f"{type(model).__name__} are estimated. Leave out interactions, or explain a model "
+            "of trees or lines."
         )
-        n_blocks = ceil(n_rows / most)
-        values = _in_blocks(explain, columns[:n_rows], ceil(n_rows / n_blocks), seed, executor)
-        values, units = among_all(values, players, player_of.max() + 1), converted.form.units
-    else:
-        output, units = own_output(model)
-        with predicting():
-            outputs = np.asarray(output(both), float).reshape(len(both), -1)
-        estimate = partial(kernel_shap, output, background, player_of, kernel_samples)
-        values = _in_blocks(estimate, rows, _ROWS_PER_ESTIMATE, seed, executor, holds_gil=True)
-    attribution = Attribution(values, outputs[n_rows:].mean(axis=0), units, converted is not None)
-    _require_additive(attribution, outputs[:n_rows], np.abs(outputs).max())
-    return attribution
+    return _estimated(model, rows, background, seed, executor, player_of, kernel_samples)
 
 
 def explain_predictor(

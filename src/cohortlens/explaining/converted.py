@@ -51,26 +51,19 @@ class Converted:
 
     def read(self, table: Any) -> tuple[Floats, Floats]:
         """Return the model's own outputs (n_rows, n_outputs), and the columns for the form."""
-        n_rows = len(table)
+        n_rows, table = len(table), self._through_steps(table)
         with predicting():  # the model checks the rows here, before any kernel reads them
-            for step in self.steps:
-                table = step(table)
             outputs = np.asarray(self.form.output(table), float)
         return outputs.reshape(n_rows, -1), self.tested(table)
 
-    def players(self, player_of: Ints) -> tuple[Ints, Ints]:
-        """Return the players that reach the form, and each of its columns' place among them."""
-        return np.unique(
-            player_of if self.source is None else player_of[self.source], return_inverse=True
-        )
+    def columns(self, table: Any) -> Floats:
+        """Return the columns for the form, without asking the model."""
+        table = self._through_steps(table)
+        with predicting():
+            return self.tested(table)
 
-
-def among_all(values: Floats, players: Ints, n_players: int) -> Floats:
-    """Add zeros for the other players, on each axis between the rows and the outputs."""
-    if players.size == n_players:
-        return values
-    n_axes = values.ndim - 2
-    whole = np.zeros((len(values), *[n_players] * n_axes, values.shape[-1]))
-    places: Any = (slice(None), *np.ix_(*[players] * n_axes))
-    whole[places] = values
-    return whole
+    def _through_steps(self, table: Any) -> Any:
+        with predicting():
+            for step in self.steps:
+                table = step(table)
+        return table

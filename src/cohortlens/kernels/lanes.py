@@ -1,4 +1,4 @@
-"""Vectors of float32 lanes for Numba code.
+"""Vectors of float32 lanes, and short ones of float64, for Numba code.
 
 LLVM's own vectoriser gives up on loops as short as a tree's nodes or a table's rows. These
 operations state the vectors outright, and LLVM lowers them to the registers that the processor
@@ -23,15 +23,16 @@ _INT, _FLOAT = ir.IntType(32), ir.FloatType()
 
 
 class _Vector(types.Type):
-    def __init__(self, count: int) -> None:
-        super().__init__(f"cohortlens.lanes{count}")
-        self.count = count
+    def __init__(self, count: int, element: Any = types.float32) -> None:
+        super().__init__(f"cohortlens.lanes{count}{element}")
+        self.count, self.element = count, element
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Vector) -> None:
-        super().__init__(manager, kind, ir.VectorType(_FLOAT, kind.count))  # type: ignore[no-untyped-call]
+        element = manager.lookup(kind.element).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.count))  # type: ignore[no-untyped-call]
 
 
 def _vector_among(kinds: Any) -> Any:
@@ -72,7 +73,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, cou
 
 
 def _read(context: Any, builder: Any, kind: Any, array: Any, offset: Any, count: int) -> Any:
-    """Read `count` float32 or int32 elements."""
+    """Read `count` floats, or int32 elements as float32."""
     vector = builder.load(_address(context, builder, kind, array, offset, count), align=4)
     if isinstance(kind.dtype, types.Integer):
         return builder.sitofp(vector, ir.VectorType(_FLOAT, count))
@@ -84,17 +85,17 @@ def _repeat(builder: Any, vector: Any, count: int) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, count)(lanes))
 
 
-def _spread(context: Any, builder: Any, kind: Any, value: Any, count: int) -> Any:
+def _spread(context: Any, builder: Any, kind: Any, value: Any, like: _Vector) -> Any:
     if isinstance(kind, _Vector):
         return value
-    single = context.cast(builder, value, kind, types.float32)
-    vector = builder.insert_element(ir.VectorType(_FLOAT, 1)(None), single, _INT(0))
-    return _repeat(builder, vector, count)
+    single = context.cast(builder, value, kind, like.element)
+    vector = builder.insert_element(ir.VectorType(single.type, 1)(None), single, _INT(0))
+    return _repeat(builder, vector, like.count)
 
 
 def _all_spread(context: Any, builder: Any, kinds: Any, *values: Any) -> list[Any]:
-    count = _vector_among(kinds).count
-    return [_spread(context, builder, *pair, count) for pair in zip(kinds, values, strict=True)]
+    like = _vector_among(kinds)
+    return [_spread(context, builder, *pair, like) for pair in zip(kinds, values, strict=True)]
 
 
 def _reduce(builder: Any, name: str, *values: Any, fastmath: str) -> Any:
@@ -116,6 +117,12 @@ def load_tile(context: Any, builder: Any, kinds: Any, array: Any, offset: Any) -
     return _read(context, builder, kinds[0], array, offset, TILE)
 
 
+@_operation(_Vector(TILE, types.float64))
+def load_doubles(context: Any, builder: Any, kinds: Any, array: Any, offset: Any) -> Any:
+    """Read `TILE` consecutive float64 elements."""
+    return _read(context, builder, kinds[0], array, offset, TILE)
+
+
 @_operation(_Vector(LANES))
 def repeated(_: Any, builder: Any, __: Any, tile: Any) -> Any:
     """Repeat a tile across `LANES` lanes."""
@@ -125,12 +132,12 @@ def repeated(_: Any, builder: Any, __: Any, tile: Any) -> Any:
 @_operation(_Vector(LANES))
 def splat(context: Any, builder: Any, kinds: Any, number: Any) -> Any:
     """Put one number in `LANES` lanes."""
-    return _spread(context, builder, kinds[0], number, LANES)
+    return _spread(context, builder, kinds[0], number, _Vector(LANES))
 
 
 @_operation(types.none)
 def store(context: Any, builder: Any, kinds: Any, array: Any, offset: Any, vector: Any) -> Any:
-    """Write a vector to consecutive float32 or int32 elements."""
+    """Write a vector to consecutive floats of its own size, or to int32 elements."""
     if isinstance(kinds[0].dtype, types.Integer):
         vector = builder.fptosi(vector, ir.VectorType(_INT, kinds[2].count))
     address = _address(context, builder, kinds[0], array, offset, kinds[2].count)

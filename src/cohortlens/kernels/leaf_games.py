@@ -10,19 +10,26 @@ from typing import NamedTuple
 import numpy as np
 
 from cohortlens.arrays import Floats, Ints
-from cohortlens.kernels.jit import inlined, inner
+from cohortlens.kernels.jit import inner
 from cohortlens.kernels.lanes import count_bits, lowest_bit
 
 WORD = 32
-_MOST_PLAYERS_FOR_TABLES = 18
+MOST_PLAYERS_FOR_TABLES = 18
 
 
 class Leaf(NamedTuple):
     """A leaf, and how each row fares on the way to it."""
 
+    node: int
     fails: Ints  # uint32 (words, rows then background rows)
     players: Ints  # the player behind each bit
     value: Floats  # (n_outputs,)
+
+
+class Values(NamedTuple):
+    """SHAP values, summed over the background."""
+
+    sums: Floats  # (n_outputs, n_players, n_rows)
 
 
 class LeafSpace(NamedTuple):
@@ -41,14 +48,14 @@ def leaf_space(most_players: int, n_rows: int, n_background: int) -> LeafSpace:
     factors[:, 0] = 1
     return LeafSpace(
         orders=factors.cumprod(axis=1),
-        tables=np.zeros((2, 4 << min(most_players, _MOST_PLAYERS_FOR_TABLES - 2))),
+        tables=np.empty((3, max(4, 1 << min(most_players, MOST_PLAYERS_FOR_TABLES)))),
         scratch=np.zeros(n_rows + most_players + 4),
         partners=np.zeros(n_background + 1, np.uint32),
     )
 
 
 @inner
-def _sum_over_subsets(table: Floats, n_bits: int) -> None:
+def sum_over_subsets(table: Floats, n_bits: int) -> None:
     """Replace each entry by the sum over its index's subsets. Tables have four entries or more."""
     for start in range(0, table.size, 4):
         four = table[start : start + 4]
@@ -63,34 +70,48 @@ def _sum_over_subsets(table: Floats, n_bits: int) -> None:
 
 
 @inner
-def _credit_by_tables(leaf: Leaf, space: LeafSpace, output: Floats) -> None:
-    """Cost D * 2**D + background + D * rows, with no term in rows times background.
+def count_within(patterns: Ints, n_players: int, table: Floats) -> None:
+    """Fill `table` with Z(S), the number of these background rows that fail only within S."""
+    for subset in range(table.size):
+        table[subset] = 0
+    for pattern in patterns:
+        table[pattern] += 1
+    sum_over_subsets(table, n_players)
 
-    Let Z(S) count the background rows that fail only within S, and w be the Shapley weight of a
-    coalition's size. For a row that passes the set U, player i gets Q(U) - R(U without i), where
-    Q sums w(|S| - 1) Z(S) and R sums (w(|S| - 1) + w(|S|)) Z(S) over the subsets S.
+
+@inner
+def fill_tables(
+    patterns: Ints, n_players: int, space: LeafSpace, joining: Floats, both: Floats
+) -> None:
+    """Fill the tables Q and R from the background's `patterns`.
+
+    Let w be the Shapley weight of a coalition's size. For a row that passes the set U, player i
+    gets Q(U) - R(U without i), where Q sums w(|S| - 1) Z(S) and R sums (w(|S| - 1) + w(|S|)) Z(S)
+    over the subsets S.
     """
-    n_players, n_rows = leaf.players.size, output.shape[2]
-    size = max(4, 1 << n_players)
-    joining, both = space.tables[0, :size], space.tables[1, :size]
-    weight, per_row, fails = space.scratch[n_rows:], space.scratch, leaf.fails[0]
-    for subset in range(size):
-        both[subset] = 0
-    for pattern in fails[n_rows:]:
-        both[pattern] += 1
-    _sum_over_subsets(both, n_players)
+    count_within(patterns, n_players, both)
+    weight = space.scratch
     for members in range(n_players + 3):
         inside = 1 <= members <= n_players
         weight[members] = (
             space.orders[members - 1, n_players - members] / n_players if inside else 0
         )
-    for subset in range(size):
+    for subset in range(both.size):
         members = np.uint64(count_bits(subset))
         joining[subset] = both[subset] * weight[members]
         both[subset] *= weight[members] + weight[members + np.uint64(1)]
-    _sum_over_subsets(joining, n_players)
-    _sum_over_subsets(both, n_players)
+    sum_over_subsets(joining, n_players)
+    sum_over_subsets(both, n_players)
 
+
+@inner
+def _credit_by_tables(leaf: Leaf, space: LeafSpace, output: Floats) -> None:
+    """Cost D * 2**D + background + D * rows, with no term in rows times background."""
+    n_players, n_rows = leaf.players.size, output.shape[2]
+    size = max(4, 1 << n_players)
+    joining, both = space.tables[0, :size], space.tables[1, :size]
+    per_row, fails = space.scratch, leaf.fails[0]
+    fill_tables(fails[n_rows:], n_players, space, joining, both)
     everyone = np.uint32((1 << n_players) - 1)
     for row in range(n_rows):
         per_row[row] = joining[everyone & ~fails[row]]
@@ -103,7 +124,7 @@ def _credit_by_tables(leaf: Leaf, space: LeafSpace, output: Floats) -> None:
 
 
 @inner
-def _find_partners(fails: Ints, row: int, n_rows: int, partners: Ints) -> int:
+def find_partners(fails: Ints, row: int, n_rows: int, partners: Ints) -> int:
     """List the background rows that fail no player together with `row`, and count them."""
     mine, background, count = fails[0, row], fails[0, n_rows:], 0
     for other in range(background.size):
@@ -128,7 +149,7 @@ def _credit_by_pairs(leaf: Leaf, space: LeafSpace, output: Floats) -> None:
     fails, n_rows, n_players = leaf.fails, output.shape[2], leaf.players.size
     shares, partners = space.scratch, space.partners
     for row in range(n_rows):
-        n_partners = _find_partners(fails, row, n_rows, partners)
+        n_partners = find_partners(fails, row, n_rows, partners)
         if n_partners == 0:
             continue
         own, blame = 0, 0.0
@@ -154,12 +175,17 @@ def _credit_by_pairs(leaf: Leaf, space: LeafSpace, output: Floats) -> None:
                 output[column, leaf.players[bit], row] += leaf.value[column] * shares[bit]
 
 
-@inlined
-def credit_leaf(leaf: Leaf, space: LeafSpace, output: Floats) -> None:
-    """Add the leaf's values to `output` (n_outputs, n_players, n_rows), in the cheaper way."""
-    size, n_rows = leaf.players.size, output.shape[2]
-    by_pairs = n_rows * (leaf.fails.shape[1] - n_rows) * (2 + 30 * 0.75**size)
-    if size <= _MOST_PLAYERS_FOR_TABLES and (size + 3) << size < by_pairs:
-        _credit_by_tables(leaf, space, output)
+@inner
+def suits_tables(leaf: Leaf, n_rows: int, work_per_pair: int) -> bool:
+    """Return whether tables cost less than pairing the rows."""
+    size = leaf.players.size
+    by_pairs = n_rows * (leaf.fails.shape[1] - n_rows) * (2 + 30 * work_per_pair * 0.75**size)
+    return bool(size <= MOST_PLAYERS_FOR_TABLES and (size + 3) << size < by_pairs)
+
+
+def credit_values(values: Values, leaf: Leaf, space: LeafSpace) -> None:
+    """Add the leaf's values, in the cheaper way."""
+    if suits_tables(leaf, values.sums.shape[2], 1):
+        _credit_by_tables(leaf, space, values.sums)
     else:
-        _credit_by_pairs(leaf, space, output)
+        _credit_by_pairs(leaf, space, values.sums)

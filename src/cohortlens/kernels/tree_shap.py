@@ -1,111 +1,107 @@
-"""Exact interventional SHAP values of a tree ensemble: walk each tree, and credit each leaf."""
+"""Exact interventional SHAP values of trees: carry every row to every leaf, and credit it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cohortlens.arrays import Floats, Ints
-from cohortlens.kernels.jit import inner, kernel, lean_kernel
-from cohortlens.kernels.leaf_games import WORD, Leaf, LeafSpace, credit_leaf, leaf_space
+from cohortlens.kernels.jit import by_first_argument, inner, lean_kernel
+from cohortlens.kernels.leaf_games import WORD, Leaf, LeafSpace, Values, credit_values, leaf_space
+from cohortlens.kernels.leaf_interactions import Interactions, credit_interactions
+from cohortlens.kernels.paths import Paths
+from cohortlens.kernels.stored_tables import StoredTables, store_leaf
 from cohortlens.kernels.trees import LEAF, Trees
 
-_FEW_ROWS = 4  # with more, some row nearly always keeps a partner, and looking is not worthwhile
+_credit = by_first_argument(
+    {Values: credit_values, Interactions: credit_interactions, StoredTables: store_leaf}
+)
 
 
 class Walk(NamedTuple):
     """The rows, and the state of a walk down a tree."""
 
-    columns: Floats  # float32 (n_features, n_rows + n_background)
-    player_of: Ints  # features with one player are switched together, as a category's are
+    rows: Floats  # float32 (n_features, n_rows)
+    background: Floats  # float32 (n_features, n_background)
     fails: Ints  # uint32 (depth, words, rows then background rows): a bit per player
     players: Ints  # the player behind each bit
-    stack: Ints  # per waiting node: itself, its parent, its depth, and the players above it
+    nodes: Ints  # per depth: the node on the path
+    visited: Ints  # per depth: how many of that node's children are done
     space: LeafSpace
 
 
-def walk_for(columns: Floats, n_rows: int, player_of: Ints, depth: int) -> Walk:
-    """Allocate for one thread, and for paths of up to `depth` tests."""
-    most_players = min(depth, int(player_of.max()) + 1)
-    n_all = columns.shape[1]
+def walk_for(paths: Paths, rows: Floats, background: Floats, n_at_once: int) -> Walk:
+    """Allocate for one thread, which carries `n_at_once` of the background rows at a time."""
+    n_rows, n_words = rows.shape[1], max(0, paths.most_players - 1) // WORD + 1
     return Walk(
-        columns=columns,
-        player_of=player_of,
-        fails=np.zeros((depth + 1, most_players // WORD + 1, n_all), np.uint32),
-        players=np.zeros(most_players + 1, np.int64),
-        stack=np.zeros((depth + 2, 4), np.int64),
-        space=leaf_space(most_players, n_rows, n_all - n_rows),
+        rows=rows,
+        background=background,
+        fails=np.zeros((paths.depth + 1, n_words, n_rows + n_at_once), np.uint32),
+        players=np.zeros(paths.most_players + 1, np.int64),
+        nodes=np.zeros(paths.depth + 1, np.int64),
+        visited=np.zeros(paths.depth + 1, np.int64),
+        space=leaf_space(paths.most_players, n_rows, n_at_once),
     )
 
 
+class Turn(NamedTuple):
+    """The test on the way from a node to one of its children."""
+
+    feature: int
+    threshold: float
+    missing_left: bool
+    is_left: bool
+    bit: int
+
+
 @inner
-def _descend(trees: Trees, walk: Walk, node: int, parent: int, depth: int, known: int) -> int:
-    """Mark the rows that `parent` would not send to `node`. Return the players on the path."""
-    feature, bit = trees.feature[parent], 0
-    while bit < known and walk.players[bit] != walk.player_of[feature]:
-        bit += 1
-    walk.players[bit] = walk.player_of[feature]
-    values, threshold = walk.columns[feature], trees.threshold[parent]
-    is_left, missing_left = node == trees.left[parent], trees.missing_left[parent]
+def next_turn(trees: Trees, paths: Paths, walk: Walk, depth: int) -> Turn:
+    """Put the next child of the node at `depth` on the path."""
+    node, is_left = walk.nodes[depth], walk.visited[depth] == 0
+    walk.visited[depth] += 1
+    walk.nodes[depth + 1] = trees.left[node] if is_left else trees.right[node]
+    walk.visited[depth + 1] = 0
+    feature, bit = trees.feature[node], paths.bit[node]
+    walk.players[bit] = paths.player_of[feature]
+    return Turn(feature, trees.threshold[node], trees.missing_left[node], is_left, bit)
+
+
+@inner
+def mark_fails(walk: Walk, turn: Turn, depth: int, values: Floats, start: int) -> None:
+    """Mark the rows with these `values` that fail the turn. They stand from `start` in `fails`."""
     for word in range(walk.fails.shape[1]):
-        above, fails = walk.fails[depth - 1, word], walk.fails[depth, word]
-        mark = np.uint32((word == bit // WORD) << (bit % WORD))
+        above, fails = walk.fails[depth, word, start:], walk.fails[depth + 1, word, start:]
+        mark = np.uint32((word == turn.bit // WORD) << (turn.bit % WORD))
         for row in range(values.size):
-            goes_left = (values[row] <= threshold) | ((values[row] != values[row]) & missing_left)
-            fails[row] = above[row] | (mark if goes_left != is_left else np.uint32(0))
-    return max(known, bit + 1)
+            value = values[row]
+            is_left = (value <= turn.threshold) | ((value != value) & turn.missing_left)
+            fails[row] = above[row] | (mark if is_left != turn.is_left else np.uint32(0))
 
 
 @inner
-def _is_silent(trees: Trees, node: int) -> bool:
-    silent = trees.feature[node] == LEAF
-    for value in trees.value[node]:
-        silent &= value == 0
-    return bool(silent)
-
-
-@inner
-def _is_out_of_reach(fails: Ints, n_rows: int) -> bool:
-    """Return whether each row fails some player's test together with every background row."""
-    background, reached = fails[n_rows:], False
-    for mine in fails[:n_rows]:
-        for other in range(background.size):
-            reached |= np.uint32(background[other] & mine) == 0
-    return not reached
-
-
-@kernel
-def deepest_path(trees: Trees) -> int:
-    """Return the most tests on any path. A node's number is higher than its parent's."""
-    depth, deepest = np.zeros(trees.feature.size, np.int64), 0
-    for node in range(depth.size):
-        if trees.feature[node] != LEAF:
-            depth[trees.left[node]] = depth[trees.right[node]] = depth[node] + 1
-            deepest = max(deepest, depth[node] + 1)
-    return deepest
+def leaf_at(trees: Trees, paths: Paths, walk: Walk, depth: int) -> Leaf:
+    node = walk.nodes[depth]
+    n_players = paths.above[node]
+    fails = walk.fails[depth, : (n_players - 1) // WORD + 1]
+    return Leaf(node, fails, walk.players[:n_players], trees.value[node])
 
 
 @lean_kernel
-def add_tree_shap(trees: Trees, walk: Walk, output: Floats) -> None:
-    """Add to `output` (n_outputs, n_players, n_rows) the values, summed over the background."""
-    stack, n_rows = walk.stack, output.shape[2]
+def walk_every_leaf(ledger: Any, trees: Trees, paths: Paths, walk: Walk) -> None:
+    """Credit each leaf to `ledger`: `Values`, `Interactions`, or with no rows `StoredTables`."""
     for root in trees.roots:
-        stack[0, 0], stack[0, 2], stack[0, 3], waiting = root, 0, 0, 1
-        while waiting:
-            waiting -= 1
-            entry = stack[waiting]
-            node, parent, depth, n_players = entry[0], entry[1], entry[2], entry[3]
-            if _is_silent(trees, node):
+        walk.nodes[0], walk.visited[0] = root, 0
+        depth = -1 if trees.feature[root] == LEAF else 0
+        while depth >= 0:
+            if walk.visited[depth] == 2:
+                depth -= 1
                 continue
-            if depth:
-                n_players = _descend(trees, walk, node, parent, depth, n_players)
-                if n_rows <= _FEW_ROWS and _is_out_of_reach(walk.fails[depth, 0], n_rows):
-                    continue
-            if trees.feature[node] != LEAF:
-                for child in (trees.left[node], trees.right[node]):
-                    entry = stack[waiting]
-                    entry[0], entry[1], entry[2], entry[3] = child, node, depth + 1, n_players
-                    waiting += 1
-            elif depth:
-                fails = walk.fails[depth, : (n_players - 1) // WORD + 1]
-                leaf = Leaf(fails, walk.players[:n_players], trees.value[node])
-                credit_leaf(leaf, walk.space, output)
+            turn = next_turn(trees, paths, walk, depth)
+            child = walk.nodes[depth + 1]
+            if paths.silent[child]:
+                continue
+            mark_fails(walk, turn, depth, walk.rows[turn.feature], 0)
+            mark_fails(walk, turn, depth, walk.background[turn.feature], walk.rows.shape[1])
+            if trees.feature[child] == LEAF:
+                _credit(ledger, leaf_at(trees, paths, walk, depth + 1), walk.space)
+            else:
+                depth += 1

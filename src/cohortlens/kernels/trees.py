@@ -29,6 +29,12 @@ class Trees(NamedTuple):
 
 
 @inner
+def goes_left(trees: Trees, node: int, value: float) -> bool:
+    """Return whether the node sends a row with this value of its feature to the left."""
+    return bool((value <= trees.threshold[node]) | (np.isnan(value) & trees.missing_left[node]))
+
+
+@inner
 def find_leaves(trees: Trees, root: int, rows: Floats, nodes: Ints, moving: Ints) -> None:
     """Fill `nodes` with the rows' leaves. Rows descend in step, so no load waits for another."""
     for row in range(len(rows)):
@@ -39,10 +45,8 @@ def find_leaves(trees: Trees, root: int, rows: Floats, nodes: Ints, moving: Ints
         for row in moving[:n_moving]:
             node = nodes[row]
             value, right = rows[row, np.uint32(trees.feature[node])], trees.right[node]
-            goes_left = (value <= trees.threshold[node]) | (
-                np.isnan(value) & trees.missing_left[node]
-            )
-            nodes[row] = right + goes_left * (trees.left[node] - right)  # so as not to branch
+            is_left = goes_left(trees, node, value)
+            nodes[row] = right + is_left * (trees.left[node] - right)  # so as not to branch
             moving[np.uint64(kept)] = row
             kept += trees.feature[nodes[row]] != LEAF
         n_moving = kept
