@@ -14,6 +14,7 @@ from cohortlens.report.document import Document
 from cohortlens.report.pages import subjects_page
 
 pytestmark = pytest.mark.xdist_group("pages")
+RELEASED = Path(__file__).parents[1] / "runs/format_1"
 NAMES = "#list tbody td:first-child"
 
 
@@ -118,6 +119,13 @@ def test_the_page_works_in_a_notebooks_viewer(hostile, tmp_path, visit):
     assert frame.locator("#detail h2").inner_text() == "</script><b>who117"
 
 
+@pytest.mark.parametrize("kind", ["value", "select", "predict"])
+def test_the_page_of_a_released_run_works(kind, show):
+    page = show(cl.load_run(RELEASED / kind))
+    page.locator(NAMES).nth(1).click()
+    assert page.inner_text("#detail h2") == page.locator(NAMES).nth(1).inner_text()
+
+
 def test_the_panel_follows_a_search(page):
     page.fill("#search", "'who10")
     assert page.locator(NAMES).count() == 3
@@ -205,7 +213,7 @@ def test_the_unit_of_the_visits_is_recorded(column, options, unit):
 
 
 def test_times_are_shown_with_their_unit(show):
-    released = cl.load_run(Path(__file__).parents[1] / "runs/format_1/markers")
+    released = cl.load_run(RELEASED / "markers")
     for run, unit in ((released, "months"), (changed(released, visit_unit="days"), "days")):
         page = show(run, subject="ADNI-2")
         page.reload()
