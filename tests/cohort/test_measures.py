@@ -158,7 +158,9 @@ def test_an_impossible_thickness_is_a_failed_scan(write):
 
 def test_enigmas_cortical_tables_are_read_in_both_spellings(write):
     write("e/Thick.csv", "SubjID,L_entorhil_thickavg,LThickness,ICV | a,3.1,2,1e6 | b,2.9,2,1e6")
-    path = write("e/Surf.csv", "SubjID,R_entorhinal_surfavg,ICV | a,400,1e6 | b,300,1e6")
+    path = write(
+        "e/Surf.csv", "RSurfArea,SubjID,R_entorhinal_surfavg,ICV | 9,a,400,1e6 | 9,b,300,1e6"
+    )
     cohort = load(volumes=path.parent, measures="thickness,area", drop="score")
     assert cohort.features.iloc[0].to_dict() == pytest.approx(
         {"lh_entorhinal_thickness": 3.1, "rh_entorhinal_area": 0.04}

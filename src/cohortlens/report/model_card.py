@@ -31,6 +31,7 @@ from cohortlens.report.titles import titles_of
 from cohortlens.report.words import class_rule, model_name
 from cohortlens.results import SelectResults
 from cohortlens.sharing.predictor import Shared
+from cohortlens.vocabulary.regions import by_measure, head_size_sentence
 
 FILE = "model_card.html"
 NO_GUARANTEE = (
@@ -144,11 +145,12 @@ class Card:
             [(name, title(name), expected(seen)) for name, seen in self.known.items()],
             columns=["Column", "Meaning", "In training"],
         )
+        atlas = f" ({results.cohort.atlas})" if results.cohort.atlas else ""
         caption = sentences(
             "Columns are matched by name, and a gap is filled with the training median. Five "
             "people or more reach each end of a range, and hold each category.",
-            f"Brain volumes are shares of eTIV, from {results.cohort.tool} "
-            f"({results.cohort.atlas})."
+            f"The scans were measured by {results.cohort.tool}{atlas}. "
+            f"{head_size_sentence(by_measure(self.known))}"
             if results.cohort.tool
             else "",
         )

@@ -143,6 +143,17 @@ def collective(names: Iterable[str]) -> str:
     return "volumes" if by_measure(names).keys() <= {VOLUME} else "measures"
 
 
+def head_size_sentence(measures: Iterable[str]) -> str:
+    """Say how each of these measures was treated."""
+    treatments = {
+        VOLUME: "Brain volumes were divided by eTIV.",
+        THICKNESS: "Cortical thickness, in mm, was not corrected for head size.",
+        AREA: "Cortical areas were divided by eTIV to the power of 2/3.",
+    }
+    present = set(measures)
+    return " ".join(words for measure, words in treatments.items() if measure in present)
+
+
 def worse_in_region(name: str) -> int:
     """Tissue shrinks and thins with disease, and fluid spaces grow.
 

@@ -11,7 +11,7 @@ from cohortlens.cohort.freesurfer.names import DESIKAN, DKT, measure_name
 from cohortlens.errors import CohortError, listing
 from cohortlens.tables.files import read_table
 from cohortlens.tables.frames import from_frame
-from cohortlens.tables.table import Table, fold
+from cohortlens.tables.table import Table, bare, fold
 from cohortlens.vocabulary.regions import AREA, ETIV, MEASURES, VOLUME, by_measure
 
 _CORNER = re.compile(
@@ -32,7 +32,7 @@ def is_sheet(header: list[str]) -> bool:
     return (
         bool(_corner(header))
         or any(marks <= names for marks in _SYNTHSEG_AND_ENIGMA)
-        or ("subjid" in names and any(map(_ENIGMA_CORTEX.fullmatch, header)))
+        or ("subjid" in map(bare, header) and any(map(_ENIGMA_CORTEX.fullmatch, header)))
     )
 
 
@@ -64,7 +64,8 @@ def name_column(header: list[str]) -> str:
     """Return the column that should name the scans."""
     if corner := _corner(header):
         return corner[0]
-    return next((name for name in header if not measure_name(name)), header[0])
+    others = [name for name in header if not measure_name(name)] or header
+    return next((name for name in others if bare(name) == "subjid"), others[0])
 
 
 def names_in(table: Table, key: str) -> pd.Series:

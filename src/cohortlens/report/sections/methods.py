@@ -21,7 +21,7 @@ from cohortlens.results import (
 from cohortlens.results.summaries import NestedSummary
 from cohortlens.selection.removal_rule import describe_rule
 from cohortlens.version import __version__
-from cohortlens.vocabulary.regions import AREA, THICKNESS, VOLUME
+from cohortlens.vocabulary.regions import AREA, THICKNESS, head_size_sentence
 
 _REFERENCES = (
     "Bloch and Friedrich, 2021. Data analysis with Shapley values for automatic subject "
@@ -71,12 +71,7 @@ def _brain_measures(results: SelectResults) -> str:
     kept = "were kept if their forest importance reached the mean."
     if not kinds & {THICKNESS, AREA}:
         return f" Brain volumes, divided by eTIV, {kept}" if is_filtered else ""
-    treatments = {
-        VOLUME: " Brain volumes were divided by eTIV.",
-        THICKNESS: " Cortical thickness was not corrected for head size.",
-        AREA: " Cortical areas were divided by eTIV to the power of 2/3.",
-    }
-    said = "".join(words for measure, words in treatments.items() if measure in kinds)
+    said = f" {head_size_sentence(kinds)}"
     return f"{said} Brain measures {kept}" if is_filtered else said
 
 
