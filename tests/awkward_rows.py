@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
-from twins import shap_by_enumeration
+from twins import interactions_by_enumeration, shap_by_enumeration
 
 import cohortlens as cl
 
@@ -48,15 +48,24 @@ def on_row_numbers(output, table):
     return of_numbers
 
 
-def assert_enumerated(model, output, table, n_rows=3, **options):
-    """Explain all of `table` against its second half, and enumerate its first rows' values."""
+def assert_enumerated(model, output, table, n_rows=2, pairs=False, **options):
+    """Explain all of `table` against its second half, and enumerate its first rows' values.
+
+    With `pairs`, the next row's interactions are enumerated too, and asked of a prepared model.
+    """
     half = len(table) // 2
     explanation = cl.explain(model, table, table[half:], n_jobs=1, **options)
     numbers = np.repeat(np.arange(len(table))[:, None], table.shape[1], axis=1)
+    mixed = on_row_numbers(output, table)
     assert explanation.exact
     for row in range(n_rows):
-        expected = shap_by_enumeration(on_row_numbers(output, table), numbers[row], numbers[half:])
+        expected = shap_by_enumeration(mixed, numbers[row], numbers[half:])
         assert_allclose(explanation.values[row], expected, atol=1e-5)
+    if pairs:
+        expected = interactions_by_enumeration(mixed, numbers[n_rows], numbers[half:])
+        explainer = cl.Explainer(model, table[half:], n_jobs=1, **options)
+        one = explainer.explain(table[n_rows : n_rows + 1], interactions=True)
+        assert_allclose(one.interactions[0], expected, atol=1e-5)
     totals = explanation.base_values + explanation.values.sum(axis=1)
     assert_allclose(totals, np.reshape(output(table), totals.shape), atol=1e-5)
     return explanation

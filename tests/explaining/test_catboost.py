@@ -44,7 +44,7 @@ def test_one_hot_categories(policy):
     X, y, new = with_categories(0, n_classes=3)
     model = catboost.CatBoostClassifier(**SMALL, grow_policy=policy, one_hot_max_size=50)
     model.fit(X, y, cat_features=["study", "site", "sex"])
-    sizes = np.abs(assert_enumerated(model, raw(model), new).values).sum(axis=(0, 2))
+    sizes = np.abs(assert_enumerated(model, raw(model), new, pairs=True).values).sum(axis=(0, 2))
     assert sizes[4] > 0
 
 

@@ -24,7 +24,7 @@ def raw(model):
 def test_values_equal_enumeration(options, seed):
     X, y, new = awkward_table(seed, n_classes=2 + seed % 2, categories=seed > 0)
     model = lightgbm.LGBMClassifier(**SMALL, **options).fit(X, y)
-    explanation = assert_enumerated(model, raw(model), new)
+    explanation = assert_enumerated(model, raw(model), new, pairs=seed == 1)
     assert explanation.units == ("softmax input" if seed % 2 else "log-odds")
 
 

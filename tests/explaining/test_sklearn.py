@@ -30,7 +30,9 @@ def test_gradient_boosting_with_early_stopping(n_classes):
     kind = ensemble.GradientBoostingClassifier if n_classes else ensemble.GradientBoostingRegressor
     model = kind(**STOPPING).fit(X, y)
     assert model.n_estimators_ < 100
-    assert assert_enumerated(model, score(model), new).units == UNITS[n_classes]
+    assert (
+        assert_enumerated(model, score(model), new, pairs=n_classes == 3).units == UNITS[n_classes]
+    )
 
 
 def test_boosting_that_starts_from_another_model_is_estimated():
@@ -50,7 +52,9 @@ def test_histogram_boosting_with_early_stopping_and_new_categories(n_classes, ca
     kind = getattr(ensemble, f"HistGradientBoosting{'Classifier' if n_classes else 'Regressor'}")
     model = kind(**STOPPING, early_stopping=True, min_samples_leaf=3, max_leaf_nodes=12).fit(X, y)
     assert model.n_iter_ < 100
-    assert assert_enumerated(model, score(model), new).units == UNITS[n_classes]
+    assert (
+        assert_enumerated(model, score(model), new, pairs=n_classes == 3).units == UNITS[n_classes]
+    )
 
 
 def test_histogram_boosting_of_counts_is_explained_on_its_log_scale():
@@ -111,7 +115,7 @@ def test_a_survival_forests_risk_over_time():
         lowest = [curves[:, model.unique_times_ <= t].min(axis=1, initial=1) for t in (7.5, 4, 0)]
         return 1 - np.column_stack(lowest)
 
-    explanation = assert_enumerated(model, risks, new, n_rows=1, times=[7.5, 4, 0])
+    explanation = assert_enumerated(model, risks, new, n_rows=1, pairs=True, times=[7.5, 4, 0])
     assert (explanation.units, explanation.output_names) == ("risk", ["7.5", "4", "0"])
     with pytest.raises(cl.CohortError, match="longest follow-up"):
         cl.explain(model, new, new, times=[1000])

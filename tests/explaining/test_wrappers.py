@@ -72,7 +72,9 @@ def test_a_pipeline_is_exact_in_the_users_columns(name, sparse):
     model = make_pipeline(by_column(sparse_threshold=sparse), kind()).fit(X, y)
     assert issparse(model[0].transform(new)) == sparse
     new["site"] = new["site"].cat.rename_categories({new["site"].dropna().iloc[0]: "a new site"})
-    explanation = assert_enumerated(model, partial(getattr(model, method), **options), new, 2)
+    explanation = assert_enumerated(
+        model, partial(getattr(model, method), **options), new, 1, pairs=sparse
+    )
     assert explanation.feature_names == list(X)
 
 

@@ -22,7 +22,7 @@ def test_categories_equal_enumeration_in_any_order_of_their_levels(options, seed
     X, y, new = awkward_table(seed, n_classes=2 + seed, categories=True)
     model = xgboost.XGBClassifier(**SMALL, **options, enable_categorical=True).fit(X, y)
     new["site"] = new["site"].cat.set_categories(new["site"].dropna().unique().tolist())
-    explanation = assert_enumerated(model, margin(model), new)
+    explanation = assert_enumerated(model, margin(model), new, pairs=seed == 1)
     assert explanation.units == ("softmax input" if seed else "log-odds")
 
 

@@ -14,11 +14,10 @@ from cohortlens.errors import CohortError, listing
 from cohortlens.learners.dataset import Dataset
 from cohortlens.limits import check_finite, check_numbers, check_shape
 from cohortlens.outcomes import outcome_kind
-from cohortlens.tables.frames import as_pandas, from_frame, is_frame
+from cohortlens.tables.frames import as_pandas, compact, from_frame, is_frame
 from cohortlens.tables.reading import GUESS, Reading
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "boolean", "empty")
-_MOST_CELLS_TO_COPY = 1_000_000
 
 
 def as_table(X: Any, name: str = "X") -> pd.DataFrame:
@@ -34,9 +33,8 @@ def as_table(X: Any, name: str = "X") -> pd.DataFrame:
     if isinstance(cells, np.ndarray) and cells.dtype.kind == "f":  # pandas would take far longer
         check_numbers(cells, names := list(map(str, range(cells.shape[1]))))
         return pd.DataFrame(cells, columns=pd.Index(names, object))
-    if isinstance(cells, pd.DataFrame) and cells.size <= _MOST_CELLS_TO_COPY:
-        cells = cells.copy()  # this joins the columns of a type, which spares every later step time
-    table = pd.DataFrame(cells).rename(columns=str)
+    table = pd.DataFrame(compact(cells) if isinstance(cells, pd.DataFrame) else cells)
+    table = table.rename(columns=str)
     if table.columns.has_duplicates:
         raise CohortError(
             f"{name} repeats the column {listing(table.columns[table.columns.duplicated()])}."

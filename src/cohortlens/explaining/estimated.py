@@ -9,6 +9,7 @@ import pandas as pd
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.seeds import Seed
+from cohortlens.tables.frames import compact
 
 _GLOBAL_GENERATOR = threading.Lock()
 
@@ -17,6 +18,7 @@ def stacked(rows: Any, background: Any) -> Any:
     """Put two arrays, or two DataFrames, one above the other."""
     if not isinstance(rows, pd.DataFrame):
         return np.concatenate([rows, background])
+    rows = compact(rows)
     both = pd.concat([rows, background], ignore_index=True)
     kinds = zip(rows.dtypes.tolist(), background.dtypes.tolist(), strict=True)
     for place, pair in enumerate(kinds):

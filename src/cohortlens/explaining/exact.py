@@ -44,12 +44,13 @@ def require_additive(
         )
 
 
-def _rows_at_once(rows: Any) -> int:
-    return int(max(1, min(_ROWS_AT_ONCE, _CELLS_AT_ONCE // rows.shape[1])))
+def _rows_at_once(converted: Converted, rows: Any) -> int:
+    """Categories can give the form far more columns than the rows have."""
+    width = max(rows.shape[1], 0 if converted.source is None else converted.source.size)
+    return int(max(1, min(_ROWS_AT_ONCE, _CELLS_AT_ONCE // width)))
 
 
-def _stretch(rows: Any, start: int) -> Any:
-    step = _rows_at_once(rows)
+def _stretch(rows: Any, start: int, step: int) -> Any:
     return rows if len(rows) <= step else getattr(rows, "iloc", rows)[start : start + step]
 
 
@@ -75,7 +76,7 @@ class Prepared:
         first: Reading | None = None,
     ) -> Attribution:
         """Add the interactions of the players `among` all. `first` is its first stretch, read."""
-        game, step = self._game, _rows_at_once(rows)
+        game, step = self._game, _rows_at_once(self._converted, rows)
         halves = None if among is None else self._blank_interactions(among.size, len(rows))
         values: Floats = np.empty(
             (game.n_outputs, game.n_players, len(rows) * (len(rows) > step))
@@ -84,9 +85,9 @@ class Prepared:
             if first and not start:
                 outputs, columns = first
             elif check:
-                outputs, columns = self._converted.read(_stretch(rows, start))
+                outputs, columns = self._converted.read(_stretch(rows, start, step))
             else:
-                columns = self._converted.columns(_stretch(rows, start))
+                columns = self._converted.columns(_stretch(rows, start, step))
             own = game.values(columns, own_seed := seed / start, run)
             if check:
                 scale = max(self._scale, np.abs(outputs).max())
@@ -128,7 +129,7 @@ def attribute_once(
     among: Ints | None,
 ) -> Attribution:
     """Read the background with the first rows, since each call to a library costs much."""
-    n_first = min(len(rows), _rows_at_once(rows))
-    outputs, columns = converted.read(stacked(_stretch(rows, 0), background))
+    n_first = min(len(rows), _rows_at_once(converted, rows))
+    outputs, columns = converted.read(stacked(_stretch(rows, 0, n_first), background))
     prepared = Prepared(converted, (outputs[n_first:], columns[n_first:]), player_of, reused=False)
     return prepared.attribute(rows, seed, run, among, first=(outputs[:n_first], columns[:n_first]))

@@ -86,7 +86,7 @@ def _by_values(model: Any, splits: list[tuple[int, int]], table: Any) -> Bools:
     """Return whether each row holds each one-hot split's value, which is stored as a hash."""
     place_of, places = model._object._calc_cat_feature_perfect_hash, {}
     for number, column in enumerate(model.get_cat_feature_indices()):
-        codes, levels = pd.factorize(pd.DataFrame(table).iloc[:, column])
+        codes, levels = pd.factorize(pd.DataFrame(table).iloc[:, column], use_na_sentinel=False)
         texts = (level if isinstance(level, str) else str(int(level)) for level in levels)
         places[number] = np.array([place_of(text, number) for text in texts])[codes]
     return np.column_stack([places[number] == place for number, place in splits])

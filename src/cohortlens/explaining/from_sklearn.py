@@ -77,16 +77,16 @@ def boosted_trees(model: Any, scales: Floats | float = 1.0) -> Trees:
     return trees_of(members, in_own_outputs(value, sizes, outputs))
 
 
-def _sum_of_rounds(model: Any, rows: Any) -> Floats:
-    """Like `decision_function`, which spends most of its time on a frame's column types."""
-    return model._raw_predict(check_array(numbers(rows), dtype=np.float32, order="C"))
+def _finite(rows: Any) -> Floats:
+    return check_array(numbers(rows), dtype=np.float32, order="C")
 
 
-def _boosting_form(model: Any) -> TreeForm:
+def _boosting(model: Any) -> Converted:
     trees = boosted_trees(model)
     units = class_units(trees.value.shape[1]) if is_classifier(model) else PREDICTION
     units = SCORE if model.loss == "exponential" else units  # half the log-odds
-    return TreeForm(trees, units, partial(_sum_of_rounds, model))
+    # Its public methods spend most of their time on a frame's column types.
+    return Converted(TreeForm(trees, units, model._raw_predict), (_finite,))
 
 
 def _tree_form(model: Any) -> TreeForm:
@@ -119,7 +119,7 @@ def convert(model: Any) -> Converted | None:
     if isinstance(model, _HISTOGRAMS):
         return from_histograms.convert(model)
     if isinstance(model, _BOOSTING):  # any other `init` is a model of its own, under the trees
-        return Converted(_boosting_form(model)) if model.init in (None, "zero") else None
+        return _boosting(model) if model.init in (None, "zero") else None
     is_linear = isinstance(model, (*_LOG_ODDS_MODELS, LinearSVC, LinearSVR))
     is_linear |= type(model).__module__.startswith("sklearn.linear_model")
     if is_linear and hasattr(model, "coef_") and not isinstance(model, _LINKED):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -11,6 +12,7 @@ from cohortlens.tables.typed import cell_text, typed_table, without_views
 
 # What pandas calls object columns whose cells Arrow can hold as one type.
 _ONE_TYPE = ("string", "boolean", "decimal", "timedelta", "timedelta64")
+_MOST_CELLS_TO_COPY = 1_000_000
 
 
 def is_frame(data: object) -> bool:
@@ -30,6 +32,15 @@ def as_pandas(data: Any) -> pd.DataFrame:
         list(map(without_views, table.columns)), table.column_names, metadata=table.schema.metadata
     )
     return plain.to_pandas(integer_object_nulls=True)  # floats would round long identifiers
+
+
+def compact(frame: pd.DataFrame) -> pd.DataFrame:
+    """Hold a small frame's columns of a type together. Apart, each slows every pandas call."""
+    if frame.size > _MOST_CELLS_TO_COPY:
+        return frame
+    if set(frame.dtypes.tolist()) == {np.dtype(float)}:  # faster still
+        return pd.DataFrame(frame.to_numpy(), frame.index, frame.columns)
+    return frame.copy()
 
 
 def from_frame(data: Any) -> Table:
