@@ -57,6 +57,12 @@ def test_a_row_is_adjusted_alike_alone_and_in_other_spelling():
     assert_allclose(adjusted(fitted(TABLE), row), adjusted(fitted(TABLE), TABLE)[70:71])
 
 
+def test_a_site_that_lost_its_leading_zeros_is_still_known():
+    padded = TABLE.assign(site=TABLE["site"].str.replace("clinic ", "00"))
+    resaved = padded.assign(site=padded["site"].astype(float))
+    assert_array_equal(adjusted(fitted(padded), resaved), adjusted(fitted(TABLE), TABLE))
+
+
 def test_gaps_stay_gaps_and_four_values_give_no_parameter():
     table = TABLE.assign(
         m1=TABLE["m1"].mask(TABLE.index > 153), age=TABLE["age"].mask(TABLE.index < 9)

@@ -201,7 +201,10 @@ def _people(rows: pd.Series, subjects: Ints) -> int:
 
 def _text(column: pd.Series, levels: list[str], by_synonym: bool = True) -> pd.Series:
     text = numbers_as_text(column).astype("str")
-    spelling = spelled_as(text.dropna().unique(), zip(levels, levels, strict=True), by_synonym)
+    # A spreadsheet turns site 007 into 7.
+    bare = [(str(int(level)), level) for level in levels if level.isdecimal()]
+    spellings = [*bare, *zip(levels, levels, strict=True)]
+    spelling = spelled_as(text.dropna().unique(), spellings, by_synonym)
     return text.replace(spelling).fillna(_UNKNOWN).astype("str")
 
 

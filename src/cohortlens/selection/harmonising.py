@@ -137,4 +137,4 @@ def _not_by_site(ways: pd.Series, why: str, harmoniser: Harmoniser) -> str:
     found = {fate: counts[way] for way, fate in fates.items() if way in counts}
     what = " and ".join(f"{n:,} {fate}" if len(found) > 1 else fate for fate, n in found.items())
     detail = " at their field strength and FreeSurfer version" if harmoniser.layout.details else ""
-    return f"{sum(found.values()):,} of {len(ways):,} rows {why}{detail}. They are left {what}."
+    return f"{sum(found.values()):,} of {len(ways):,} rows {why}{detail}. They are {what}."

@@ -41,6 +41,7 @@ _REMOVES_SIGNAL = (
 )
 _DETAILS = {"field_strength": "field strength", "freesurfer_version": "FreeSurfer version"}
 _MOST_DRAWN, _FEW_SITES = 25, 10
+_OVERCORRECTED = 0.45
 
 
 def _found(results: Results) -> SiteFindings | None:
@@ -83,8 +84,8 @@ def cautions(results: Results) -> list[str]:
     if math.isnan(found.within[0]):
         advice = "These data cannot tell the outcome from the site."
     alarm = (
-        "The result owes much to site. The outcome differs between sites, so a model scores well "
-        f"just by recognising where a subject comes from. {advice}"
+        "The result owes much to site. The outcome differs between sites, so a model can score "
+        f"well just by recognising where a subject comes from. {advice}"
     )
     return [alarm, _REMOVES_SIGNAL] if _is_harmonised(results) else [alarm]
 
@@ -192,6 +193,9 @@ def _harmonising(results: NestedResults) -> list[Part]:
         f"and {number(about.site_auc_after)} after"
         + (f"; from {kept} alone, {number(about.site_auc_covariates)}." if kept else ".")
         if about.site_auc_before is not None
+        else "",
+        "An AUC below 0.5 shows that the effects of small sites were estimated with much noise."
+        if about.site_auc_after is not None and about.site_auc_after < _OVERCORRECTED
         else "",
         _REMOVES_SIGNAL if found and found.outcome_differs else "",
     )
