@@ -87,11 +87,14 @@ def test_the_axes_of_the_values_do_not_reach_one_person():
 def test_small_cells_go_with_those_that_would_give_them_back():
     table = grid(released("select"), "Characteristics")
     apoe = table[table.index.str.contains("APOE")]  # 3 stable subjects have two alleles
-    assert apoe["sMCI"].tolist() == ["66.7%", "withheld", "withheld"]
-    assert apoe["All"].tolist() == ["47.9%", "27.1%", "25.0%"]
+    assert apoe["sMCI"].tolist() == ["18 (66.7%)", "withheld", "withheld"]
+    assert apoe["All"].tolist() == ["23 (47.9%)", "13 (27.1%)", "12 (25.0%)"]
     assert apoe["p"].iloc[0] == "\u2013"
     external = grid(released("select"), "Characteristics", 1)  # and there, one subject in all
-    assert external[external.index.str.contains("APOE")]["All"].tolist() == ["withheld", "50.0%"]
+    assert external[external.index.str.contains("APOE")]["All"].tolist() == [
+        "withheld",
+        "14 (50.0%)",
+    ]
 
 
 def test_a_mean_of_few_people_and_a_small_class_are_withheld(people):

@@ -55,6 +55,16 @@ def _characteristics(cohort: Cohort, subjects: Ints) -> pd.DataFrame:
     return characteristics(variables, strata, names, tested, subjects, measured)
 
 
+def _inclusion(cohort: Cohort, excluded: pd.DataFrame, subjects: Ints) -> pd.DataFrame:
+    """Compare first visits, in the variables that some of the excluded have."""
+    included = _variables(cohort).take(cohort.first_rows(subjects))
+    shared = [name for name in included if name in excluded and excluded[name].notna().any()]
+    both = pd.concat([included[shared], excluded[shared]], ignore_index=True)
+    everyone = np.arange(len(both))
+    strata = (everyone >= len(included)).astype(np.int64)
+    return characteristics(both, strata, ("included", "excluded"), everyone, everyone)
+
+
 def _by_horizon(cohort: Cohort) -> dict[str, object]:
     outcome, labels = cohort.outcome, cohort.labels
     states, counts = np.unique(outcome.strata(labels), return_counts=True)
@@ -76,6 +86,8 @@ def describe(cohort: Cohort) -> Described:
     }
     if not pd.isna(cohort.outcome.decoded(cohort.labels)).any():
         tables["characteristics"] = _characteristics(cohort, subjects)
+        if cohort.excluded is not None and len(cohort.excluded):
+            tables["inclusion"] = _inclusion(cohort, cohort.excluded, subjects)
     if cohort.losses is not None:
         tables["losses"] = cohort.losses
     summary = (

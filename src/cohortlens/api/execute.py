@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from cohortlens.api.cluster import connected
 from cohortlens.api.compiling import compile_kernels
 from cohortlens.api.description import describe
 from cohortlens.api.options import Names
+from cohortlens.api.recording import methods_of
 from cohortlens.api.runs import Run, load_run, write_report
 from cohortlens.cohort.model import Cohort
 from cohortlens.cohort.training import Training
@@ -99,7 +100,7 @@ def _typed(job: Job, summary: dict[str, object], tables: Tables) -> Results:
     lost = {*job.cohort.facts, *summary} - {*stored_summary(results)}
     if lost := lost | ({*tables} - {*stored_tables(results)}):
         raise TypeError(f"{type(results).__name__} has no field for {sorted(lost)}.")
-    return results
+    return replace(results, methods=methods_of(results, job.learner, job.cohort.outcome))
 
 
 def execute_run(job: Job, options: RunOptions, compute: Callable[[Executor], Computed]) -> Run:

@@ -205,7 +205,7 @@ def run_valuation(
         }
         return summary | about_sites, values_tables(values, rows) | by_site, None
 
-    job = Job("value", settings, cohort, fingerprint(cohort))
+    job = Job("value", settings, cohort, fingerprint(cohort), learner)
     return execute_run(job, RunOptions(out, n_jobs, scheduler, progress, formats), compute)
 
 

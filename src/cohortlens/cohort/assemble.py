@@ -32,7 +32,7 @@ from cohortlens.cohort.roles import (
     follow_up_columns,
     has_usual_name,
 )
-from cohortlens.cohort.source import Source
+from cohortlens.cohort.source import Source, among
 from cohortlens.errors import listing
 from cohortlens.limits import check_classes, check_finite
 from cohortlens.outcomes import outcome_kind
@@ -127,7 +127,30 @@ def assemble(
     families = kinship.families_of(cohort.subjects, cohort.features, family, source.flow)
     if families is not None:
         cohort.facts["n_families"] = int(families.max()) + 1
-    return replace(cohort, losses=losses, families=families, definition=definition)
+    return replace(
+        cohort,
+        losses=losses,
+        families=families,
+        definition=definition,
+        excluded=_excluded(source, settings, names),
+    )
+
+
+def _excluded(source: Source, settings: Definition, names: list[str]) -> pd.DataFrame:
+    visits = source.visits[among(source.visits["subject"], pd.Series(list(source.flow.reasons)))]
+    if "months" in visits:  # a screening visit, which holds little, may precede the baseline
+        visits = visits.iloc[visits["months"].abs().argsort(kind="stable")]
+    first = source.columns.loc[visits.drop_duplicates("subject").index]
+    columns = {**context_columns(source, settings), **{safe_name(name): name for name in names}}
+    return pd.DataFrame({key: first[name] for key, name in columns.items()}).reset_index(drop=True)
+
+
+def _units(source: Source, columns: dict[str, str]) -> dict[str, str]:
+    """Return the units that a file, a codebook or a known cohort gives. None is guessed."""
+    known = {"age": "years", "education": "years"} if source.is_built_in else {}
+    readings = {key: source.readings.used.get(name) for key, name in columns.items()}
+    units = {key: (each and each.unit) or known.get(key) for key, each in readings.items()}
+    return {key: unit for key, unit in units.items() if unit}
 
 
 def _without_patterns(settings: Definition, source: Source) -> Definition:
@@ -206,6 +229,10 @@ def build(
     context = pd.DataFrame(
         {role: source.columns.loc[rows.index, name] for role, name in roles.items()}, rows.index
     )
+    units = _units(source, roles | {safe_name(name): name for name in names})
+    if FOLLOW_UP in rows and FOLLOW_UP not in context and source.time_in_months:
+        units[FOLLOW_UP] = "months"
+    facts = facts | {"units": units}
     for name in (FOLLOW_UP, "event_months", "freesurfer_version", "field_strength"):
         if name in rows and name not in context:
             context[name] = rows[name]

@@ -108,6 +108,7 @@ class Cohort:
         readings: How each column was read.
         changes: What reading changed, as in `changes.csv`.
         definition: The data options by which it was read.
+        excluded: The features and context of each excluded subject's first visit.
     """
 
     name: str | None
@@ -130,6 +131,7 @@ class Cohort:
     readings: dict[str, Reading]
     changes: pd.DataFrame
     definition: Definition
+    excluded: pd.DataFrame | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:

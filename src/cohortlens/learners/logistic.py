@@ -21,8 +21,12 @@ class LogisticModel:
 
     coefficients: Floats
 
+    is_one_against_the_rest = True
+
     def log_odds(self, features: Any) -> Floats:
         return _with_intercept(features) @ self.coefficients
+
+    linear_scores = log_odds
 
     def predict(self, features: Any) -> Floats:
         return _probabilities(self.log_odds(features))

@@ -15,6 +15,8 @@ from cohortlens.seeds import Seed
 from cohortlens.stats.calibration import Calibrator
 from cohortlens.stats.performance import Predictions
 
+MOST_BACKGROUND = 1000
+
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
@@ -82,5 +84,5 @@ class Predictor:
 def background_of(sample: Sample, seed: Seed) -> Any:
     """Return all training rows up to 1,000. Larger tables grow deeper trees, and get fewer."""
     n_rows = len(sample.targets)
-    size = int(np.clip(2_000_000 / n_rows, 100, 1000))
+    size = int(np.clip(2_000_000 / n_rows, 100, MOST_BACKGROUND))
     return sample.take(seed.generator().permutation(n_rows)[:size]).features

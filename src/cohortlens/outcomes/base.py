@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,6 +17,9 @@ from cohortlens.stats.intervals import Interval, percentile_interval, resample_s
 from cohortlens.stats.metrics import Metric, weighted_mean
 from cohortlens.stats.performance import Predictions, ScoredRows
 from cohortlens.stats.thresholds import Risk, threshold_table
+
+# What has the ratios, what it is set against unless that is the rest, and their logarithms.
+LogRatios = tuple[str, str | None, Floats]
 
 
 @dataclass(frozen=True)
@@ -210,17 +214,16 @@ class Outcome(ABC):
     def scores(self, predictions: Predictions, rows: ScoredRows, seed: Seed) -> dict[str, Interval]:
         """Return the headline, the error and the bias of the last output, as for a subgroup."""
         misses = predictions.risks[:, -1] - self.targets(rows.labels)[:, -1]
-
-        def statistics(weights: Floats) -> Floats:
-            columns = [
-                metric.statistic(predictions.scored_by(metric)[None], rows.labels, weights)[0]
-                for metric in (self.headline, self.error)
-            ]
-            return np.column_stack([*columns, weighted_mean(misses, weights)])
-
-        headline, *others = resample_subjects(statistics, rows.clusters, rows.weights, seed).T
-        intervals = self.headline_interval(headline, rows), *map(percentile_interval, others)
+        bias = resample_subjects(partial(weighted_mean, misses), rows.clusters, rows.weights, seed)
+        intervals = (
+            self.headline_score(predictions, rows, seed),
+            percentile_interval(_resampled(self.error, predictions, rows, seed)),
+            percentile_interval(bias),
+        )
         return dict(zip(self.score_names, intervals, strict=True))
+
+    def headline_score(self, predictions: Predictions, rows: ScoredRows, seed: Seed) -> Interval:
+        return self.headline_interval(_resampled(self.headline, predictions, rows, seed), rows)
 
     def headline_interval(self, draws: Floats, rows: ScoredRows) -> Interval:
         """Summarise the resampled headline score of what may be a small group."""
@@ -245,6 +248,16 @@ class Outcome(ABC):
             for risk in self.risks(each, rows)
         ]
         return pd.concat(tables, ignore_index=True) if tables else None
+
+    @abstractmethod
+    def sample_sizes(
+        self, predictions: Predictions, rows: ScoredRows, n_parameters: int
+    ) -> pd.DataFrame:
+        """Return the subjects that Riley's criteria ask for, given these held-out predictions."""
+
+    def log_ratios(self, changes: Floats, against_the_rest: bool) -> list[LogRatios]:
+        """Read changes (n, n_scores) in a linear model's scores as ratios, if they are any."""
+        return []
 
     @abstractmethod
     def curves(self, models: dict[str, Predictions], rows: ScoredRows) -> dict[str, pd.DataFrame]:
@@ -275,3 +288,13 @@ class Outcome(ABC):
     def fewest_in_a_group(self, rows: ScoredRows) -> int:
         """Return the fewest people on whom the headline score of these rows rests."""
         return rows.n_subjects()
+
+
+def _resampled(metric: Metric, predictions: Predictions, rows: ScoredRows, seed: Seed) -> Floats:
+    outputs = predictions.scored_by(metric)[None]
+    return resample_subjects(
+        lambda weights: metric.statistic(outputs, rows.labels, weights)[0],
+        rows.clusters,
+        rows.weights,
+        seed,
+    )

@@ -9,7 +9,7 @@ import pandas as pd
 from cohortlens.arrays import Array, Bools, Floats, Ints
 from cohortlens.errors import CohortError, listing
 from cohortlens.limits import check_classes
-from cohortlens.outcomes.base import Outcome
+from cohortlens.outcomes.base import LogRatios, Outcome
 from cohortlens.seeds import Seed
 from cohortlens.stats import performance as scores
 from cohortlens.stats import within
@@ -17,6 +17,7 @@ from cohortlens.stats.calibration import PlattScaling
 from cohortlens.stats.intervals import Interval, share_interval
 from cohortlens.stats.metrics import CLASS_METRICS
 from cohortlens.stats.performance import Predictions, ScoredRows
+from cohortlens.stats.sample_size import for_a_class
 from cohortlens.stats.thresholds import Risk
 
 # The removal rule. These were fixed on the development sets of `benchmarks/quality.py`.
@@ -147,10 +148,12 @@ class Classes(Outcome):
         against = int(np.sum(similar != label))
         if 2 * against <= len(similar) and agreement >= 0.8 / len(self.names):
             return None
+        models = f"fitted without this subject give the label a probability of {agreement:.0%}."
+        if 2 * against <= len(similar):
+            return f"Models {models}"
         return (
             f"The label disagrees with similar subjects: {against} of the {len(similar)} most "
-            "similar have another, and models fitted without this subject give it a "
-            f"probability of {agreement:.0%}."
+            f"similar have another, and models {models}"
         )
 
     def may_change_later(self, labels: Array) -> Bools:
@@ -176,6 +179,21 @@ class Classes(Outcome):
             Risk(self.names[label], predictions.risks[:, label], rows.labels == label)
             for label in rows.reported_labels
         ]
+
+    def sample_sizes(
+        self, predictions: Predictions, rows: ScoredRows, n_parameters: int
+    ) -> pd.DataFrame:
+        tables = (for_a_class(risk, rows, n_parameters) for risk in self.risks(predictions, rows))
+        return pd.concat(tables, ignore_index=True)
+
+    def log_ratios(self, changes: Floats, against_the_rest: bool) -> list[LogRatios]:
+        first, *others = self.names
+        if len(others) == 1:
+            return [(others[0], first, changes[:, 0])]
+        if against_the_rest:
+            return [(name, None, own) for name, own in zip(self.names, changes.T, strict=True)]
+        leads = changes[:, 1:] - changes[:, :1]
+        return [(name, first, own) for name, own in zip(others, leads.T, strict=True)]
 
     def curves(self, models: dict[str, Predictions], rows: ScoredRows) -> dict[str, pd.DataFrame]:
         roc = [scores.roc_curves(each, rows).assign(model=name) for name, each in models.items()]

@@ -16,6 +16,7 @@ from cohortlens.stats import regression, within
 from cohortlens.stats.calibration import Rescaling
 from cohortlens.stats.performance import Predictions, ScoredRows
 from cohortlens.stats.regression import NUMBER_METRICS
+from cohortlens.stats.sample_size import for_a_number
 
 # The removal rule, which `benchmarks/outliers.py` tests.
 MOST_DEVIATIONS = 3.0
@@ -125,6 +126,12 @@ class Number(Outcome):
 
     def performance(self, predictions: Predictions, rows: ScoredRows, seed: Seed) -> pd.DataFrame:
         return regression.performance(predictions, rows, seed)
+
+    def sample_sizes(
+        self, predictions: Predictions, rows: ScoredRows, n_parameters: int
+    ) -> pd.DataFrame:
+        r2 = regression.r2(predictions.risks[None], rows.labels, rows.weights[None]).item()
+        return for_a_number(r2, n_parameters)
 
     def curves(self, models: dict[str, Predictions], rows: ScoredRows) -> dict[str, pd.DataFrame]:
         table = regression.calibration_table(next(iter(models.values())).risks[:, 0], rows)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cohortlens.arrays import Array, Bools, Floats, Ints
 from cohortlens.errors import CohortError
-from cohortlens.outcomes.base import Outcome
+from cohortlens.outcomes.base import LogRatios, Outcome
 from cohortlens.outcomes.horizons import default_horizon, time_grid
 from cohortlens.outcomes.numbers import closeness
 from cohortlens.seeds import Seed
@@ -20,6 +20,7 @@ from cohortlens.stats.events import CENSORED, COMPETING, EVENT, event_times
 from cohortlens.stats.incidence import aalen_johansen, censoring_weights, censoring_weights_at
 from cohortlens.stats.metrics import Metric
 from cohortlens.stats.performance import Predictions, ScoredRows
+from cohortlens.stats.sample_size import for_a_time
 from cohortlens.stats.thresholds import Risk
 from cohortlens.stats.time_calibration import CurveScaling
 from cohortlens.stats.time_metrics import is_case
@@ -264,6 +265,14 @@ class Times(Outcome):
             )
             for horizon, own in self._by_horizon(predictions).items()
         ]
+
+    def sample_sizes(
+        self, predictions: Predictions, rows: ScoredRows, n_parameters: int
+    ) -> pd.DataFrame:
+        return for_a_time(scores.ranking(predictions.risks), self.horizons[-1], rows, n_parameters)
+
+    def log_ratios(self, changes: Floats, against_the_rest: bool) -> list[LogRatios]:
+        return [(self.names[0], None, changes[:, 0])]
 
     def curves(self, models: dict[str, Predictions], rows: ScoredRows) -> dict[str, pd.DataFrame]:
         own = next(iter(models.values()))

@@ -159,6 +159,16 @@ def mean_and_sd(mean: float, sd: float) -> str:
     return " \u00b1 ".join(f"{part}e{power}" for part in parts).replace("-", "\u2212")
 
 
+def median_and_quartiles(q1: float, median: float, q3: float) -> str:
+    """Write them to the second significant digit of their spread, and whole numbers as such."""
+    values = (median, q1, q3)
+    if math.isnan(median):
+        return number(median)
+    digits = decimals(q3 - q1 or median, 1) if any(value % 1 for value in values) else 0
+    texts = (number(value, digits) if digits <= 6 else f"{value:.3g}" for value in values)
+    return "{} [{}, {}]".format(*texts)
+
+
 def percent(share: float | None, digits: int = 0) -> str:
     text = number(share, digits, 100)
     return text if text == "\u2013" else f"{text}%"

@@ -1,11 +1,37 @@
-"""Figures that the report gives, and that runs of 0.2.0 did not store."""
+"""Figures and texts that the report gives, and that runs of 0.2.0 did not store."""
 
 from dataclasses import replace
 
 import pandas as pd
 
-from cohortlens.results import MarkersResults, Results, SelectResults
+from cohortlens.report.words import value_description
+from cohortlens.results import MarkersResults, Results, SelectResults, ValueResults
 from cohortlens.results.summaries import CohortSummary
+
+_MODELS = {
+    "forest": "a random forest of 50 Gini trees (Breiman, 2001)",
+    "logistic": "L2 logistic regression (C = 1) on standardised features",
+    "xgboost": "XGBoost (100 rounds, depth 6, learning rate 0.3, subsample 0.6)",
+}
+_REMOVAL_RULE = (
+    "A subject was removed if a blend of out-of-bag predictions from two forests and a logistic "
+    "model favoured another class by more than 0.15, both before and after correcting for class "
+    "sizes. No one was removed unless 5% of subjects met that rule, or 1.5% by a margin of 0.7, "
+    "and no class lost more than half."
+)
+
+
+def with_methods(results: Results) -> Results:
+    """Describe the model and the removal rule as 0.2.0 had them, whatever they are now."""
+    if not isinstance(results, ValueResults | SelectResults) or results.methods.model:
+        return results
+    texts = {
+        "model": _MODELS.get(results.summary.model, results.summary.model),
+        "valuation": value_description(results),
+        "removal_rule": _REMOVAL_RULE,
+    }
+    whole: Results = results
+    return replace(whole, methods=results.methods.model_copy(update=texts))
 
 
 def _commonest_share(cohort: CohortSummary, rows: pd.DataFrame) -> float:

@@ -23,7 +23,7 @@ from cohortlens.report.document import (
     with_limits,
 )
 from cohortlens.report.figures.files import Drawing
-from cohortlens.report.older_runs import with_commonest_class
+from cohortlens.report.older_runs import with_commonest_class, with_methods
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.sections import (
     added_value,
@@ -39,6 +39,7 @@ from cohortlens.report.sections import (
     published,
     removal,
     sites,
+    sample_size,
     subgroups,
     validation,
     values,
@@ -109,7 +110,7 @@ def _select(results: SelectResults) -> Document:
     sections += [sites.section(results), performance.clinical_use(results)]
     if results.external:
         sections.append(validation.external_section(results, results.external))
-    sections.append(added_value.section(results))
+    sections += [added_value.section(results), sample_size.section(results)]
     title = "How good is the model?"
     if tests_removal(results):
         title = "How good is the model, and does removal help?"
@@ -228,7 +229,7 @@ def _cautions(results: Results) -> list[str]:
 
 
 def document_of(results: Results) -> Document:
-    results = shareable(with_commonest_class(results))
+    results = shareable(with_methods(with_commonest_class(results)))
     banners = []
     if results.cohort.simulated or (results.external and results.external.cohort.simulated):
         banners.append("Simulated data: nothing here is evidence about real people.")

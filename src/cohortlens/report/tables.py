@@ -11,6 +11,7 @@ from cohortlens.report.document import (
     Style,
     capital,
     mean_and_sd,
+    median_and_quartiles,
     number,
     p_value,
     people,
@@ -21,6 +22,8 @@ from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.outcomes.base import Presenter
 from cohortlens.report.titles import Titles, known_title
 from cohortlens.results.summaries import CohortSummary
+from cohortlens.stats.characteristics import QUARTILES
+from cohortlens.stats.privacy import too_few
 
 _KINDS_OF_CHANGE = {
     "made missing": "read as missing",
@@ -57,25 +60,64 @@ def flow_cells(flow: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def count_and_share(count: int, total: int, is_shared: bool = True) -> str:
+    if is_shared and too_few(count):
+        return people(count)
+    return f"{count:,} ({percent(count / total, 1)})" if count else "0"
+
+
+def _described(group: pd.DataFrame) -> list[str]:
+    """Write one measurement, or one level of a category, for each class."""
+    if group["level"].notna().all():
+        cells = [
+            number(None) if pd.isna(share) else f"{n * share:,.0f} ({percent(share, 1)})"
+            for n, share in group[["n", "mean"]].to_numpy()
+        ]
+    elif "skewed" in group and group["skewed"].all():
+        cells = [median_and_quartiles(*row) for row in group[QUARTILES].to_numpy()]
+    else:
+        cells = [mean_and_sd(mean, sd) for mean, sd in group[["mean", "sd"]].to_numpy()]
+    return np.where(group.get("withheld", False), WITHHELD, cells).tolist()
+
+
+def _variable_rows(
+    table: pd.DataFrame, cohort: CohortSummary, title: Titles, n_rows: int
+) -> list[list[str]]:
+    """Return a name, each class's cell, everyone's, the rows missing of `n_rows`, and p."""
+    rows, previous = [], None
+    for (variable, level), group in table.groupby(["variable", "level"], dropna=False, sort=False):
+        name, unit = title(str(variable)), cohort.units.get(str(variable))
+        if pd.notna(level):
+            name = f"{name}: {level}"
+        elif unit and unit not in name.lower():
+            name = f"{name} ({unit})"
+        missing = count_and_share(n_rows - group["n"].iloc[-1], n_rows, "withheld" in group)
+        once = [missing, p_value(group["p"].iloc[0])] if variable != previous else ["", ""]
+        rows.append([name, *_described(group), *once])
+        previous = variable
+    return rows
+
+
 def characteristics_cells(
     table: pd.DataFrame, cohort: CohortSummary, title: Titles = known_title
 ) -> pd.DataFrame:
     """Write Table 1."""
     groups, counts = presenter_of(cohort).table_groups(table)
-    sizes = [*counts, cohort.n_rows]
-    rows = [["Rows", *(WITHHELD if size is None else f"{size:,}" for size in sizes), ""]]
-    previous = None
-    for (variable, level), group in table.groupby(["variable", "level"], dropna=False, sort=False):
-        name = title(str(variable))
-        if pd.isna(level):
-            cells = [mean_and_sd(mean, sd) for mean, sd in group[["mean", "sd"]].to_numpy()]
-        else:
-            name, cells = f"{name}: {level}", [percent(share, 1) for share in group["mean"]]
-        if "withheld" in group:
-            cells = list(np.where(group["withheld"], WITHHELD, cells))
-        rows.append([name, *cells, p_value(group["p"].iloc[0]) if variable != previous else ""])
-        previous = variable
-    return pd.DataFrame(rows, columns=["Characteristic", *groups, "All", "p"])
+    sizes = (WITHHELD if size is None else f"{size:,}" for size in (*counts, cohort.n_rows))
+    rows = [["Rows", *sizes, "", ""], *_variable_rows(table, cohort, title, cohort.n_rows)]
+    cells = pd.DataFrame(rows, columns=["", *groups, "All", "Missing", "p"])
+    has_gaps = (table["n"][table["class"].isna()] < cohort.n_rows).any()
+    return cells if has_gaps else cells.iloc[:, [*range(len(groups) + 2), -1]]
+
+
+def inclusion_cells(
+    table: pd.DataFrame, cohort: CohortSummary, n_excluded: int, title: Titles
+) -> pd.DataFrame:
+    """Set the included beside the excluded. Their sum would give withheld cells back."""
+    table = table[table["class"].notna()]
+    rows = [["Subjects", f"{cohort.n_subjects:,}", f"{n_excluded:,}", "", ""]]
+    rows += _variable_rows(table, cohort, title, n_excluded)
+    return pd.DataFrame(rows, columns=["", "Included", "Excluded", "Missing in the excluded", "p"])
 
 
 def losses_cells(

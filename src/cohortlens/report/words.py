@@ -61,11 +61,6 @@ def model_name(name: str) -> str:
     return next((models[name].title for models in MODELS.values() if name in models), name)
 
 
-def model_description(results: ValueResults | SelectResults) -> str:
-    name, models = results.summary.model, MODELS[OUTCOMES[results.cohort.outcome].task]
-    return models[name].description if name in models else name
-
-
 def in_file_names(model: str) -> str:
     """A user's own class may be called anything, so its name stays out of paths."""
     return model if any(model in models for models in MODELS.values()) else "model"
@@ -83,11 +78,8 @@ def valuation_name(name: str) -> str:
 
 def _about_values(template: str, results: ValueResults | SelectResults) -> str:
     valuation = results.summary.valuation
-    return template.format(
-        title=method_title(valuation.method),
-        metric=metric_title(valuation.metric),
-        agreement=OUTCOMES[results.cohort.outcome].agreement_meaning,
-    )
+    kind = OUTCOMES[results.cohort.outcome]
+    return METHODS[valuation.method].worded(template, metric_title(valuation.metric), kind)
 
 
 def value_meaning(results: ValueResults | SelectResults) -> str:
@@ -122,6 +114,15 @@ def removal_changed(results: SelectResults, cohort: str = "held_out") -> bool:
     """Say whether the model that was scored there differs from the one on everyone."""
     rows = results.tables.comparisons.query("against == 'everyone' and cohort == @cohort")
     return bool(rows["estimate"].ne(0).any())
+
+
+def whose_shap(results: SelectResults | MarkersResults) -> str:
+    """Say which models the SHAP values explain."""
+    if isinstance(results, NestedResults):
+        return "It shows the outer folds' models on their held-out subjects, not the final model."
+    if isinstance(results, SelectResults):
+        return "It shows models fitted on the training set, on the subjects of all three sets."
+    return "It shows the forests that never saw each subject, averaged."
 
 
 def threshold_of(results: Results) -> float | None:

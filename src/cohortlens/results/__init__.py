@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 
 import pandas as pd
 
+from cohortlens.results.methods import Methods
 from cohortlens.results.summaries import (
     CohortSummary,
     MarkersSummary,
@@ -69,6 +70,7 @@ class Results(Described):
     summary: Record
     tables: Tables
     external: External | None = None
+    methods: Methods = field(default_factory=Methods)
     provenance: Provenance = field(default_factory=Provenance)
 
     kind: ClassVar[Kind]

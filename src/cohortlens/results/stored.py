@@ -16,6 +16,7 @@ from cohortlens.results import (
     ValidateResults,
     ValueResults,
 )
+from cohortlens.results.methods import Methods
 from cohortlens.results.summaries import CohortSummary, Provenance
 from cohortlens.results.tables import CheckTables, CohortTables
 from cohortlens.settings import SelectSettings, Settings
@@ -32,7 +33,8 @@ _STUDIES: dict[Kind, type[Results]] = {
 def stored_summary(results: Results) -> dict[str, object]:
     external = {"external": results.external.cohort.stored()} if results.external else {}
     own = results.cohort.stored() | results.summary.stored()
-    return own | external | results.provenance.stored()
+    methods = {"methods": recorded} if (recorded := results.methods.stored()) else {}
+    return own | external | methods | results.provenance.stored()
 
 
 def stored_tables(results: Results) -> dict[str, pd.DataFrame]:
@@ -68,5 +70,6 @@ def results_from(
         summary=types["summary"].model_validate(summary),
         tables=types["tables"].among(tables),
         external=external,
+        methods=Methods.model_validate(summary.get("methods", {})),
         provenance=Provenance.model_validate(summary),
     )

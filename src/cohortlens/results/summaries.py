@@ -69,6 +69,7 @@ class CohortFacts(Record, frozen=True):
     rows_as_subjects: bool = False  # no column named the subject
     n_families: int | None = None
     titles: Mapping[str, str] = {}
+    units: Mapping[str, str] = {}  # of those variables whose units are known
 
 
 class CohortSummary(CohortFacts, frozen=True):

@@ -25,6 +25,7 @@ class CohortTables(Tables):
     exclusions: DataFrame
     features: DataFrame  # of an external cohort: where they differ from the main cohort's
     characteristics: DataFrame | None = None  # needs labels
+    inclusion: DataFrame | None = None  # the same, of the included and the excluded
     changes: DataFrame | None = None
     losses: DataFrame | None = None
 
@@ -90,6 +91,7 @@ class SelectTables(ValueTables, HeldOutTables):
     value_drivers: DataFrame
     models: DataFrame | None = None
     subgroup_scores: DataFrame | None = None
+    ratios: DataFrame | None = None  # if the final model is linear, or has a linear member
     thresholds: DataFrame | None = None  # if the outcome has risks
     roc: DataFrame | None = None  # for classes
     risk_groups: DataFrame | None = None  # for a time to an event
@@ -102,6 +104,9 @@ class SelectTables(ValueTables, HeldOutTables):
 class NestedTables(SelectTables):
     folds: DataFrame
     harmonising: DataFrame | None = None
+    sample_size: DataFrame | None = None
+    learning_curve: DataFrame | None = None
+    complete_cases: DataFrame | None = None  # if a feature has gaps
     removal_curve: DataFrame | None = None  # this and the next: unless removal was ruled out
     removals: DataFrame | None = None
     random_removals: DataFrame | None = None  # if any fold removed anyone

@@ -23,11 +23,13 @@ from cohortlens.selection.explanations import Explanations
 from cohortlens.selection.harmonising import harmonising_for
 from cohortlens.selection.new_sites import SitesLeftOut
 from cohortlens.selection.procedure import BY_RULE, Procedure, Selected
+from cohortlens.selection.ratios import ratios
 from cohortlens.selection.record import SelectionRecord, dataset_of
 from cohortlens.selection.removal_rule import removal_rates, rule_for
 from cohortlens.selection.site_effects import site_effects
 from cohortlens.selection.stability import LEAST_REPLICATES, MOST_REPLICATES, with_replicates
 from cohortlens.selection.valuing import Valuation, headline_score, held_out_outputs
+from cohortlens.selection.sufficiency import Sufficiency
 from cohortlens.settings import SelectSettings
 from cohortlens.stats.gains import Gains
 from cohortlens.stats.intervals import CV_VARIANCE_FACTOR
@@ -160,6 +162,11 @@ class NestedStudy:
             summary["smallest_detectable_gain"] = max(floor, tenth["change"] - tenth["low"])
         tables["removals"] = controls.removals(at_random)
 
+    def check_sample_size(self, folds: list[nested.Fold]) -> None:
+        refits = Sufficiency(self.data, folds, self.procedure, self._gains(folds), self.executor)
+        with self.executor.stage("Refitting on fewer subjects"):
+            self.outputs.tables |= refits.tables(self.seed / "fewer")
+
     def check_drop_out(self) -> None:
         """Score the linear model on who leaves early. Censoring weights assume that it fails."""
         data, outcome = self.data, self.data.outcome
@@ -219,6 +226,8 @@ class NestedStudy:
         }
         if (steps := self.procedure.own_steps).filters:
             outputs.tables["importance"] = steps.importances(self.data, self.seed / "features")
+        if (table := ratios(final.predictors[SELECTED], final.train)) is not None:
+            outputs.tables["ratios"] = table
         return final, values
 
     def _with_replicates(self, fit: Selected, most: int, seed: Seed) -> Predictor:
@@ -298,6 +307,7 @@ def run(
     left_out = SitesLeftOut.of(study.data) if settings.site else None
     study.announce(1 + nested.N_OUTER_FOLDS + (len(left_out.masks) if left_out else 0))
     folds = study.test_on_folds()
+    study.check_sample_size(folds)
     study.check_drop_out()
     if settings.harmonise:
         study.measure_site_effects(folds)

@@ -13,6 +13,7 @@ from cohortlens.vocabulary import title
 N_LOWEST = 25
 N_SIMILAR = 10
 _IMPLAUSIBLE = 4.0  # standard deviations
+_NEAR_THE_BOUNDARY = 0.15  # from an even chance of the subject's own label
 _MOST_COMPARED = 2000
 _NO_CAUSE = "No single cause stands out."
 _ON_THE_BOUNDARY = "No single cause stands out; the case lies near the boundary between classes."
@@ -62,7 +63,8 @@ def review(
     follow_up = (
         context[FOLLOW_UP].to_numpy() if FOLLOW_UP in context else np.full(len(data.labels), np.nan)
     )
-    unsettled = data.outcome.may_change_later(data.labels)
+    # A label at a horizon is known only for those who were followed that far, or died.
+    unsettled = data.outcome.may_change_later(data.labels) & (data.weighting is None)
     short = pd.Series(follow_up[unsettled]).quantile(0.25)
 
     entries = []
@@ -84,8 +86,9 @@ def review(
                 f"Follow-up was short ({follow_up[row]:.3g}, in the shortest quarter), so a later "
                 "change may have been missed."
             )
+        undecided = data.classes and abs(agreement[subject] - 0.5) <= _NEAR_THE_BOUNDARY
         reason = " ".join(filter(None, words.values())) or (
-            _ON_THE_BOUNDARY if data.classes else _NO_CAUSE
+            _ON_THE_BOUNDARY if undecided else _NO_CAUSE
         )
         entries.append((*map(bool, words.values()), reason))
     return pd.DataFrame(entries, listed, [*REASONS, "reason"])

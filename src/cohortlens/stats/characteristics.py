@@ -7,14 +7,25 @@ import pandas as pd
 from scipy import stats
 
 from cohortlens.arrays import Ints
+from cohortlens.stats.privacy import shared_range
 
 _MOST_LEVELS = 8
+_SKEWED = 1.0
+QUARTILES = ["q1", "median", "q3"]
+_COLUMNS = [
+    *("variable", "level", "class", "n", "mean", "sd", "test", "p", "people"),
+    *("missing", *QUARTILES, "skewed", "quartiles_shared"),
+]
 
 
 def is_categorical(column: pd.Series) -> bool:
     return column.dtype.kind not in "fi" or (
         column.nunique() <= 3 and not (column.dropna() % 1).any()
     )
+
+
+def level_text(level: object) -> str:
+    return f"{level:g}" if isinstance(level, float) else str(level)
 
 
 def compare_groups(column: pd.Series, groups: Ints) -> tuple[str, float]:
@@ -33,6 +44,17 @@ def compare_groups(column: pd.Series, groups: Ints) -> tuple[str, float]:
     return "Kruskal-Wallis", float(stats.kruskal(*samples).pvalue)
 
 
+def _measurement(values: pd.Series, subjects: Ints) -> dict[str, object]:
+    """`quartiles_shared` says whether five people lie at or beyond each outer quartile."""
+    quartiles, limits = values.quantile([0.25, 0.5, 0.75]).tolist(), shared_range(values, subjects)
+    return {
+        "mean": values.mean(),
+        "sd": values.std(),
+        **dict(zip(QUARTILES, quartiles, strict=True)),
+        "quartiles_shared": bool(limits and limits[0] <= quartiles[0] <= quartiles[2] <= limits[1]),
+    }
+
+
 def characteristics(
     variables: pd.DataFrame,
     strata: Ints,
@@ -41,38 +63,46 @@ def characteristics(
     subjects: Ints,
     outcome: pd.Series | None = None,
 ) -> pd.DataFrame:
-    """Return `variable, level, class, n, mean, sd, test, p, people`; no class means everyone.
+    """Return a row per `variable`, `level` and `class`; no class means everyone.
 
-    For a level of a categorical variable, `mean` is its share and `people` counts those who hold
-    it. Tests use only the rows in `tested`. A measured `outcome` comes first, and is not tested,
-    since the strata are cut from it.
+    `n` and `missing` count rows. For a level of a categorical variable, `mean` is its share and
+    `people` counts those who hold it. Tests use only the rows in `tested`. A measured `outcome`
+    comes first, and is not tested, since the strata are cut from it.
     """
     groups = {name: strata == place for place, name in enumerate(names)} | {None: strata >= 0}
     columns = {} if outcome is None else {outcome.name: outcome}
     columns |= {name: column for name, column in variables.items() if name not in columns}
-    rows: list[tuple[object, ...]] = []
+    rows = []
     for name, column in columns.items():
         is_outcome = column is outcome
-        test = ("", np.nan) if is_outcome else compare_groups(column.iloc[tested], strata[tested])
+        test, p = (
+            ("", np.nan) if is_outcome else compare_groups(column.iloc[tested], strata[tested])
+        )
         if is_outcome or not is_categorical(column):
-            levels = [None]
+            levels, skewed = [None], abs(float(np.asarray(column.skew()))) > _SKEWED
         elif column.nunique() <= _MOST_LEVELS:
-            levels = sorted(column.dropna().unique())
+            levels, skewed = sorted(column.dropna().unique()), False
         else:
             continue
         for level in levels:
-            text = None if level is None else f"{level:g}" if isinstance(level, float) else level
             held = (column.notna() if level is None else column.eq(level)).to_numpy(bool)
             for group, mask in groups.items():
-                part = column[mask].dropna()
-                mean, sd = (
-                    (part.mean(), part.std()) if level is None else (part.eq(level).mean(), np.nan)
-                )
-                people = np.unique(subjects[held & mask]).size
-                rows.append((name, text, group, part.count(), mean, sd, *test, people))
-    table = pd.DataFrame(
-        rows, columns=["variable", "level", "class", "n", "mean", "sd", "test", "p", "people"]
-    )
-    return table.astype({"level": "str", "class": "str", "test": "str", "mean": float}).replace(
-        {"test": {"": None}}
-    )
+                part = column[mask]
+                row = {
+                    "variable": name,
+                    "level": None if level is None else level_text(level),
+                    "class": group,
+                    "n": part.count(),
+                    "test": test or None,
+                    "p": p,
+                    "people": np.unique(subjects[held & mask]).size,
+                    "missing": part.isna().sum(),
+                    "skewed": skewed,
+                }
+                if level is None:
+                    rows.append(row | _measurement(part, subjects[mask]))
+                else:
+                    share = part.dropna().eq(level).mean()
+                    rows.append(row | {"mean": share, "quartiles_shared": False})
+    table = pd.DataFrame(rows, columns=_COLUMNS)
+    return table.astype({"level": "str", "class": "str", "test": "str", "mean": float})

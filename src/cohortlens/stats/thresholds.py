@@ -15,7 +15,7 @@ from cohortlens.stats.performance import ScoredRows
 THRESHOLDS = np.arange(1, 100) / 100
 # Each share, and the people on whom it rests.
 SHARES = {"sensitivity": "cases", "specificity": "others", "ppv": "positive", "npv": "negative"}
-_BENEFITS = ("net_benefit", "treat_all", "advantage")
+_BENEFITS = ("net_benefit", "treat_all")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +49,13 @@ def _figures(risk: Risk, thresholds: Floats, weights: Floats) -> Floats:
         ratio(found, found + mistaken),
         ratio(cleared, cleared + missed),
     )
-    return np.stack([*shares, benefit, treat_all, benefit - treat_all.clip(0)], axis=1)
+    return np.stack([*shares, benefit, treat_all], axis=1)
 
 
 def threshold_table(risk: Risk, rows: ScoredRows, chosen: float | None, seed: Seed) -> pd.DataFrame:
     """Return a row for each whole percent and the `chosen` threshold. A risk at it is positive.
 
-    Net benefit is that of Vickers and Elkin (2006), and `advantage` is its lead over the better of
-    treating all and treating none. The counts are of people whose outcome is known.
+    Net benefit follows Vickers and Elkin (2006). Counts are of people whose outcome is known.
     """
     thresholds = np.union1d(THRESHOLDS, [chosen] if chosen else [])
     draws = resample_subjects(

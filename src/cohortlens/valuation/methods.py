@@ -8,6 +8,7 @@ import numpy as np
 
 from cohortlens.errors import CohortError, listing
 from cohortlens.execution import Executor
+from cohortlens.outcomes import Outcome
 from cohortlens.valuation.estimate import CAP_SECONDS, Estimate
 from cohortlens.valuation.game import N_FOLDS, Problem
 from cohortlens.valuation.leave_one_out import leave_one_out
@@ -53,6 +54,10 @@ class Method:
         "{title} values (after Ghorbani and Zou, 2019) of held-out {metric}, cross-fitted over "
         "subject folds"
     )
+
+    def worded(self, template: str, metric: str, kind: type[Outcome]) -> str:
+        """Fill in `meaning` or `description`, given the metric's title."""
+        return template.format(title=self.title, metric=metric, agreement=kind.agreement_meaning)
 
     def __call__(self, problem: Problem, budget: int | None, executor: Executor) -> Estimate:
         return self.compute(problem, budget, executor)

@@ -41,6 +41,10 @@ class BlendModel:
         """Return the risk's log-odds, the softmax's inputs for more classes, or the number."""
         return self.stack(self._member_scores(features))
 
+    def linear_scores(self, features: Any) -> Floats:
+        """Return the ridge regression's own scores."""
+        return scores_of(self.parts["linear"], self.scaling.apply(features))
+
     def predict(self, features: Any) -> Floats:
         return self.link.outputs(self.scores(features))
 

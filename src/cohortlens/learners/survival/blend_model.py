@@ -67,6 +67,10 @@ class SurvivalBlendModel:
         of_trees = (predict_trees(trees, scaled).T for trees in (self.boosted, self.bagged))
         return np.stack([self.slopes @ scaled.T, *of_trees])
 
+    def linear_scores(self, features: Any) -> Floats:
+        """Return the Cox member's own log hazard of the event, (n_rows, 1)."""
+        return self.scaling.apply(features) @ self.slopes[:1].T
+
     def log_hazard(self, features: Any) -> Floats:
         """Return the event's, (n_rows, 1)."""
         return self.stack.log_hazards(self.member_scores(features))[:1].T

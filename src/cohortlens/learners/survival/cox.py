@@ -36,6 +36,8 @@ class CoxModel:
         """Return the event's, (n_rows, 1)."""
         return self._log_hazards(features)[:1].T
 
+    linear_scores = log_hazard
+
     def predict(self, features: Any) -> Floats:
         return incidences(self._log_hazards(features), self.baselines)
 

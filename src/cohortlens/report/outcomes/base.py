@@ -42,6 +42,9 @@ class Wording:
     subgroups_caption: str
     calibration_method: str
     removal_caveat: str
+    ratio: str = ""  # what a linear model's slopes give
+    events: str  # whom a sample's size is judged by
+    precise: str  # what Riley's third criterion asks for
     # For the TRIPOD+AI checklist.
     imbalance: str
     output: str

@@ -36,7 +36,7 @@ class ClassPresenter(Presenter):
         contradiction="clearly favour another class",
         mere_gain="favouring the commoner class",
         review_reasons={
-            "label_disagrees": "a label that disagrees with similar subjects",
+            "label_disagrees": "a label that other subjects' data speaks against",
             "implausible_measurement": "an implausible measurement",
             "short_follow_up": "short follow-up",
         },
@@ -60,6 +60,9 @@ class ClassPresenter(Presenter):
         calibration_method="Risks were calibrated by Platt scaling",
         removal_caveat="A removed subject is not proven wrong: they may be rare, hard or a late "
         "converter. Performance is measured against the recorded labels, errors included.",
+        ratio="odds ratio",
+        events="subjects in the smallest class",
+        precise="an overall risk that is known to 5 points",
         imbalance="No resampling; risks are calibrated",
         output="Calibrated risks, and how they give the predicted class (Methods)",
         performance="Discrimination and calibration, with intervals",

@@ -51,6 +51,8 @@ class NumberPresenter(Presenter):
         calibration_method="Predictions were calibrated by a straight line fitted",
         removal_caveat="A removed subject is not proven wrong: an extreme outcome may be real. "
         "Performance is measured against the recorded outcomes, errors included.",
+        events="subjects",
+        precise="a residual spread that is known to a tenth",
         imbalance="Does not apply: the outcome is a number",
         output="A calibrated prediction, in the outcome's units",
         performance="R\u00b2, error and calibration, with intervals",

@@ -67,6 +67,9 @@ class TimePresenter(Presenter):
         calibration_method="Risks were calibrated by one slope in log-odds and an offset per time,",
         removal_caveat="A removed subject is not proven wrong: a very early or late event may be "
         "real. Performance is measured against the recorded times, errors included.",
+        ratio="hazard ratio",
+        events="events in the whole of follow-up",
+        precise="an overall risk by the last horizon that is known to 5 points",
         imbalance="No resampling; risks are calibrated",
         output="Each subject's risk over time, as a cumulative incidence",
         performance="Concordance, and AUC, Brier score and calibration by horizon, with intervals",

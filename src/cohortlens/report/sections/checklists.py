@@ -4,8 +4,9 @@ import pandas as pd
 
 from cohortlens.report.document import Bullets, Grid, Section
 from cohortlens.report.outcomes import presenter_of
+from cohortlens.report.sections.sample_size import shortfall
 from cohortlens.report.words import protocol_of, tests_removal
-from cohortlens.results import MarkersResults, PaperResults, Results, SelectResults
+from cohortlens.results import MarkersResults, NestedResults, PaperResults, Results, SelectResults
 
 
 def caveats(results: Results) -> Section:
@@ -21,7 +22,8 @@ def caveats(results: Results) -> Section:
             "These values have seen every label. Removing low-valued subjects and scoring the "
             "rest would overstate the gain; the select command tests removal on held-out folds."
         )
-    if results.kind == "select":
+    if isinstance(results, SelectResults):
+        items += filter(None, [shortfall(results)])
         if tests_removal(results):
             items.append(presenter.wording.removal_caveat)
         if not results.external:
@@ -46,6 +48,13 @@ def caveats(results: Results) -> Section:
 def tripod(results: Results) -> Section:
     selecting, wording = isinstance(results, SelectResults), presenter_of(results.cohort).wording
     by_group = isinstance(results, SelectResults) and len(results.tables.subgroups) > 0
+    useful = isinstance(results, SelectResults) and results.tables.thresholds is not None
+    sized = isinstance(results, NestedResults) and results.tables.sample_size is not None
+    size = [
+        *(["Events per parameter, Riley's criteria, a learning curve"] if sized else []),
+        *(["The smallest detectable gain"] if tests_removal(results) else []),
+    ]
+    ratios = isinstance(results, SelectResults) and results.tables.ratios is not None
     rows = [
         ("1-4 Title, abstract, background, objectives", "", "All"),
         (
@@ -55,7 +64,9 @@ def tripod(results: Results) -> Section:
         ),
         (
             "7, 11 Preparation and missing data",
-            "Cohort, Methods",
+            "Cohort, Methods"
+            + ("; gaps per feature" if selecting else "")
+            + (", and complete cases" if sized else ""),
             "Quality checks before the download",
         ),
         (
@@ -63,11 +74,7 @@ def tripod(results: Results) -> Section:
             "Their definition and selection (Cohort, Methods)",
             "Who assessed them, and blinding",
         ),
-        (
-            "10 Sample size",
-            "The smallest detectable gain" if tests_removal(results) else "",
-            "How the size was arrived at",
-        ),
+        ("10 Sample size", ". ".join(size), "How the size was arrived at"),
         ("12 Analytical methods", "Methods", ""),
         (
             "13 Class imbalance",
@@ -96,13 +103,22 @@ def tripod(results: Results) -> Section:
             "Settings and versions (config.toml, summary.json)",
             "All else",
         ),
-        ("20-21 Participants and numbers analysed", "Flow and characteristics (Cohort)", ""),
+        (
+            "20-21 Participants and numbers analysed",
+            "Flow, characteristics and who was excluded (Cohort)",
+            "",
+        ),
         (
             "22 Model specification",
-            "The run's model folder, for the built-in models",
+            "The run's model folder, for the built-in models"
+            + (f"; shrunken {wording.ratio}s" if ratios else ""),
             "How others can obtain it",
         ),
-        ("23 Performance", wording.performance, "Clinical utility"),
+        (
+            "23 Performance",
+            wording.performance + ("; decision curves and figures by threshold" if useful else ""),
+            "" if useful else "Clinical utility",
+        ),
         ("24 Model updating", "None was done", ""),
         ("25-27 Interpretation, limitations, usability", "Caveats, as a start", "All else"),
     ]

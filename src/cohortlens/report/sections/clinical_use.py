@@ -88,8 +88,12 @@ def _at_threshold(own: pd.DataFrame, scoring: Scoring) -> list[str]:
 
 
 def _useful_range(rows: pd.DataFrame, of: str) -> str:
-    """Name the longest stretch of thresholds over which the advantage's interval is above zero."""
-    better = rows["advantage_low"] > 0
+    """Name the longest stretch of thresholds at which the model beats treating all and none.
+
+    It beats none where the PPV is above the threshold, and all where the risk among negatives is
+    below it. Unlike those of net benefit, their intervals allow for errors that were not seen.
+    """
+    better = (rows["ppv_low"] > rows["threshold"]) & (1 - rows["npv_low"] < rows["threshold"])
     stretches = [part for _, part in rows["threshold"][better].groupby((~better).cumsum())]
     longest = max(stretches, key=len, default=rows["threshold"][:0])
     if len(longest) < _LEAST_STRETCH:

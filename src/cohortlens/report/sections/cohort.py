@@ -13,6 +13,7 @@ from cohortlens.report.document import (
     capital,
     counted,
     people,
+    sentences,
 )
 from cohortlens.report.figures.cohort import flow_chart
 from cohortlens.report.outcomes import presenter_of
@@ -20,6 +21,8 @@ from cohortlens.report.titles import Titles, titles_of
 from cohortlens.results import Described, Results
 from cohortlens.results.summaries import CohortSummary
 from cohortlens.stats.privacy import too_few
+
+_CELLS = "Mean \u00b1 SD, median [quartiles] where skewed, or n (%) of those with a value."
 
 
 def description(summary: CohortSummary) -> str:
@@ -51,6 +54,18 @@ def _deaths(summary: CohortSummary) -> list[Part]:
     return [f"{died} died without converting, and count as non-converters."]
 
 
+def _inclusion(described: Described, title: Titles) -> list[Part]:
+    if (table := described.cohort_tables.inclusion) is None or table.empty:
+        return []
+    caption = (
+        f"{_CELLS} Each subject counts once, the excluded at their first visit. Those excluded for "
+        "any reason are pooled, so some differences follow from who is eligible."
+    )
+    n_excluded, name = len(described.cohort_tables.exclusions), f"{described.prefix}inclusion"
+    cells = tables.inclusion_cells(table, described.cohort, n_excluded, title)
+    return [Grid("The included and the excluded", caption, cells, name, collapsed=True)]
+
+
 def cohort_parts(described: Described, title: Titles) -> list[Part]:
     summary, stored, prefix = described.cohort, described.cohort_tables, described.prefix
     flow, parts = stored.flow, _deaths(summary)
@@ -75,15 +90,19 @@ def cohort_parts(described: Described, title: Titles) -> list[Part]:
                 "losses",
             )
         )
-    caption = (
-        "Mean \u00b1 SD, or share. Tests are Mann-Whitney U or Kruskal-Wallis for measurements "
-        "and chi-squared for categories, on one row per subject. Levels that fewer than five "
-        "people hold are left out. Cells of fewer than five are withheld, with the cells and "
-        "p-values that would give them back."
+    described_here = set(stored.characteristics["variable"])
+    n_absent = sum(name not in described_here for name in stored.features["feature"])
+    caption = sentences(
+        f"{_CELLS} Tests are Mann-Whitney U or Kruskal-Wallis for measurements and chi-squared for "
+        "categories, on one row per subject. Where no unit is named, it is the data's own.",
+        f"The table leaves out {counted(n_absent, 'feature')}." if n_absent and not prefix else "",
+        "Levels that fewer than five people hold are left out. Cells of fewer than five are "
+        "withheld, with the cells and p-values that would give them back.",
     )
     cells = tables.characteristics_cells(stored.characteristics, summary, title)
     parts += [
         Grid(presenter_of(summary).table_title(), caption, cells, f"{prefix}characteristics"),
+        *_inclusion(described, title),
         *changes(described),
     ]
     return [*parts, Bullets(summary.notes)] if summary.notes else parts

@@ -8,9 +8,9 @@ from cohortlens.explaining.summaries import MOST_POINTS
 from cohortlens.report.document import Grid, Part, Plot, Section, capital, number, sentences, series
 from cohortlens.report.figures import brain, explanations
 from cohortlens.report.outcomes import presenter_of
-from cohortlens.report.sections import over_time
-from cohortlens.report.titles import titles_of
-from cohortlens.report.words import in_file_names, model_name
+from cohortlens.report.sections import over_time, ratios
+from cohortlens.report.titles import Titles, titles_of
+from cohortlens.report.words import in_file_names, model_name, whose_shap
 from cohortlens.results import MarkersResults, NestedResults, PaperResults, SelectResults
 from cohortlens.results.tables import SelectTables
 from cohortlens.vocabulary.regions import collective
@@ -53,13 +53,27 @@ def finding(results: SelectResults | MarkersResults) -> str:
     leading, title = leading_features(results), titles_of(results)
     if leading.empty:
         return "The model's output does not depend on any feature."
-    sentence = f"The model relies most on {series(map(title, leading['feature'].head(3)))}."
-    known = _with_known_direction(results)
+    first, known = leading["feature"].head(3), _with_known_direction(results)
+    seen = ", judged by the outer folds' fits" if isinstance(results, NestedResults) else ""
+    sentence = f"The model relies most on {series(map(title, first))}{seen}."
+    named = [*first, *known["feature"][(known["verdict"] == "opposite") | (len(known) == 1)]]
+    return sentences(sentence, _directions(known, title), _not_in_final_model(results, named))
+
+
+def _not_in_final_model(results: SelectResults | MarkersResults, named: list[str]) -> str:
+    used = results.summary.features_used if isinstance(results, SelectResults) else named
+    absent = [name for name in dict.fromkeys(named) if name not in used]
+    return (
+        f"The final model does not use {series(map(titles_of(results), absent))}." if absent else ""
+    )
+
+
+def _directions(known: pd.DataFrame, title: Titles) -> str:
     if known.empty:
-        return sentence
+        return ""
     if len(known) == 1:
         name, verdict = known[["feature", "verdict"]].iloc[0]
-        return f"{sentence} Only {title(name)} has a known direction, and its effect is {verdict}."
+        return f"Only {title(name)} has a known direction, and its effect is {verdict}."
     opposite = known["feature"][known["verdict"] == "opposite"]
     against = (
         f"; {series(map(title, opposite))} {'runs' if len(opposite) == 1 else 'run'} the other way"
@@ -67,7 +81,7 @@ def finding(results: SelectResults | MarkersResults) -> str:
         else ""
     )
     return (
-        f"{sentence} Of the leading {len(known)} features with a known direction, "
+        f"Of the leading {len(known)} features with a known direction, "
         f"{(known['verdict'] == 'as expected').sum()} follow it{against}."
     )
 
@@ -92,7 +106,8 @@ def _model_parts(
 
     caption = (
         f"Each dot is one of up to {MOST_POINTS} rows, coloured by the feature's value. Dots to "
-        f"the right push toward {target}. Features are ordered by their mean absolute effect."
+        f"the right push toward {target}. Features are ordered by their mean absolute effect. "
+        + whose_shap(results)
     )
     parts: list[Part] = [
         Plot(
@@ -108,7 +123,8 @@ def _model_parts(
     if force is not None and by_panel(force):
         caption = (
             "Read upwards from the average output (dotted) to this subject's (solid). Orange "
-            f"bars push toward {target} and blue ones away."
+            f"bars push toward {target} and blue ones away. The models are those fitted on the "
+            "training set."
         )
         parts.append(
             Plot(
@@ -147,7 +163,8 @@ def _plausibility(results: SelectResults | MarkersResults) -> Grid | None:
         ]
     caption = (
         "Spearman correlation between each feature and its SHAP value, taking "
-        f"{results.cohort.classes[-1]} as the worst class. Within \u00b10.2 counts as unclear."
+        f"{results.cohort.classes[-1]} as the worst class. Within \u00b10.2 counts as unclear. "
+        + whose_shap(results)
     )
     return Grid("Learned against expected directions", caption, shown, "plausibility")
 
@@ -193,7 +210,7 @@ def section(results: SelectResults | MarkersResults) -> Section:
     if views := brain.views_of(importance.index):
         caption = (
             "Darker regions matter more to the model; grey ones are not used. "
-            f"{brain.description(views)} Outlines from ggseg."
+            f"{brain.description(views)} {whose_shap(results)} Outlines from ggseg."
         )
         parts.append(
             Plot(
@@ -207,4 +224,6 @@ def section(results: SelectResults | MarkersResults) -> Section:
                 ),
             )
         )
+    if isinstance(results, SelectResults):
+        parts += ratios.parts(results)
     return Section("Explanations", [*parts, *filter(None, [_plausibility(results)])])

@@ -1,11 +1,9 @@
-"""The methods paragraph, written from the run's real settings."""
+"""The methods paragraph, written from what the run recorded."""
 
 import re
 
-from cohortlens.learners.base import Learner
-from cohortlens.learners.registry import MODELS, learner_for
 from cohortlens.report import words
-from cohortlens.report.document import Bullets, Section, series
+from cohortlens.report.document import Bullets, Section, people, series
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.sections import sites
 from cohortlens.report.sections.added_value import base_model
@@ -18,8 +16,6 @@ from cohortlens.results import (
     SelectResults,
     ValueResults,
 )
-from cohortlens.results.summaries import NestedSummary
-from cohortlens.selection.removal_rule import describe_rule
 from cohortlens.version import __version__
 from cohortlens.vocabulary.regions import AREA, THICKNESS, head_size_sentence
 
@@ -34,6 +30,10 @@ _REFERENCES = (
     "Nadeau and Bengio, 2003. Inference for the generalization error. Machine Learning.",
     "Uno et al., 2011. On the C-statistics for evaluating overall adequacy of risk prediction "
     "procedures with censored survival data. Statistics in Medicine.",
+    "Vickers and Elkin, 2006. Decision curve analysis: a novel method for evaluating prediction "
+    "models. Medical Decision Making.",
+    "Riley et al., 2019. Minimum sample size for developing a multivariable prediction model, "
+    "parts I and II. Statistics in Medicine.",
     "Breiman, 2001. Random forests. Machine Learning.",
     "Lundberg and Lee, 2017. A unified approach to interpreting model predictions. NeurIPS.",
     "Hennig, 2007. Cluster-wise assessment of cluster stability. Computational Statistics & Data "
@@ -47,19 +47,26 @@ def _valuation(results: ValueResults | SelectResults) -> str:
     fits = f", from {valuation.evaluations:,} model fits" if valuation.evaluations else ""
     return (
         f"Subjects were valued for the {words.model_name(words.valued_model(results))} by "
-        f"{words.value_description(results)}{fits}."
+        f"{results.methods.valuation}{fits}."
     )
 
 
 def _shap(results: SelectResults) -> str:
-    summary = results.summary
+    summary, recorded = results.summary, results.methods
     units = presenter_of(results.cohort).shap_units(summary.shap_units)
     how = (
-        "exact interventional SHAP values, against up to 1,000 training rows"
+        f"exact interventional SHAP values, against up to {recorded.background_rows:,} "
+        "training rows"
         if summary.shap_exact
-        else "Kernel SHAP, with 3,000 samples against 20 training rows"
+        else f"Kernel SHAP, with {recorded.kernel_samples:,} samples against "
+        f"{recorded.kernel_background_rows} training rows"
     )
-    return f"Predictions were explained in {units} by {how} (Lundberg and Lee, 2017)."
+    whose = (
+        "The outer folds' held-out predictions"
+        if isinstance(results, NestedResults)
+        else "Predictions"
+    )
+    return f"{whose} were explained in {units} by {how} (Lundberg and Lee, 2017)."
 
 
 def _brain_measures(results: SelectResults) -> str:
@@ -85,29 +92,32 @@ def _selection(results: SelectResults) -> list[str]:
     if summary.model == "Pipeline":
         prepared = f"The pipeline did its own preprocessing.{filtered}"
     if isinstance(results, PaperResults):
+        split = results.summary.split
         return [
-            "Following Bloch and Friedrich, 2021, subjects were split 65/15/20 within each class "
-            "into training, validation and test sets.",
+            "Following Bloch and Friedrich, 2021, subjects were split within each class into "
+            f"{split.training:,} for training, {split.validation:,} for validation and "
+            f"{split.test:,} for testing.",
             prepared,
-            "Training subjects were valued at random, by leave-one-out, and by the mean of four "
-            "runs of truncated Monte Carlo Shapley (Ghorbani and Zou, 2019), with logistic and "
-            "forest base models and validation accuracy as the utility.",
+            "Training subjects were valued at random, by leave-one-out, and by the mean of "
+            f"{results.methods.tmc_runs} runs of truncated Monte Carlo Shapley (Ghorbani and Zou, "
+            "2019), with logistic and forest base models and validation accuracy as the utility.",
             f"Forests and XGBoost were refitted with {summary.n_seeds} seeds after every "
             f"{results.summary.curve_step} removals. The final model, "
-            f"{words.model_description(results)}, "
+            f"{results.methods.model}, "
             "used the cutoff with the best validation accuracy and was calibrated on the "
-            "validation set.",
+            "validation set. It was compared with the same model on everyone.",
         ]
+    assert isinstance(results, NestedResults)
     calibrated = (
         ""
-        if _learner(results).is_calibrated
+        if results.methods.calibrates_itself
         else f"{presenter_of(results.cohort).wording.calibration_method} on held-out predictions "
         "from inner folds, for all training subjects."
     )
     return [
-        f"We fitted {words.model_description(results)}.",
-        "It was tested in five outer folds, stratified and split by subject; every fitted step was "
-        "repeated inside each.",
+        f"We fitted {results.methods.model}.",
+        f"It was tested in {len(results.tables.folds)} outer folds, stratified and split by "
+        "subject; every fitted step was repeated inside each.",
         prepared,
         calibrated,
         *(_removal(results) if words.tests_removal(results) else ["Every subject was kept."]),
@@ -115,31 +125,34 @@ def _selection(results: SelectResults) -> list[str]:
     ]
 
 
-def _learner(results: SelectResults) -> Learner:
-    """A user's own estimator is calibrated and judged as the forest is."""
-    name, task = results.summary.model, presenter_of(results.cohort).outcome.task
-    return learner_for(name if name in MODELS[task] else "forest", task)
-
-
-def _removal(results: SelectResults) -> list[str]:
+def _removal(results: NestedResults) -> list[str]:
     summary, presenter = results.summary, presenter_of(results.cohort)
     outcome = presenter.outcome
     found = [
         "Adapting Bloch and Friedrich, 2021, we tested removing training subjects against the same "
         "model on everyone.",
-        describe_rule(_learner(results), outcome),
+        results.methods.removal_rule or "",
     ]
     if not summary.decided_by_rule:
         found.append(
             f"That fixed the number removed per {presenter.wording.stratum}, and the lowest "
             f"{words.method_title(summary.decided_by)} values chose who."
         )
-    if isinstance(summary, NestedSummary) and summary.shapley_fits:
+    if summary.shapley_fits:
         found.append(
             "For comparison, each fold also removed everyone whose Shapley value for the "
             f"{words.model_name(outcome.linear_model)} was below zero, from "
             f"{summary.shapley_fits:,} model fits."
         )
+    if (draws := results.tables.random_removals) is not None:
+        found.append(
+            f"As a control, as many of each {presenter.wording.stratum} were removed at random, "
+            f"{len(draws):,} times."
+        )
+    if results.tables.removal_curve is not None:
+        found.append("Fixed shares were also removed, the most doubtful first and at random.")
+    if summary.n_resamples:
+        found.append(f"The rule was repeated on {summary.n_resamples} bootstrap resamples.")
     veto = ""
     if summary.metric and not results.settings.metric:
         veto = f", and a worse {outcome.error.title} ruled out a claim that removal helped"
@@ -149,11 +162,40 @@ def _removal(results: SelectResults) -> list[str]:
     ]
 
 
-def _intervals(results: Results) -> list[str]:
-    found = ["Intervals come from 1,000 Bayesian bootstrap resamples of subjects."]
-    if isinstance(results, NestedResults):
+def _validation(results: SelectResults) -> list[str]:
+    found, tables = [], results.tables
+    if (tables.performance["cohort"] == "new_sites").any():
+        found.append("The whole procedure was also tested in folds that left out whole sites.")
+    if results.external:
         found.append(
-            "That of the gain was widened to the corrected spread between folds where that was "
+            "For external validation, the final model was applied unchanged to "
+            f"{people(results.external.cohort.n_subjects, 'subject')} of a second cohort."
+        )
+    if tables.thresholds is not None and len(tables.thresholds):
+        found.append(
+            "Net benefit (Vickers and Elkin, 2006), sensitivity, specificity and predictive values "
+            "were computed from the held-out risks over a range of thresholds."
+        )
+    if isinstance(results, NestedResults) and results.tables.sample_size is not None:
+        found.append(
+            "The sample's size was judged by the criteria of Riley et al., 2019, and by refitting "
+            "on parts of each outer fold's training subjects."
+        )
+        if (cases := results.tables.complete_cases) is not None and cases["gain"].notna().any():
+            found.append("The analysis was repeated on complete cases.")
+    return found
+
+
+def _intervals(results: Results) -> list[str]:
+    recorded = results.methods
+    units = "families" if results.cohort.n_families else "subjects"
+    found = [f"Intervals come from {recorded.resamples:,} Bayesian bootstrap resamples of {units}."]
+    if isinstance(results, NestedResults):
+        curve = results.tables.removal_curve
+        if curve is not None and recorded.curve_resamples != recorded.resamples:
+            found.append(f"The removal curve's bands come from {recorded.curve_resamples:,}.")
+        found.append(
+            "The gain's interval was widened to the corrected spread between folds where that was "
             "larger."
             if results.summary.metric is None
             else "Those of held-out differences between models were widened to the corrected t "
@@ -162,12 +204,16 @@ def _intervals(results: Results) -> list[str]:
     return found
 
 
+def _either(choices: tuple[int, ...]) -> str:
+    return series(map(str, choices)).replace(" and ", " or ")
+
+
 def _markers(results: MarkersResults) -> list[str]:
-    summary, protocol = results.summary, words.protocol_of(results)
+    summary, protocol, recorded = results.summary, words.protocol_of(results), results.methods
     held_out = (
         "each subject was left out in turn"
         if protocol.leaves_one_out
-        else "subjects were dealt afresh into ten folds"
+        else f"subjects were dealt afresh into {recorded.folds} folds"
     )
     vector = "its predicted class" if protocol.predicted_class_only else "all classes"
     sentences = [
@@ -175,10 +221,9 @@ def _markers(results: MarkersResults) -> list[str]:
         f"{held_out} in each of "
         f"{summary.n_repeats} repeats, giving {summary.n_forests:,} random forests "
         "(Breiman, 2001).",
-        f"Each was grown on about {summary.rows_per_class} visits per class, with 25, 50 or "
-        "100 trees and an mtry of "
-        f"{series(map(str, summary.mtry_grid)).replace(' and ', ' or ')} chosen by accuracy "
-        "over three inner folds of subjects.",
+        f"Each was grown on about {summary.rows_per_class} visits per class, with "
+        f"{_either(recorded.tree_counts)} trees and an mtry of {_either(summary.mtry_grid)} chosen "
+        f"by accuracy over {recorded.tuning_folds} inner folds of subjects.",
         "Probabilities and exact interventional SHAP values (Lundberg and Lee, 2017), against up "
         f"to {summary.background_per_class} training visits per class, were averaged over the "
         "forests that never saw the subject.",
@@ -191,25 +236,25 @@ def _markers(results: MarkersResults) -> list[str]:
     ]
     if results.tables.subgroups is not None:
         sentences.append(
-            "Subgroups were sought by k-medoids on cosine distance for k up to 20, with "
-            "bootstrap Jaccard stability (Hennig, 2007)"
+            "Subgroups were sought by k-medoids on cosine distance for k up to "
+            f"{recorded.most_clusters}, with bootstrap Jaccard stability (Hennig, 2007)"
             + (
                 "."
                 if not protocol.tests_against_twins
-                else ", and tested against 19 Gaussian-copula references that kept each subject's "
-                "severity."
+                else f", and tested against {recorded.references} Gaussian-copula references that "
+                "kept each subject's severity."
             )
         )
     if results.tables.courses is not None:
         sentences.append(
             "First-to-last distances were compared by "
             f"ANCOVA{' with HC3 errors' if protocol.robust_errors else ''}, and changes per "
-            "score by 1,000 paired sign flips."
+            f"score by {recorded.sign_flips:,} paired sign flips."
         )
     if results.tables.forecast is not None and results.cohort.classes_ordered:
         sentences.append(
-            "Later conversion was forecast from a landmark by ridge logistic regression in five "
-            "outer folds, weighted for censoring."
+            "Later conversion was forecast from a landmark by ridge logistic regression in "
+            f"{recorded.forecast_folds} outer folds, weighted for censoring."
         )
     return sentences
 
@@ -224,13 +269,13 @@ def methods(results: Results) -> Section:
     sentences += presenter_of(results.cohort).methods()
     match results:
         case ValueResults():
-            model = words.model_description(results)
-            sentences += [f"The model was {model}.", _valuation(results)]
+            sentences += [f"The model was {results.methods.model}.", _valuation(results)]
         case SelectResults():
             sentences += [
                 *_selection(results),
                 base_model(results),
                 words.class_rule(results),
+                *_validation(results),
                 _shap(results),
             ]
         case MarkersResults():

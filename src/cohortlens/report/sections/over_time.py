@@ -21,6 +21,7 @@ from cohortlens.report.document import (
 from cohortlens.report.figures import times
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.titles import titles_of
+from cohortlens.report.words import whose_shap
 from cohortlens.results import SelectResults
 from cohortlens.results.summaries import CohortSummary, NestedSummary
 
@@ -137,6 +138,7 @@ def effects(results: SelectResults) -> list[Part]:
         "These explain the blend's forest alone, before calibration."
         if results.summary.model == "blend"
         else "These explain the forest before calibration.",
+        whose_shap(results),
         "A feature can also act on the risk through the competing event."
         if results.cohort.competing
         else "",

@@ -74,7 +74,8 @@ def _verdict(results: SelectResults) -> str:
 def answer(results: SelectResults) -> Answer:
     terms = ["Removal leaves doubtful subjects out of training, and never out of testing."]
     if isinstance(results, NestedResults):
-        terms.append("It was tested in five folds, each of which held out a fifth of the subjects.")
+        folds = len(results.tables.folds)
+        terms.append(f"It was tested in {folds} folds, which held out each subject once.")
     if results.summary.base_features == () and words.in_points(results.summary.gain_metric):
         terms.append(POINT)
     text = sentences(_verdict(results), left_out(results))

@@ -57,7 +57,7 @@ def findings(results: MarkersResults) -> list[str]:
         f"{summary.n_repeats} leaves a noise floor of "
         f"{significant(summary.noise_floor, 3)}. "
         f"{percent(visits['systematically_misclassified'].mean())} of visits are misclassified by "
-        "at least nine refits in ten.",
+        f"at least {percent(results.methods.systematic_share)} of refits.",
     ]
     if tables.subgroups is not None:
         claimed = tables.subgroups.query("k > 1")

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cohortlens.report.shareable.people import all_rows, class_people
 from cohortlens.results import Described, External, PredictResults, ValueResults
+from cohortlens.stats.characteristics import QUARTILES
 from cohortlens.stats.privacy import fewest_people, too_few, withheld
 
 AnyDescribed = TypeVar("AnyDescribed", bound=Described)
@@ -45,6 +46,9 @@ def _variable(rows: pd.DataFrame, n_groups: int) -> pd.DataFrame:
         hidden[:, :-1] = (withheld(by_class) | hidden[:, -1] | small_class)[:, None]
     shown = rows.assign(withheld=hidden.ravel())
     shown.loc[shown["withheld"], ["mean", "sd"]] = np.nan
+    if "skewed" in rows:  # a quartile that few people reach is one of them, so the mean stands in
+        shown["skewed"] &= (shown["quartiles_shared"] | shown["withheld"] | (shown["n"] == 0)).all()
+        shown.loc[shown["withheld"], QUARTILES] = np.nan
     if hidden.any():  # with the margins, a p-value gives a cell back
         shown["p"] = np.nan
     return shown[np.repeat(~too_few(overall), n_groups + 1)]
@@ -85,6 +89,9 @@ def shareable(described: AnyDescribed) -> AnyDescribed:
         tables = replace(
             tables, characteristics=_characteristics(described, tables.characteristics)
         )
+    if (inclusion := tables.inclusion) is not None:
+        few = too_few(len(tables.exclusions))
+        tables = replace(tables, inclusion=None if few else _characteristics(described, inclusion))
     if too_few(summary.n_subjects):
         pointer = ("There are cautions about these subjects. Read them in subjects.html.",)
         changed |= {"notes": (), "cautions": pointer if summary.cautions else ()}

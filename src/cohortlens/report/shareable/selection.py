@@ -56,6 +56,13 @@ def _subgroup_scores(results: SelectResults, shown: pd.DataFrame) -> pd.DataFram
     return table
 
 
+def _complete_cases(table: pd.DataFrame) -> pd.DataFrame:
+    """Beside the score of everyone, that of one part would give back a small other part."""
+    enough = (table["second_class"] >= LEAST_PEOPLE) & ~too_few(table["subjects"]).any()
+    figures = ("estimate", "low", "high", "gain", "gain_low", "gain_high")
+    return table.assign(**{name: table[name].where(enough) for name in figures})
+
+
 def tables(results: SelectResults) -> SelectTables:
     stored, classes = results.tables, results.cohort.classes
     scored = dict.fromkeys(("held_out", "new_sites", "test"), stored.predictions)
@@ -84,12 +91,17 @@ def tables(results: SelectResults) -> SelectTables:
     if (cut := stored.thresholds) is not None:
         cut = clinical_use.thresholds(cut[~cut["class"].isin(thin["held_out"])])
         stored = replace(stored, thresholds=cut)
+    if (ratios := stored.ratios) is not None:
+        stored = replace(stored, ratios=ratios[ratios["people"] >= LEAST_PEOPLE])
+    if isinstance(stored, NestedTables) and (cases := stored.complete_cases) is not None:
+        stored = replace(stored, complete_cases=_complete_cases(cases))
     subgroups = _subgroups(results)
     stored = replace(stored, subgroup_scores=_subgroup_scores(results, subgroups))
     if "held_out" in unscored:
         stored = replace(stored, models=None, risk_groups=None, subgroup_scores=None)
         if isinstance(stored, NestedTables):
             stored = replace(stored, removals=None, removal_curve=None, random_removals=None)
+            stored = replace(stored, sample_size=None, learning_curve=None)
     return replace(
         stored,
         comparisons=stored.comparisons[~stored.comparisons["cohort"].isin(unscored)],
