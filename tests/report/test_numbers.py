@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from reading_pages import grid, report
 from sklearn.metrics import mean_absolute_error, r2_score
+from stated_numbers import misstated
 
 import cohortlens as cl
 from cohortlens.api.runs import Run
@@ -51,6 +52,8 @@ def test_nothing_is_worded_for_classes(selected):
     assert selected.summary["n_removed"] >= 5
     assert not re.findall(CLASS_WORDS, report(selected))
     assert not re.findall(CLASS_WORDS, report(predicted))
+    assert misstated(selected) == []
+    assert misstated(predicted) == []
 
 
 def test_characteristics_are_by_fifth_of_the_outcome(selected):
@@ -96,6 +99,7 @@ def test_the_methods_say_whether_a_slope_counts_the_baseline(drop, left_out):
     run = cl.run_valuation(visits(), outcome="slope", time="years", drop=drop, **QUICK)
     assert "The outcome is score change per year" in report(run)
     assert ("left out of the slope" in report(run)) == left_out
+    assert misstated(run) == []
     assert not re.findall(CLASS_WORDS, report(run))
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from made_up import CLASSES, cohort
 from reading_pages import changed, grid, readable, report
+from stated_numbers import misstated
 
 import cohortlens as cl
 from cohortlens.report.document import mean_and_sd
@@ -77,6 +78,11 @@ def test_no_value_of_one_person_is_in_the_report(selected):
     assert not [name for name in selected.figures if name.startswith("force")]
 
 
+def test_every_number_stated_is_a_stored_one(selected, visits):
+    assert misstated(selected) == []
+    assert misstated(visits) == []
+
+
 def test_the_axes_of_the_values_do_not_reach_one_person():
     values = released("value").values.copy()
     values.loc[:3, "value"] = 50
@@ -136,6 +142,7 @@ def test_the_papers_test_set_may_be_too_small_to_describe(people):
     run = cl.run_selection(rows, protocol="paper", base="x1", **QUICK)
     assert "performance is withheld" in run.conclusion[1]
     assert "comparison is withheld" in run.conclusion[2]
+    assert misstated(run) == []
     assert shareable(run.results).tables.models is None
     assert "Gains over" not in report(run)
     assert not {"roc", "calibration", "curves_forest_test"} & set(run.figures)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from reading_pages import changed, grid, report
 from sklearn.metrics import roc_auc_score
+from stated_numbers import misstated
 
 import cohortlens as cl
 from cohortlens.report import words
@@ -44,6 +45,27 @@ def test_the_page_and_the_terminal_answer_in_the_same_order(run, command):
     questions = ["Who was studied", "How good is the model", "What does it add", "Did removing"]
     for text in (report(run).partition("Quick run")[2], command("report", run.folder)[1]):
         assert re.findall("|".join(questions), text) == questions
+
+
+def test_every_number_stated_is_a_stored_one(run, plain):
+    assert misstated(run) == []
+    assert misstated(plain) == []
+
+
+def test_the_figures_at_the_threshold_are_those_of_the_predicted_classes(plain):
+    rows = plain.predictions
+    ill, positive = rows["label"] == "ill", rows["predicted"] == "ill"
+    cells = grid(plain, "Figures by threshold").set_index("Threshold").loc["30%"]
+    assert cells["Sensitivity"].startswith(f"{positive[ill].mean():.0%} (")
+    assert cells["NPV"].startswith(f"{1 - ill[~positive].mean():.0%} (")
+    assert f"the logistic model has sensitivity {positive[ill].mean():.0%}" in report(plain)
+
+
+def test_the_sample_is_judged_by_its_events(plain):
+    events = plain.predictions["label"].value_counts().min()
+    assert f"for 2 parameters: {events / 2:.1f} events per parameter" in report(plain)
+    assert "so the sample of 150 falls short" in report(plain)
+    assert plain.plot("learning_curve").axes[0].get_xticks().tolist() == [30, 60, 90, 120]
 
 
 def test_the_first_finding_is_still_the_verdict(run):

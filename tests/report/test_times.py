@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from reading_pages import changed, grid, report
 from sklearn.metrics import roc_auc_score
+from stated_numbers import misstated, wrong_findings
 
 import cohortlens as cl
 from cohortlens.report.subjects import page_data
@@ -47,7 +48,20 @@ def outsiders():
 
 @pytest.fixture(scope="module")
 def run(outsiders):
-    return cl.run_selection(people(), external=outsiders, horizon=(12, 48), **QUICK)
+    return cl.run_selection(people(), external=outsiders, horizon=(12, 48), threshold=0.25, **QUICK)
+
+
+def test_every_number_stated_is_a_stored_one(run):
+    assert misstated(run) == []
+
+
+def test_each_horizon_has_its_figures_at_the_threshold(run):
+    assert run.summary["threshold"] == 0.25
+    cells = grid(run, "Figures by threshold").query("Threshold == '25%'")
+    for months in (12, 48):
+        positive = run.predictions[f"risk_{months}"] >= 0.25
+        ppv = ill_by(people(), months)[positive].mean()
+        assert cells.loc[f"ill by {months} months", "PPV"].startswith(f"{ppv:.0%} (")
 
 
 def test_the_opening_counts_the_endings_and_gives_the_observed_risk(run):
@@ -144,6 +158,7 @@ def test_many_new_subjects_each_get_a_curve(run, tmp_path):
     risks = np.array(page_data(new.results)["visits"]["curves"]["risks"])
     assert risks[:, -1] == pytest.approx(new.predictions["risk_48"].to_numpy(), abs=1e-6)
     assert "a risk by 48 months of" in new.findings[0]
+    assert wrong_findings(new) == []
 
 
 def test_a_cox_model_without_deaths_says_what_it_lacks():
@@ -157,6 +172,7 @@ def test_a_cox_model_without_deaths_says_what_it_lacks():
 def test_a_valuation_leads_with_concordance():
     valued = cl.run_valuation(people(80), model="cox", **QUICK)
     assert "held-out concordance" in report(valued)
+    assert misstated(valued) == []
 
 
 def test_inspect_gives_the_risk_at_each_horizon(command, tmp_path):
