@@ -28,8 +28,8 @@ from cohortlens.selection.record import SelectionRecord, dataset_of
 from cohortlens.selection.removal_rule import removal_rates, rule_for
 from cohortlens.selection.site_effects import site_effects
 from cohortlens.selection.stability import LEAST_REPLICATES, MOST_REPLICATES, with_replicates
-from cohortlens.selection.valuing import Valuation, headline_score, held_out_outputs
 from cohortlens.selection.sufficiency import Sufficiency
+from cohortlens.selection.valuing import Valuation, headline_score, held_out_outputs
 from cohortlens.settings import SelectSettings
 from cohortlens.stats.gains import Gains
 from cohortlens.stats.intervals import CV_VARIANCE_FACTOR

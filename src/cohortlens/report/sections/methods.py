@@ -93,14 +93,19 @@ def _selection(results: SelectResults) -> list[str]:
         prepared = f"The pipeline did its own preprocessing.{filtered}"
     if isinstance(results, PaperResults):
         split = results.summary.split
+        shapley = (
+            f"the mean of {results.methods.tmc_runs} runs of truncated Monte Carlo Shapley"
+            if summary.valuation.method == "tmc"
+            else "sample reuse, in place of the published sampler, for Data Shapley"
+        )
         return [
             "Following Bloch and Friedrich, 2021, subjects were split within each class into "
             f"{split.training:,} for training, {split.validation:,} for validation and "
             f"{split.test:,} for testing.",
             prepared,
-            "Training subjects were valued at random, by leave-one-out, and by the mean of "
-            f"{results.methods.tmc_runs} runs of truncated Monte Carlo Shapley (Ghorbani and Zou, "
-            "2019), with logistic and forest base models and validation accuracy as the utility.",
+            f"Training subjects were valued at random, by leave-one-out, and by {shapley} "
+            "(Ghorbani and Zou, 2019), with logistic and forest base models and validation "
+            "accuracy as the utility.",
             f"Forests and XGBoost were refitted with {summary.n_seeds} seeds after every "
             f"{results.summary.curve_step} removals. The final model, "
             f"{results.methods.model}, "
@@ -164,7 +169,8 @@ def _removal(results: NestedResults) -> list[str]:
 
 def _validation(results: SelectResults) -> list[str]:
     found, tables = [], results.tables
-    if (tables.performance["cohort"] == "new_sites").any():
+    is_older = results.summary.base_features is None  # later runs describe their sites in full
+    if is_older and (tables.performance["cohort"] == "new_sites").any():
         found.append("The whole procedure was also tested in folds that left out whole sites.")
     if results.external:
         found.append(
