@@ -32,6 +32,8 @@ def _of_any_study(run):
         r"# with \w+(?=,| and)": lambda: rows["label"].eq("event").sum(),
         r"# censored": lambda: rows["label"].eq("censored").sum(),
         r"by # and # months": lambda: summary["horizons"],
+        rf"ithin sites (?:the {SCORE}|it) is {LIMITS}": lambda: summary["sites"]["within"],
+        r"site alone gives #": lambda: summary["sites"]["alone"][0],
         r"is a risk of #%": lambda: 100 * summary["threshold"],
     }
 

@@ -4,6 +4,7 @@ from cohortlens.explaining.attribution import KERNEL_BACKGROUND, KERNEL_SAMPLES
 from cohortlens.learners.base import Learner
 from cohortlens.learners.predictor import MOST_BACKGROUND
 from cohortlens.learners.registry import MODELS
+from cohortlens.learners.site_check import MUCH
 from cohortlens.outcomes import Outcome
 from cohortlens.results import MarkersResults, PaperResults, Results, SelectResults, ValueResults
 from cohortlens.results.methods import Methods
@@ -60,7 +61,7 @@ def _of_markers() -> dict[str, object]:
 
 
 def methods_of(results: Results, learner: Learner | None, outcome: Outcome) -> Methods:
-    found: dict[str, object] = {"resamples": N_RESAMPLES}
+    found: dict[str, object] = {"resamples": N_RESAMPLES, "site_loss_percent": 100 * MUCH}
     if learner and isinstance(results, ValueResults | SelectResults):
         found |= _of_values(results, learner, outcome)
     if learner and isinstance(results, SelectResults):

@@ -7,6 +7,7 @@ class Methods(Record, frozen=True):
     """Stored under `methods`. The defaults are those of 0.2.0, which stored none of this."""
 
     resamples: int = 1000  # behind an interval
+    site_loss_percent: float = 25  # of the lead over chance, from which site is blamed
     # Of `value` and `select`. For the three texts of 0.2.0, see `report/older_runs.py`.
     model: str | None = None
     valuation: str | None = None

@@ -5,7 +5,6 @@ from functools import partial
 
 import pandas as pd
 
-from cohortlens.learners.site_check import MUCH
 from cohortlens.report.document import (
     INTERVAL,
     PERCENT,
@@ -258,7 +257,8 @@ def methods(results: Results) -> list[str]:
         written.append(
             f"The {_score_name(results)} was also computed within the {found.n_sites} sites, and "
             "for site alone in five folds. A result was attributed to site if site alone beat "
-            f"chance and at least {MUCH:.0%} of the model's lead over chance was lost within sites."
+            f"chance and at least {results.methods.site_loss_percent:g}% of the model's lead over "
+            "chance was lost within sites."
         )
         if isinstance(results, NestedResults) and results.settings.site:
             written.append(
