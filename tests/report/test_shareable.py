@@ -143,6 +143,10 @@ def test_the_papers_test_set_may_be_too_small_to_describe(people):
     assert "performance is withheld" in run.conclusion[1]
     assert "comparison is withheld" in run.conclusion[2]
     assert misstated(run) == []
+    others = run.predictions.assign(subject=run.predictions["subject"] + " again")
+    scored = changed(run, {"predictions": pd.concat([run.predictions, others], ignore_index=True)})
+    assert "AUC is" in scored.conclusion[1]
+    assert misstated(scored) == []
     assert shareable(run.results).tables.models is None
     assert "Gains over" not in report(run)
     assert not {"roc", "calibration", "curves_forest_test"} & set(run.figures)
