@@ -54,6 +54,14 @@ def test_predict_gives_the_external_checks_risks(run, later):
     assert set(later.predictions["harmonised"]) == {"by site"}
 
 
+def test_an_export_harmonises_as_its_run_does(run, later, tmp_path):
+    cl.export(run, tmp_path / "shared")
+    validated = cl.validate(tmp_path / "shared", LATER)
+    card = (tmp_path / "shared/model_card.html").read_text(encoding="utf-8")
+    assert_allclose(validated.predictions["risk_yes"], later.predictions["risk_yes"])
+    assert "removes the effects of its training sites" in card
+
+
 def test_a_shifted_site_no_longer_shifts_the_risks(run, later):
     def spread(predicted):
         return predicted.predictions["risk_yes"].groupby(LATER["scanner"].to_numpy()).mean().std()

@@ -149,6 +149,10 @@ class Card:
         caption = sentences(
             "Columns are matched by name, and a gap is filled with the training median. Five "
             "people or more reach each end of a range, and hold each category.",
+            "The model removes the effects of its training sites, so it also reads each row's "
+            "site, age and sex. Rows from another site keep its effect, and get a caution."
+            if self.shared.predictor.harmoniser
+            else "",
             f"The scans were measured by {results.cohort.tool}{atlas}. "
             f"{head_size_sentence(by_measure(self.known))}"
             if results.cohort.tool
