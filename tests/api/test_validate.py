@@ -75,10 +75,12 @@ def test_it_gives_the_figures_of_the_external_check_and_predict_its_labels(kind,
 
 def test_scores_shift_and_recalibration_are_right(run):
     later = cohort(600, 2, log_odds=-2.5)
-    later["x"] += 1
+    later = later.assign(x=later["x"] + 1, site=np.tile(["a", "b", "c"], 200))
     checked, ill = run.validate(later, n_jobs=1), later["dx"] == "AD"
     risks, x = checked.predictions["risk_AD"], cohort(90, 0)["x"]
     assert checked.summary["auc"] == pytest.approx(roc_auc_score(ill, risks))
+    within = [roc_auc_score(ill[start::3], risks[start::3]) for start in range(3)]
+    assert checked.summary["within_site_auc"] == pytest.approx(np.mean(within), abs=0.01)
     shift = checked.tables["shift"].iloc[0]
     assert shift["estimate"] == pytest.approx((later["x"].mean() - x.mean()) / x.std())
     assert shift["high"] - shift["low"] == pytest.approx(
@@ -137,3 +139,8 @@ def test_released_runs_give_their_external_figures(tmp_path):
     each_visit = cl.validate(OLD_RUNS / "markers", aibl, n_jobs=1)
     assert each_visit.summary["n_rows"] > each_visit.summary["n_subjects"]
     assert each_visit.summary["auc"] > 0.7
+    converted = cl.predict(old, aibl, n_jobs=1).predictions.dropna(subset="label")
+    labelled = old.validate(aibl, n_jobs=1).predictions
+    assert_frame_equal(
+        converted[["subject", "label"]].reset_index(drop=True), labelled[["subject", "label"]]
+    )

@@ -1,5 +1,7 @@
 """Each kind of model, as an export holds it."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,6 +20,7 @@ from cohortlens.sharing.predictor import TrainingRows, shared_predictor
 from cohortlens.sharing.trees import off_rare_values, pruned
 from cohortlens.stats.calibration import Unchanged
 from cohortlens.stats.events import event_times
+from cohortlens.store.soundness import check_booster
 
 N_PEOPLE = 70
 EVERY_MODEL = [(task, name) for task, models in MODELS.items() for name in models]
@@ -145,3 +148,15 @@ def test_each_background_point_stands_for_five_people_or_more(n_rows):
     assert sorted(np.concatenate(groups)) == list(range(n_rows))
     assert min(map(len, groups)) >= 5
     assert np.ptp(list(map(len, groups))) <= 1
+
+
+@pytest.mark.parametrize("field", ["left_children", "right_children", "split_indices"])
+def test_xgboost_is_not_handed_a_tree_that_points_outside_itself(field):
+    data, learner = visits("number", 0), learner_for("xgboost", "number")
+    sample, _ = data.prepare(learner)
+    content = learner.pack(learner.fit(sample, 0))["booster.json"].tobytes()
+    check_booster(content, sample.features.shape[1])
+    booster = json.loads(content)
+    booster["learner"]["gradient_booster"]["model"]["trees"][0][field][0] = 10**6
+    with pytest.raises(ValueError, match="not well formed"):
+        check_booster(json.dumps(booster).encode(), sample.features.shape[1])

@@ -84,6 +84,7 @@ def write_export(run: Run | str | Path, out: Path) -> list[str]:
 
 
 def _summary(results: Results, with_score: bool) -> dict[str, Any]:
-    scores = [f"{name}{end}" for name in HEADLINES for end in ("", "_interval") if with_score]
+    names = [*HEADLINES, *(f"within_site_{name}" for name in HEADLINES)] if with_score else []
+    scores = [f"{name}{end}" for name in names for end in ("", "_interval")]
     whole = stored_summary(results)
     return {name: whole[name] for name in (*_SUMMARY_KEYS, *scores) if name in whole}

@@ -4,6 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+import numpy as np
+import pandas as pd
+
 from cohortlens.api.cohorts import data_of
 from cohortlens.api.execute import Computed, Job, RunOptions, execute_run
 from cohortlens.api.options import Data, Names, ValidateOptions, lists_options
@@ -15,18 +18,30 @@ from cohortlens.api.trained import Trained, trained_model
 from cohortlens.cohort import comparison
 from cohortlens.cohort.external import external_cohort
 from cohortlens.cohort.model import Cohort
-from cohortlens.cohort.recognition import reader_for_other
+from cohortlens.cohort.recognition import is_download, reader_for_other
 from cohortlens.cohort.training import Training
 from cohortlens.execution import Executor
 from cohortlens.progress import Progress
 from cohortlens.results import MarkersResults, PaperResults, SelectResults
 from cohortlens.seeds import Seed
+from cohortlens.selection.audit import LEAST_GROUP
 from cohortlens.selection.evaluation import SELECTED, Criterion
-from cohortlens.selection.record import SelectionRecord
-from cohortlens.settings import ValidateSettings
+from cohortlens.selection.record import SelectionRecord, dataset_of
+from cohortlens.settings import Definition, ValidateSettings
 from cohortlens.settings.studies import options_of
+from cohortlens.tables.files import read_table
+from cohortlens.tables.frames import from_frame
 
 _FROM_VISITS = {"time": None, "from_": None, "to": None, "classes": (), "death_window": None}
+
+
+def _lacks_idle_time(data: Path | pd.DataFrame, rules: Definition) -> bool:
+    """A model of single visits can be scored on a table that does not date them."""
+    if not rules.time or rules.from_ or rules.outcome == "slope" or is_download(data, rules):
+        return False
+    return rules.time not in (
+        from_frame(data) if isinstance(data, pd.DataFrame) else read_table(data)
+    )
 
 
 def _read(data: Data, settings: ValidateSettings, trained: Trained, training: Training) -> Cohort:
@@ -46,6 +61,8 @@ def _read(data: Data, settings: ValidateSettings, trained: Trained, training: Tr
     rules = rules.model_copy(
         update={"volumes": (), **reader, "codebook": None if is_gone else rules.codebook}
     )
+    if _lacks_idle_time(table, rules):
+        rules = rules.model_copy(update={"time": None})
     cohort = external_cohort(table, rules, training, named, "--volumes")
     if is_gone and not settings.codebook:
         cohort.flow.note(
@@ -137,6 +154,10 @@ def validate(
         record = SelectionRecord(cohort, Criterion(cohort.outcome, None), seed)
         with executor.stage("Scoring"):
             record.add_external(cohort, {SELECTED: predictor}, training.profile, prefix="")
+            rows = dataset_of(cohort)[0]
+            if rows.n_subjects >= LEAST_GROUP:
+                own = predictor(predictor.inputs(cohort))
+                record.add_site_check(rows, np.arange(len(rows.labels)), own)
         summary, tables = explained_predictions(trained, predictor, cohort, cohort.labels, executor)
         if "weight" in (scored := record.tables["predictions"]):
             tables["predictions"]["weight"] = scored["weight"]
@@ -150,7 +171,7 @@ def validate(
         }
         if chosen := settings.threshold or getattr(trained.settings, "threshold", None):
             summary["threshold"] = chosen
-        return summary, record.tables | tables, None
+        return record.summary | summary, record.tables | tables, None
 
     job = Job("validate", settings, cohort, fingerprint_with(trained, cohort, cohort.labels))
     return execute_run(job, RunOptions(out, n_jobs, None, progress, formats), compute)

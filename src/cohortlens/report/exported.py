@@ -42,6 +42,7 @@ _COLUMNS = {
     "per_class": "class metric estimate low high",
     "plausibility": "panel feature mean_abs_shap correlation expected verdict",
     "effects_over_time": "feature months mean_abs_shap",
+    "shift": "feature level training mean estimate low high",
     "recalibration": "metric before after estimate low high",
 }
 _BANNER = (
@@ -77,7 +78,7 @@ class ExportedReport:
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {
-            name: table.filter(columns.split())
+            name: table.filter(columns.split()).map(_rounded)
             for name, table in self._tables.items()
             if (columns := _COLUMNS.get(name.removeprefix("external_"))) and len(table)
         }
@@ -120,6 +121,11 @@ class ExportedReport:
 
     def files(self) -> dict[str, bytes]:
         return report_files(self.document)
+
+
+def _rounded(cell: object) -> object:
+    """To every digit, the mean and SD of five whole numbers would give the numbers back."""
+    return float(f"{cell:.4g}") if isinstance(cell, float) else cell
 
 
 def _unquoted(described: AnyDescribed, conditions: Sequence[str]) -> AnyDescribed:

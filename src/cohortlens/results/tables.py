@@ -70,7 +70,7 @@ class CheckTables(Tables):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ValidateTables(PredictTables, CheckTables):
+class ValidateTables(PredictTables, CheckTables, SiteTables):
     performance: DataFrame
 
 

@@ -14,7 +14,7 @@ from cohortlens.cohort.training import Training
 from cohortlens.errors import CohortError
 from cohortlens.settings import Settings
 from cohortlens.stats.privacy import LEAST_PEOPLE, shared_range, too_few
-from cohortlens.tables.reading import Reading
+from cohortlens.tables.reading import GUESS, Reading
 from cohortlens.tables.spelling import spelling_key
 from cohortlens.tables.table import bare
 
@@ -41,6 +41,16 @@ def shared_training(
     named = [*trained.outcome.classes, *rules.classes, *rules.event, *rules.competing]
     named += [*trained.facts.get("conversion", ()), rules.positive or ""]
     named += [name for text in rules.merge for name in text.partition("=")[2].split(",")]
+    if "conversion" in trained.facts:  # every declared stage decides who converts
+        label = (
+            each for name, each in trained.readings.items() if bare(name) == bare(rules.label or "")
+        )
+        named += [
+            level
+            for each in label
+            if each.source_of("categories") != GUESS
+            for level in each.levels
+        ]
     by_column = {bare(name.removesuffix("_feature")): seen for name, seen in known.items()}
     readings = {
         name: _with_levels(reading, by_column[bare(name)].get("levels", ()) if is_used else named)

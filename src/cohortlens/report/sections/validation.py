@@ -29,11 +29,12 @@ from cohortlens.report.document import (
 from cohortlens.report.figures.shift import shifts
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.outcomes.base import Presenter
-from cohortlens.report.sections import cohort, over_time, performance
+from cohortlens.report.sections import cohort, over_time, performance, sites
 from cohortlens.report.sections.clinical_use import Scoring, subgroup_parts, threshold_parts
 from cohortlens.report.titles import Titles, titles_of
 from cohortlens.results import External, SelectResults, ValidateResults
 from cohortlens.results.tables import CheckTables
+from cohortlens.stats.privacy import too_few
 
 _MOST_DRAWN = 25
 _LARGE_SHIFT = 0.5  # SDs
@@ -94,7 +95,7 @@ def _shift_finding(table: pd.DataFrame) -> str:
     if large.empty:
         return "No feature's mean is clearly more than half an SD from that of training."
     named = (
-        f"{name} ({number(size, 1, sign=True)} SD)"
+        f"{name} ({number(size, 2, sign=True)} SD)"
         for name, size in large[["name", "estimate"]].to_numpy()
     )
     return f"More than half an SD from the training mean: {series(named, 5)}."
@@ -152,6 +153,11 @@ def external_section(results: SelectResults, external: External) -> Section:
         *performance.scores(results, "external", "External performance"),
         *_curves(checks, scoring),
     ]
+    if checks.shift is None and not too_few(summary.n_subjects):
+        parts.append(
+            "This run is older than the external check's calibration, subgroups and shifts. "
+            "The validate command gives them without training again."
+        )
     if checks.recalibration is not None:
         parts.append(
             f"{_recalibration(checks.recalibration, scoring.presenter)} {_HOW_RECALIBRATED}"
@@ -176,6 +182,7 @@ def _how_good(results: ValidateResults, scoring: Scoring) -> Answer:
             f"On {people(results.cohort.n_subjects, 'subject')}, the {scoring.model}'s "
             f"{words.metric_title(name)} is {Style().with_limits(score, INTERVAL)}"
             f"{performance.despite(results.tables.feature_check, titles_of(results))}.",
+            sites.finding(results),
             scoring.presenter.second_score(scores),
             words.class_rule(results),
         )
@@ -233,6 +240,7 @@ def document(results: ValidateResults) -> Document:
     sections = [
         cohort.section(results),
         Section("Performance", [*scores, *_curves(tables, scoring), *how, *by_group]),
+        sites.section(results),
         Section("Clinical use", threshold_parts(tables.thresholds, scoring)),
         Section("Shift", _shift_parts(shifted, "")),
         _caveats(results),

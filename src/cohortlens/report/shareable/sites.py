@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.results import Results
-from cohortlens.results.tables import HeldOutTables, SiteTables
+from cohortlens.results.tables import PredictionTables, SiteTables
 from cohortlens.stats.privacy import withheld
 
 
@@ -12,7 +12,7 @@ def shareable(results: Results) -> Results:
     """Drop the sites with a small group, and those that would give its outcomes back."""
     if not isinstance(tables := results.tables, SiteTables) or (rows := tables.sites) is None:
         return results
-    if isinstance(tables, HeldOutTables) and presenter_of(results.cohort).too_few_to_score(
+    if isinstance(tables, PredictionTables) and presenter_of(results.cohort).too_few_to_score(
         tables.predictions
     ):
         summary = results.summary.model_copy(update={"sites": None})
