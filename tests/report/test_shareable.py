@@ -144,7 +144,8 @@ def test_the_papers_test_set_may_be_too_small_to_describe(people):
     assert "comparison is withheld" in run.conclusion[2]
     assert misstated(run) == []
     others = run.predictions.assign(subject=run.predictions["subject"] + " again")
-    scored = changed(run, {"predictions": pd.concat([run.predictions, others], ignore_index=True)})
+    twice = pd.concat([run.predictions, others], ignore_index=True)
+    scored = changed(run, {"predictions": twice, "calibration": run.tables["calibration"][:0]})
     assert "AUC is" in scored.conclusion[1]
     assert misstated(scored) == []
     assert shareable(run.results).tables.models is None

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from cohortlens.cohort import kinship
@@ -142,7 +143,10 @@ def _excluded(source: Source, settings: Definition, names: list[str]) -> pd.Data
         visits = visits.iloc[visits["months"].abs().argsort(kind="stable")]
     first = source.columns.loc[visits.drop_duplicates("subject").index]
     columns = {**context_columns(source, settings), **{safe_name(name): name for name in names}}
-    return pd.DataFrame({key: first[name] for key, name in columns.items()}).reset_index(drop=True)
+    if not settings.follow_up:  # that of the included may come from their visits instead
+        columns.pop(FOLLOW_UP, None)
+    table = pd.DataFrame({key: first[name] for key, name in columns.items()})
+    return table.mask(table.isin([np.inf, -np.inf])).reset_index(drop=True)
 
 
 def _units(source: Source, columns: dict[str, str]) -> dict[str, str]:

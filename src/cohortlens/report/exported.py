@@ -16,6 +16,7 @@ from cohortlens.report.pages import document_of, report_files
 from cohortlens.report.sections.explanations import leading_features
 from cohortlens.report.shareable import shareable
 from cohortlens.report.titles import titles_of
+from cohortlens.report.words import whose_shap
 from cohortlens.results import Described, MarkersResults, Results, SelectResults
 from cohortlens.results.stored import stored_tables
 from cohortlens.stats.privacy import LEAST_PEOPLE
@@ -25,7 +26,7 @@ AnyDescribed = TypeVar("AnyDescribed", bound=Described)
 _FIGURES = re.compile(
     r"(external_)?(flow|roc|calibration|risk_groups|decision_curves|thresholds|shift)|"
     r"sites|harmonising|effects_over_time|brain|importance|audit|removal_curve|random_removals|confusion|modalities|"
-    r"radar|silhouettes|course_distance|group_(shap|probability|distance)"
+    r"learning_curve|radar|silhouettes|course_distance|group_(shap|probability|distance)"
 )
 _SCORE = "{0} {0}_low {0}_high "
 _SCORES = ["auc", "r2", "concordance", "brier", "rmse", "mean_risk_error", "mean_error"]
@@ -38,7 +39,11 @@ _COLUMNS = {
     "calibration": "class output rows predicted observed low high",
     "roc": "model class false_positive_rate sensitivity",
     "risk_groups": "group months predicted observed low high",
-    "subgroup_scores": "variable group pooled " + "".join(map(_SCORE.format, _SCORES)),
+    "subgroup_scores": "variable group " + "".join(map(_SCORE.format, _SCORES)),
+    "sample_size": "class basis r2 shrinkage optimism precision needed subjects parameters",
+    "learning_curve": "share subjects estimate low high gain gain_low gain_high",
+    "complete_cases": "scored_on trained_on estimate low high gain gain_low gain_high",
+    "ratios": "feature level reference step class against ratio",
     "per_class": "class metric estimate low high",
     "plausibility": "panel feature mean_abs_shap correlation expected verdict",
     "effects_over_time": "feature months mean_abs_shap",
@@ -115,7 +120,7 @@ class ExportedReport:
         return Plot(
             "mean_shap",
             "What the model relies on",
-            "The mean absolute SHAP value of each leading feature.",
+            f"The mean absolute SHAP value of each leading feature. {whose_shap(results)}",
             partial(mean_effects, sizes.rename(titles_of(results)), units),
         )
 
