@@ -19,6 +19,8 @@ from cohortlens.explaining.forms import (
     SumForm,
     TreeForm,
 )
+from cohortlens.explaining.over_gaps import GapForm
+from cohortlens.learners.averaging import AveragingForest
 from cohortlens.learners.blend.model import BlendModel
 from cohortlens.learners.foreign import CheckedModel
 from cohortlens.learners.forest import ForestModel
@@ -127,6 +129,8 @@ def _in_a_study(model: CheckedModel) -> Converted | None:
 
 
 def _own_form(model: Any) -> Form | None:
+    if isinstance(model, AveragingForest):
+        return GapForm.of(model)
     if isinstance(model, ForestModel):
         units = PROBABILITY if model.gives_probabilities else PREDICTION
         return TreeForm(model.trees, units, model.predict)

@@ -39,6 +39,7 @@ class LeafSpace(NamedTuple):
     tables: Floats
     scratch: Floats
     partners: Ints
+    gaps: Ints  # per row: how many of the players that it fails are missing, and so do not play
 
 
 def leaf_space(most_players: int, n_rows: int, n_background: int) -> LeafSpace:
@@ -51,6 +52,7 @@ def leaf_space(most_players: int, n_rows: int, n_background: int) -> LeafSpace:
         tables=np.empty((3, max(4, 1 << min(most_players, MOST_PLAYERS_FOR_TABLES)))),
         scratch=np.zeros(n_rows + most_players + 4),
         partners=np.zeros(n_background + 1, np.uint32),
+        gaps=np.zeros(n_rows, np.int32),
     )
 
 
@@ -140,7 +142,7 @@ def find_partners(fails: Ints, row: int, n_rows: int, partners: Ints) -> int:
 
 
 @inner
-def _credit_by_pairs(leaf: Leaf, space: LeafSpace, output: Floats) -> None:
+def credit_by_pairs(leaf: Leaf, space: LeafSpace, output: Floats) -> None:
     """Cost rows * background at any depth. Few pairs reach a deep leaf, and only those do work.
 
     If the row fails a players and its partner b, the pair reaches the leaf with chance
@@ -152,7 +154,7 @@ def _credit_by_pairs(leaf: Leaf, space: LeafSpace, output: Floats) -> None:
         n_partners = find_partners(fails, row, n_rows, partners)
         if n_partners == 0:
             continue
-        own, blame = 0, 0.0
+        own, blame = 0 - space.gaps[row], 0.0
         for word in fails:
             own += count_bits(np.int64(word[row]))
         for bit in range(n_players):
@@ -188,4 +190,4 @@ def credit_values(values: Values, leaf: Leaf, space: LeafSpace) -> None:
     if suits_tables(leaf, values.sums.shape[2], 1):
         _credit_by_tables(leaf, space, values.sums)
     else:
-        _credit_by_pairs(leaf, space, values.sums)
+        credit_by_pairs(leaf, space, values.sums)
