@@ -50,9 +50,8 @@ def _characteristics(cohort: Cohort, subjects: Ints) -> pd.DataFrame:
         names = [names[place] for place in present]
     if cohort.labels.dtype.kind == "f":
         measured = pd.Series(cohort.labels, variables.index, name=outcome.names[0])
-    # Visits of one person are not independent, so the tests take each subject's first.
-    tested = cohort.first_rows(subjects)
-    return characteristics(variables, strata, names, tested, subjects, measured)
+    clusters = subjects if cohort.families is None else cohort.families[subjects]
+    return characteristics(variables, strata, names, clusters, subjects, measured)
 
 
 def _inclusion(cohort: Cohort, excluded: pd.DataFrame, subjects: Ints) -> pd.DataFrame:
