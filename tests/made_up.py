@@ -41,6 +41,28 @@ def cohort(kind, seed, n_subjects=240):
     )
 
 
+def with_gaps(visits, depend_on, seed):
+    """Blank some of a `cohort`'s strongest scores, by "class", "phase" or "time", and a few others.
+
+    The early phase enrolled worse subjects, lacks half the scores, and ends during follow-up.
+    """
+    rng = np.random.default_rng([seed, 1])
+    stage, visit = np.searchsorted(CLASSES, visits["dx"]), np.arange(len(visits)) % N_VISITS
+    chances = np.full((len(visits), N_SCORES), 0.02)
+    if depend_on == "class":
+        chances[:, :2] = np.array([0.05, 0.3, 0.6])[stage, None]
+    elif depend_on == "time":
+        chances[:, :2] = np.array([0.05, 0.2, 0.4, 0.6])[visit, None]
+        chances[visit == 0, 2] = 0.5
+    else:
+        at_entry = stage[visit == 0]
+        is_early = rng.random(at_entry.size) < np.array([0.2, 0.5, 0.7])[at_entry]
+        ends = is_early * rng.integers(1, 2 * N_VISITS, at_entry.size)
+        chances[visit < ends.repeat(N_VISITS), :3] = 1
+    scores = visits.filter(like="score")
+    return visits.assign(**scores.mask(rng.random(chances.shape) < chances))
+
+
 def simulated_table(n_rows, n_features, n_classes=2, seed=0, separation=1.2):
     """Return standardised, correlated features that follow a hidden severity, and labels."""
     generator = np.random.default_rng(seed)

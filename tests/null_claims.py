@@ -1,6 +1,6 @@
 """What `markers` claims on a simulated cohort, for its tests and its benchmark."""
 
-from made_up import CLASSES, cohort
+from made_up import CLASSES, cohort, with_gaps
 
 import cohortlens as cl
 from cohortlens.execution import Executor
@@ -8,8 +8,11 @@ from cohortlens.markers.study import MarkerStudy
 from cohortlens.settings import MarkerSettings
 
 
-def claims(kind, seed, n_subjects=240):
-    """Return which families of tests rejected; NaN where one could not run."""
+def claims(kind, seed, n_subjects=240, gaps=None):
+    """Return which families of tests rejected; NaN where one could not run.
+
+    `gaps` names what missing scores depend on, as in `with_gaps`.
+    """
     options = {
         "id": "id",
         "time": "month",
@@ -17,12 +20,14 @@ def claims(kind, seed, n_subjects=240):
         "classes": list(CLASSES),
         "covariates": "age",
     }
-    visits = cl.load_cohort(cohort(kind, seed, n_subjects), "markers", **options)
+    table = cohort(kind, seed, n_subjects)
+    table = with_gaps(table, gaps, seed) if gaps else table
+    visits = cl.load_cohort(table, "markers", features="score*", **options)
     with Executor(1) as executor:
         study = MarkerStudy(visits, MarkerSettings(budget=20, quick=True, seed=seed), executor)
-        explained, references = study.classify()
+        explained, viewed, references = study.classify()
         study.compare(explained, references)
-        study.follow(explained, visits.months)
+        study.follow(viewed, visits.months)
         if kind == "unrelated":
             study.look_ahead(visits.months)
     tables, found = study.tables, {"auc": study.summary["auc"]}
@@ -38,7 +43,8 @@ def claims(kind, seed, n_subjects=240):
             ):
                 found[f"{name}, {level}"] = (tests["p_adjusted"][rows] < 0.05).any()
     found["score changes"] = (tables["score_changes"]["p_adjusted"] < 0.05).any()
-    found["subgroups"] = "subgroups" in tables and (tables["subgroups"]["k"] > 1).any()
+    if "subgroups" in tables:
+        found["subgroups"] = (tables["subgroups"]["k"] > 1).any()
     if "forecast" in tables:
         found["forecast gain"] = tables["forecast"]["low"].iloc[-1] > 0
     return found

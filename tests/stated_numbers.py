@@ -113,9 +113,12 @@ def _of_selection(run):
 def _of_markers(run):
     summary, tables = run.summary, run.tables
 
-    def largest_change(course):
+    def rising(course):
         rows = tables["score_changes"].query("course == @course and p_adjusted < 0.05")
-        return rows.nlargest(1, "change")[["change", "low", "high"]]
+        return rows[rows["change"] > 0].sort_values("change", ascending=False)
+
+    def largest_change(course):
+        return rising(course)[["change", "low", "high"]].iloc[0]
 
     def size(course):
         return _row(tables["courses"], ["subjects"], course=course)
@@ -135,6 +138,19 @@ def _of_markers(run):
         rf"{course} is tracked .*? by {LIMITS}": largest_change,
         rf"{course} is tracked .*? In these # subjects": size,
         rf"{course}, in # subjects": size,
+        rf"{course} is tracked .*? and # more": lambda course: len(rising(course)) - 5,
+        rf"{course} is tracked .*? in the # who": lambda course: rising(course)["subjects"].iloc[0],
+        r"Of # groups? of visits": lambda: len(tables["subgroups"]),
+        r"(\S+ as \S+) \(# among #": lambda name: _row(
+            tables["subgroups"], ["k", "rows"], group=name
+        ),
+        rf"AUC moves from # by {LIMITS}": lambda: [
+            tables["forecast"]["auc"].iloc[0],
+            *tables["forecast"][["gain", "low", "high"]].iloc[-1],
+        ],
+        r"in # subjects of whom # convert": lambda: [
+            summary["forecast"][name] for name in ("subjects", "converted")
+        ],
     }
 
 
@@ -153,7 +169,7 @@ def _of_predictions(run):
         ),
         r"# subjects could not be": lambda: len(run.tables["exclusions"]),
         r"training range: #": lambda: flagged("outside_training_range"),
-        r"training median: #": lambda: flagged("imputed"),
+        r"(?:training median|averaged over): #": lambda: flagged("imputed"),
     }
 
 

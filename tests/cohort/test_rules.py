@@ -160,7 +160,7 @@ def test_raw_tables_and_adnimerge_give_the_same_visits(simulated, tmp_path):
     merged = cl.load_cohort(next((simulated / "adni").glob("ADNIMERGE*")), "markers")
     assert_frame_equal(cl.load_cohort(tmp_path, "markers").to_frame(), merged.to_frame(), atol=2e-3)
     losses = merged.losses[merged.losses["feature"].isna()]
-    assert (losses["rows"] - losses["missing"]).tolist() == np.bincount(merged.labels).tolist()
+    assert (losses["rows"] - losses["excluded"]).tolist() == np.bincount(merged.labels).tolist()
 
 
 def test_adnimerge_alone_says_what_is_absent_and_goes_on(simulated):

@@ -148,7 +148,9 @@ def test_the_forecast_weights_by_training_follow_up_and_doubles_its_variance(mon
     rng, everyone, fits = RNG(0), np.arange(100), []
     months, events = rng.uniform(1, 20, 100), everyone < 50
     censoring = Censoring(20, np.where(events, months, 20), events, rng.uniform(1, 20, 60))
-    data = Dataset(pd.DataFrame(), 0 * everyone, everyone, np.ones(100), Classes(("a", "b")))
+    data = Dataset(
+        pd.DataFrame(index=everyone), 0 * everyone, everyone, np.ones(100), Classes(("a", "b"))
+    )
     noise = rng.normal(size=(100, 1))
     measures = {"scores": 1.0 * events[:, None], "shap": noise, "change": noise}
 
@@ -159,7 +161,9 @@ def test_the_forecast_weights_by_training_follow_up_and_doubles_its_variance(mon
     def table_for(censoring):
         people = forecast.AtRisk(0, everyone, everyone, everyone, censoring)
         with Executor(1) as executor:
-            return forecast.forecast(None, data, people, 1, Seed(0), executor).set_index("model")
+            return forecast.forecast(
+                None, data, people, data.features, 1, Seed(0), executor
+            ).set_index("model")
 
     monkeypatch.setattr(forecast, "_predictors", lambda *_: measures)
     monkeypatch.setattr(forecast, "_fit_and_predict", first_measure)
@@ -225,16 +229,17 @@ def test_ancova_matches_statsmodels(robust):
             "group": rng.choice(list("abc"), 90),
             "age": rng.normal(size=90),
             "sex": rng.choice(["f", "m"], 90),
+            "pattern": rng.choice([0, 3, 7], 90),
         }
     )
     rows["distance"] = 0.4 * (rows["group"] == "a") + rows["age"] + rng.normal(size=90)
     expected = anova_lm(
-        smf.ols("distance ~ group + age + sex", rows).fit(), typ=2, robust=robust
+        smf.ols("distance ~ group + age + sex + C(pattern)", rows).fit(), typ=2, robust=robust
     ).loc["group"]
-    tests, _ = change.ancova(
-        rows["distance"].to_numpy(), rows["group"], rows[["age", "sex"]], bool(robust)
-    )
-    freedom = rows["group"].value_counts().min() - 1 if robust else 85
+    subjects = rows.assign(course=rows["group"], family=range(90))
+    sizes = rows["group"].value_counts(sort=False).to_numpy()
+    tests, _ = change.ancova(subjects, rows[["age", "sex"]], sizes if robust else None)
+    freedom = sizes.min() - 1 if robust else 83
     assert tests["p"][0] == pytest.approx(stats.f.sf(expected["F"], 2, freedom))
 
 
@@ -318,11 +323,11 @@ def test_public_visits_and_a_table_without_time(public):
     once = cl.run_markers(
         public / "wu_neuropsych/AL.csv", label="group", classes="D-,D0,D+", quick=True
     )
-    assert once.summary["n_rows"] == 108
+    assert once.summary["n_rows"] == 111
     assert once.summary["skipped"]["Change over time"] == "no --time was given"
 
 
-def test_tuning_folds_hold_whole_subjects():
+def test_tuning_folds_hold_whole_subjects(monkeypatch):
     subjects, trained_on = RNG(0).integers(30, size=120), []
     sample = Sample(RNG(1).random((120, 2)), subjects % 2, np.ones(120), 2)
 
@@ -331,7 +336,8 @@ def test_tuning_folds_hold_whole_subjects():
             trained_on.append(subsets.parts()[0])
             return super().vote(forest, subsets, *rest)
 
-    forests.tune(Watched(sample), sample, subjects, [1], Seed(0))
+    monkeypatch.setattr(forests, "Grower", Watched)
+    forests.tune(sample, subjects, [1], Seed(0))
     assert [set(subjects[rows]) & set(np.delete(subjects, rows)) for rows in trained_on] == [
         set()
     ] * 3

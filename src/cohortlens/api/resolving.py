@@ -9,6 +9,7 @@ from cohortlens.cohort.codebook import with_roles
 from cohortlens.cohort.labels import is_death
 from cohortlens.cohort.model import Cohort, Purpose
 from cohortlens.cohort.roles import has_usual_name
+from cohortlens.cohort.traits import FILLED
 from cohortlens.errors import CohortError, worded
 from cohortlens.settings import Definition, MarkerSettings, SelectSettings, ValueSettings
 from cohortlens.settings.config import Kind, checked, config_for
@@ -58,7 +59,8 @@ def require_purpose(cohort: Cohort, purpose: Purpose) -> None:
 def _serves_both(cohort: Cohort) -> bool:
     rules = cohort.definition
     has_gaps = cohort.features.isna().to_numpy().any() or (
-        cohort.losses is not None and cohort.losses["missing"].any()
+        cohort.losses is not None
+        and (cohort.losses["missing"].any() or cohort.changes["change"].eq(FILLED).any())
     )
     by_the_paper = cohort.name and not (rules.label and rules.features)
     time_matters = rules.time and (

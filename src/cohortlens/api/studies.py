@@ -315,7 +315,7 @@ def run_markers(
     from cohortlens.markers import study
 
     settings = settings_for(MarkerSettings, data, options)
-    cohort = _cohort_of_study(data, settings, out, options)
+    cohort = study.cohort_to_study(_cohort_of_study(data, settings, out, options), settings)
     job = Job("markers", settings, cohort, fingerprint(cohort), learner_for("forest"))
     return execute_run(
         job,

@@ -59,7 +59,7 @@ def inspect(
     say()
     show_table("Who is included", flow_cells(tables.flow))
     if tables.losses is not None:
-        show_table("Rows lost to missing features", losses_cells(tables.losses, classes))
+        show_table("Missing features", losses_cells(tables.losses, classes))
     if tables.characteristics is not None:
         show_table(
             presenter_of(summary).table_title(),

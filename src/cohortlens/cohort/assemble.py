@@ -12,6 +12,7 @@ from cohortlens.cohort.columns import Target, choose_features, safe_name
 from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.eligibility import eligible
 from cohortlens.cohort.imaging import attach_scans
+from cohortlens.cohort.incomplete import losses_of, with_half
 from cohortlens.cohort.joined_scans import join_sheets, sheets_among
 from cohortlens.cohort.joining import join_table
 from cohortlens.cohort.labelling import Labelled
@@ -34,6 +35,7 @@ from cohortlens.cohort.roles import (
     has_usual_name,
 )
 from cohortlens.cohort.source import Source, among
+from cohortlens.cohort.traits import carry_traits, fixed_traits
 from cohortlens.errors import listing
 from cohortlens.limits import check_classes, check_finite
 from cohortlens.outcomes import outcome_kind
@@ -97,6 +99,10 @@ def assemble(
             (*SELECTION_FEATURES, PLURALS[VOLUME]) if purpose == "select" else MARKER_FEATURES
         )
         source.require_tables(papers_own)
+    traits = []
+    if purpose == "markers":
+        traits = fixed_traits(source, settings, label_column(source, settings))
+        carry_traits(source, traits)
     found = eligible(source, scans, settings, purpose)
     rows, outcome = found.rows, found.outcome
     if purpose == "select" and settings.time and has_usual_name(settings.time, "age"):
@@ -114,7 +120,10 @@ def assemble(
     losses = None
     if purpose == "markers":
         features = source.columns.loc[rows.index, names]
-        rows, losses = _complete_cases(rows, features, list(outcome.classes), source.flow)
+        losses = losses_of(rows["label"], features, list(outcome.classes))
+        rows = with_half(rows, features, source.flow)
+        if kept := [safe_name(name) for name in names if name in traits]:
+            found.facts["fixed_traits"] = kept
     if outcome.classes:
         found = _with_classes_left(found._replace(rows=rows), source.flow)
     if not (source.name or settings.id):
@@ -273,19 +282,3 @@ def build(
         ),
         definition=settings.definition,
     )
-
-
-def _complete_cases(
-    rows: pd.DataFrame, features: pd.DataFrame, classes: list[str], flow: Flow
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Keep rows with every feature. Return them, and the rows lost by class and feature."""
-    gaps = features.isna()
-    incomplete = gaps.any(axis=1)
-    losses = [
-        (feature, name, int(own.sum()), int(missing[own].sum()))
-        for name in classes
-        for own in [rows["label"] == name]
-        for feature, missing in [(None, incomplete), *gaps.items()]
-    ]
-    table = pd.DataFrame(losses, columns=["feature", "class", "rows", "missing"])
-    return flow.keep(rows, ~incomplete, "A feature is missing", always=True), table

@@ -14,6 +14,7 @@ from cohortlens.cohort.comparison import caution_about, conformed, reading_for_n
 from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.conversion import baseline_rows
 from cohortlens.cohort.eligibility import eligible, require_scans
+from cohortlens.cohort.incomplete import INCOMPLETE, with_half
 from cohortlens.cohort.kinship import families_of
 from cohortlens.cohort.labelling import Labelled
 from cohortlens.cohort.labelling.durations import in_order_of_start
@@ -25,6 +26,7 @@ from cohortlens.cohort.recorded import recorded_labels
 from cohortlens.cohort.restriction import restrict
 from cohortlens.cohort.source import Source
 from cohortlens.cohort.training import Training
+from cohortlens.cohort.traits import carry_traits
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Definition
 from cohortlens.tables.cells import numbers_as_text
@@ -98,6 +100,8 @@ def _gather(
     source.columns = source.columns.drop(columns=list(known), errors="ignore").join(
         conformed(columns, known)
     )
+    if facts.get("averages_gaps"):
+        carry_traits(source, facts.get("fixed_traits", ()))
     return source, scans, [name for name in known if name not in found]
 
 
@@ -215,9 +219,11 @@ def external_cohort(
     }
     if renamed:
         rows["label"] = rows["label"].map(renamed)
-    if main.purpose == "markers":
+    if main.facts.get("averages_gaps") and not main.facts.get("complete_cases"):
+        rows = with_half(rows, source.columns.loc[rows.index, list(known)], source.flow)
+    elif main.purpose == "markers":
         gaps = source.columns.loc[rows.index, [name for name in known if name not in absent]].isna()
-        rows = source.flow.keep(rows, ~gaps.any(axis=1), "A feature is missing")
+        rows = source.flow.keep(rows, ~gaps.any(axis=1), INCOMPLETE)
     if main.has_event_times:
         found = as_trained(found, main.facts, source.flow)
     elif rows["label"].nunique() < 2:
@@ -231,9 +237,14 @@ def external_cohort(
     cohort = _with_site(cohort, source, found.rows, site)
     cohort.flow.cautions += caution_about(cohort.features, known)
     if absent:
+        stand_in = (
+            "an average over training rows"
+            if main.facts.get("averages_gaps")
+            else "the training median"
+        )
         cohort.flow.cautions.append(
-            f"The data lacks {listing(absent)}, so the model was scored with the training median "
-            "in its place."
+            f"The data lacks {listing(absent)}, so the model was scored with {stand_in} in its "
+            "place."
         )
     if own.family:
         family = numbers_as_text(source.columns.loc[rows.index, source.find(own.family)])
@@ -291,13 +302,19 @@ def new_subjects(
             rows = flow.keep(rows, ~rows.index.isin(other), f"Not {start} at baseline")
     if scans is not None:
         rows = require_scans(rows, scans, source, "scan")
-    if source.name or len(rows) > 1:
+    if facts.get("averages_gaps"):
+        rows = with_half(rows, source.columns.loc[rows.index, list(known)], flow)
+    elif source.name or len(rows) > 1:
         rows = flow.keep(
             rows,
             source.columns.loc[rows.index, list(known)].notna().any(axis=1),
             "Every feature is missing",
         )
-    kept = {name: facts[name] for name in ("titles", "slope_from_baseline") if name in facts}
+    kept = {
+        name: facts[name]
+        for name in ("titles", "slope_from_baseline", "averages_gaps")
+        if name in facts
+    }
     about = {
         "simulated": source.simulated or facts["simulated"],
         "time_in_months": source.time_in_months,

@@ -100,7 +100,7 @@ class Cohort:
             class. None if no one did.
         weighting: With a horizon or a slope, the follow-up from which weights are computed.
         flow: Who was excluded and why, and notes on what was done to the data.
-        losses: For complete cases, the rows lost per class and feature.
+        losses: For `markers`, the rows that lack each feature, and those lost to it, per class.
         facts: What else the report should know, such as the atlas.
         families: Per subject, in order of first appearance: a number shared by those who stay on
             one side of every split. None if no two do.

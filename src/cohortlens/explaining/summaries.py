@@ -24,7 +24,9 @@ def _ranks(column: pd.Series) -> pd.Series:
 def summary_points(panel: str, shap: Floats, features: pd.DataFrame) -> pd.DataFrame:
     """Return `panel, feature, shap, rank` for the leading features of (n_rows, n_features)."""
     rows = np.arange(len(shap))[:: -(-len(shap) // MOST_POINTS)]
-    leading = np.argsort(-np.abs(shap).mean(axis=0), kind="stable")[:N_FEATURES_SHOWN]
+    leading = np.argsort(-pd.DataFrame(shap).abs().mean().to_numpy(), kind="stable")[
+        :N_FEATURES_SHOWN
+    ]
     parts = [
         # Sorted, so that the features of one subject cannot be put together again.
         pd.DataFrame(
@@ -34,7 +36,9 @@ def summary_points(panel: str, shap: Floats, features: pd.DataFrame) -> pd.DataF
                 "shap": shap[rows, place],
                 "rank": _ranks(features.iloc[:, place]).to_numpy()[rows],
             }
-        ).sort_values("shap", kind="stable")
+        )
+        .dropna(subset="shap")
+        .sort_values("shap", kind="stable")
         for place in leading
     ]
     return pd.concat(parts, ignore_index=True)

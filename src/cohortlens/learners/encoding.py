@@ -21,6 +21,7 @@ class Encoder:
     fill: Floats  # this and the next two: per output column
     centre: Floats
     spread: Floats
+    keeps_gaps: bool = False  # as NaN, for a model that averages over them
 
     @classmethod
     def fit(cls, table: pd.DataFrame, scale: bool, subjects: Ints | None = None) -> "Encoder":
@@ -46,7 +47,7 @@ class Encoder:
 
     def __call__(self, table: pd.DataFrame) -> Floats:
         numbers = _numbers(table, self.categories)
-        imputed = np.where(np.isnan(numbers), self.fill, numbers)
+        imputed = numbers if self.keeps_gaps else np.where(np.isnan(numbers), self.fill, numbers)
         return np.ascontiguousarray((imputed - self.centre) / self.spread)
 
 

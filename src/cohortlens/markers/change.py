@@ -6,7 +6,8 @@ from scipy import stats
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.learners.encoding import Encoder
-from cohortlens.markers.groups import LEAST_SUBJECTS, Explained, quantiles
+from cohortlens.markers.explained import Explained, quantiles
+from cohortlens.markers.gaps import Views, comparable, pattern_columns
 from cohortlens.seeds import Seed
 from cohortlens.stats import contrasts
 from cohortlens.stats.cosine import cosine_distance
@@ -26,12 +27,23 @@ def _course_name(start: str, end: str) -> str:
     return f"stable {start}" if start == end else f"{start} to {end}"
 
 
-def courses(explained: Explained, months: Floats) -> pd.DataFrame:
-    """Return each subject's `first` and `last` row, stages, course and distances, by number."""
-    visits = in_time_order(explained.subjects, explained.labels, months)
+def distances_from_first(explained: Explained, views: Views) -> Floats:
+    """`explained` has a row per view, and the pairs of `views` join each visit to the first."""
+    distances = cosine_distance(explained.vectors[views.later], explained.vectors[views.earlier])
+    return np.where(views.usable, distances, np.nan)
+
+
+def courses(explained: Explained, views: Views, months: Floats) -> pd.DataFrame:
+    """Return each subject's stages, course and distances, by number.
+
+    `visit` is their first, and `first` and `last` are the views of their two ends.
+    """
+    visits = in_time_order(
+        explained.subjects[: len(months)], explained.labels[: len(months)], months
+    )
     visits["reverted"] = visits["stage"] < visits.groupby("subject")["stage"].cummax()
     table = visits.groupby("subject").agg(
-        first=("row", "first"),
+        visit=("row", "first"),
         last=("row", "last"),
         start=("stage", "first"),
         end=("stage", "last"),
@@ -39,8 +51,8 @@ def courses(explained: Explained, months: Floats) -> pd.DataFrame:
         reverted=("reverted", "any"),
     )
     table = table[table["visits"] >= LEAST_VISITS]
-    first = table["first"].to_numpy()
-    last = table["last"].to_numpy()
+    ends = table["last"].to_numpy()
+    first, last = views.earlier[ends], views.later[ends]
     names = explained.classes
     ends_lower = table["end"] < table["start"]
     reverted = table["reverted"] if explained.protocol.reverts_at_any_visit else ends_lower
@@ -51,8 +63,12 @@ def courses(explained: Explained, months: Floats) -> pd.DataFrame:
     return table.assign(
         course=pd.array(course, "str"),
         reverted=reverted,
-        elapsed=months[last] - months[first],
-        distance=cosine_distance(explained.vectors[first], explained.vectors[last]),
+        first=first,
+        last=last,
+        family=explained.families[last],
+        pattern=explained.patterns[last],
+        elapsed=months[ends] - months[table["visit"].to_numpy()],
+        distance=distances_from_first(explained, views)[ends],
         raw_score_distance=cosine_distance(
             explained.standardised[first], explained.standardised[last]
         ),
@@ -60,14 +76,27 @@ def courses(explained: Explained, months: Floats) -> pd.DataFrame:
     )
 
 
-def ancova(
-    distance: Floats, group: pd.Series, covariates: pd.DataFrame, robust: bool
-) -> tuple[pd.DataFrame, pd.Series]:
-    """Return tests between the groups, and their means at the covariates' means."""
-    from statsmodels.regression.linear_model import OLS
+def _jackknife_covariance(design: Floats, residuals: Floats, families: Ints) -> Floats:
+    """Return that of least squares, leaving out each family. For single subjects it is HC3."""
+    inverse, shifts = np.linalg.pinv(design), []
+    for family in np.unique(families):
+        own = families == family
+        rest = np.eye(own.sum()) - design[own] @ inverse[:, own]
+        shifts.append(inverse[:, own] @ np.linalg.pinv(rest, 1e-9) @ residuals[own])
+    return np.asarray(np.transpose(shifts) @ shifts)
 
-    codes, names = pd.factorize(group)
-    design = np.eye(len(names))[codes]
+
+def ancova(
+    subjects: pd.DataFrame, covariates: pd.DataFrame, sizes: Floats | None
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Return tests of `distance` by `course`, and its means at equal covariates and gaps.
+
+    With the courses' `sizes`, errors are robust to unequal spreads and to families.
+    """
+    codes, names = pd.factorize(subjects["course"])
+    distance = subjects["distance"].to_numpy()
+    gaps = pattern_columns(subjects["pattern"].to_numpy(), np.ones(len(codes)))
+    design = np.hstack([np.eye(len(names))[codes], gaps])
     if covariates.shape[1]:
         for column in Encoder.fit(covariates, scale=True)(covariates).T:
             # A level that one or two subjects hold would fit them exactly, and so would a copy.
@@ -77,59 +106,56 @@ def ancova(
                 > design.shape[1]
             ):
                 design = wider
-    fit = OLS(distance, design).fit(cov_type="HC3" if robust else "nonrobust")
-    means, covariance = fit.params[: len(names)], fit.cov_params()[: len(names), : len(names)]
-    freedom = (
-        np.minimum(np.bincount(codes) - 1.0, fit.df_resid)
-        if robust
-        else np.full(len(names), fit.df_resid)
+    effects, n = np.linalg.lstsq(design, distance)[0], len(names)
+    residuals, left = distance - design @ effects, len(design) - design.shape[1]
+    if sizes is None:
+        covariance = np.linalg.inv(design.T @ design) * (residuals @ residuals) / left
+        freedom = np.full(n, float(left))
+    else:
+        covariance = _jackknife_covariance(design, residuals, subjects["family"].to_numpy())
+        freedom = np.minimum(sizes - 1.0, left)
+    tests = contrasts.wald_tests(list(names), effects[:n], covariance[:n, :n], freedom)
+    return contrasts.with_holm(tests), pd.Series(effects[:n], names)
+
+
+def _course_changes(explained: Explained, members: pd.DataFrame) -> tuple[pd.DataFrame, Floats]:
+    """Describe each score's change, toward the last class, in those who have it at both ends.
+
+    Also return each family's total change, which is zero for a score that too few have.
+    """
+    rows = members[["first", "last"]].to_numpy().T
+    toward = (
+        explained.predicted[rows]
+        if explained.protocol.predicted_class_only
+        else members["end"].iloc[0]
     )
-    tests = contrasts.wald_tests(list(names), means, covariance, freedom)
-    return contrasts.with_holm(tests), pd.Series(means, names)
+    first, last = map(pd.DataFrame, explained.measured_shap[rows, :, toward])
+    changes, families = last - first, members["family"].to_numpy()
+    n_families = changes.notna().groupby(families).any().sum()
+    deviations = (changes - changes.mean()).groupby(families).sum()
+    error = (deviations.pow(2).sum() * n_families / (n_families - 1)).pow(0.5) / changes.count()
+    margin = stats.t.isf(contrasts.ALPHA / 2, n_families - 1) * error
+    means = {"first": first.mean(), "last": last.mean(), "change": changes.mean()}
+    means |= {"low": changes.mean() - margin, "high": changes.mean() + margin}
+    enough = n_families >= LEAST_FOR_SIGN_FLIPS
+    about = {
+        "course": members["course"].iloc[0],
+        "converts": members["end"].iloc[0] > members["start"].iloc[0],
+        "feature": list(explained.features),
+        "subjects": changes.count(),
+    }
+    table = pd.DataFrame(about | {name: mean.where(enough) for name, mean in means.items()})
+    return table, (changes.groupby(families, sort=False).sum() * enough).to_numpy()
 
 
-def _mean_limits(changes: Floats) -> tuple[Floats, Floats]:
-    margin = (
-        stats.t.isf(contrasts.ALPHA / 2, len(changes) - 1)
-        * changes.std(axis=0, ddof=1)
-        / np.sqrt(len(changes))
+def _score_changes(explained: Explained, groups: list[pd.DataFrame], seed: Seed) -> pd.DataFrame:
+    tables, totals = zip(*(_course_changes(explained, members) for members in groups), strict=True)
+    plain, corrected = np.hstack(contrasts.sign_flip_tests(list(totals), seed))
+    table = pd.concat(tables, ignore_index=True).assign(
+        p=plain, p_adjusted=corrected if explained.protocol.corrects_sign_flips else plain
     )
-    return changes.mean(axis=0) - margin, changes.mean(axis=0) + margin
-
-
-def _score_changes(
-    explained: Explained, groups: dict[str, pd.DataFrame], seed: Seed
-) -> pd.DataFrame:
-    """Test each score's change in SHAP value, toward the class in which the subject ends."""
-    ends = []
-    for members in groups.values():
-        rows = members[["first", "last"]].to_numpy().T
-        toward = (
-            explained.predicted[rows]
-            if explained.protocol.predicted_class_only
-            else members["end"].iloc[0]
-        )
-        ends.append(explained.shap[rows, :, toward])
-    tests = contrasts.sign_flip_tests([last - first for first, last in ends], seed)
-    tables = [
-        pd.DataFrame(
-            {
-                "course": name,
-                "converts": members["end"].iloc[0] > members["start"].iloc[0],
-                "feature": list(explained.features),
-                "first": first.mean(axis=0),
-                "last": last.mean(axis=0),
-                "change": (last - first).mean(axis=0),
-                **dict(zip(("low", "high"), _mean_limits(last - first), strict=True)),
-                "p": plain,
-                "p_adjusted": corrected if explained.protocol.corrects_sign_flips else plain,
-            }
-        )
-        for (name, members), (first, last), (plain, corrected) in zip(
-            groups.items(), ends, tests, strict=True
-        )
-    ]
-    return pd.concat(tables, ignore_index=True)
+    table.loc[table["change"].isna(), ["p", "p_adjusted"]] = np.nan
+    return table
 
 
 def change_over_time(
@@ -139,40 +165,39 @@ def change_over_time(
     table = table.assign(converts=table["end"] > table["start"]).sort_values(
         ["reverted", "converts", "start", "end"], kind="stable"
     )
-    groups = {str(name): members for name, members in table.groupby("course", sort=False)}
-    tested = [
-        name
-        for name, members in groups.items()
-        if name != REVERTED and len(members) >= LEAST_SUBJECTS
-    ]
+    onward = table[~table["reverted"]]
+    patterns, families = onward[["pattern", "family"]].to_numpy().T
+    kept, sizes = comparable(pd.factorize(onward["course"])[0], patterns, families, 1)
+    part = onward[kept]
     summary = pd.DataFrame(
         [
             {
                 "course": name,
+                "converts": name != REVERTED and members["converts"].iloc[0],
                 "subjects": len(members),
-                "tested": name in tested,
+                "tested": part["course"].eq(name).any(),
+                "tested_subjects": part["course"].eq(name).sum(),
                 "mean": members["distance"].mean(),
                 "sd": members["distance"].std(),
             }
             | quantiles(members["distance"].to_numpy())
             | members[["elapsed", "raw_score_distance", "noise_floor"]].mean().to_dict()
-            for name, members in groups.items()
+            for name, members in table.groupby("course", sort=False)
         ]
     )
-    tables = {"courses": summary}
-    if len(tested) > 1:
-        part = table[table["course"].isin(tested)]
-        adjust = covariates.take(part["first"].to_numpy()).reset_index(drop=True)
-        if explained.protocol.adjusts_for_elapsed_time:
+    tables, protocol = {"courses": summary}, explained.protocol
+    if sizes:
+        adjust = covariates.take(part["visit"].to_numpy()).reset_index(drop=True)
+        if protocol.adjusts_for_elapsed_time:
             adjust = adjust.assign(**{"elapsed time": part["elapsed"].to_numpy()})
         tables["course_tests"], means = ancova(
-            part["distance"].to_numpy(), part["course"], adjust, explained.protocol.robust_errors
+            part, adjust, np.array([*sizes.values()]) if protocol.robust_errors else None
         )
         summary["adjusted_mean"] = summary["course"].map(means)
-    if large := {
-        name: members
-        for name, members in groups.items()
-        if name != REVERTED and len(members) >= LEAST_FOR_SIGN_FLIPS
-    }:
+    if large := [
+        members
+        for _, members in onward.groupby("course", sort=False)
+        if members["family"].nunique() >= LEAST_FOR_SIGN_FLIPS
+    ]:
         tables["score_changes"] = _score_changes(explained, large, seed)
     return tables

@@ -6,6 +6,7 @@ import pandas as pd
 from cohortlens.arrays import Floats
 from cohortlens.learners.dataset import Dataset
 from cohortlens.markers.ensemble import Averages
+from cohortlens.markers.explained import Explained
 from cohortlens.seeds import Seed
 from cohortlens.stats import metrics
 from cohortlens.stats.calibration import PlattScaling
@@ -86,15 +87,33 @@ def confusion(probabilities: Floats, outcomes: ScoredRows) -> pd.DataFrame:
     )
 
 
+def by_gaps(explained: Explained) -> pd.DataFrame:
+    """Return the mean probability that each class's visits get for it, with gaps and without."""
+    labels = explained.labels
+    visits = pd.DataFrame(
+        {
+            "class": pd.Categorical.from_codes(labels, pd.Index(explained.classes)),
+            "has_gaps": explained.gaps.any(axis=1),
+            "subject": explained.subjects,
+            "own": explained.probabilities[np.arange(len(labels)), labels],
+        }
+    )
+    table = visits.groupby(["class", "has_gaps"], as_index=False).agg(
+        visits=("subject", "size"), subjects=("subject", "nunique"), probability=("own", "mean")
+    )
+    return table.astype({"class": "str"})
+
+
 def reliability(
     averages: Averages, noise: Floats, outcomes: ScoredRows
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return how each visit's label and vector vary between refits, and the means per class."""
-    votes, rows = averages.vote_shares, np.arange(len(noise))
+    rows = np.arange(len(noise))  # the visits themselves, which come before any other view
+    votes = averages.vote_shares[rows]
     visits = pd.DataFrame(
         {
-            "label_agreement": votes[rows, averages.probabilities.argmax(axis=1)],
-            "refit_distance": averages.refit_distance,
+            "label_agreement": votes[rows, averages.probabilities[rows].argmax(axis=1)],
+            "refit_distance": averages.refit_distance[rows],
             "noise_floor": noise,
             "systematically_misclassified": votes[rows, outcomes.labels] <= 1 - SYSTEMATIC + 1e-9,
         }

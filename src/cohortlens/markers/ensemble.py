@@ -11,9 +11,10 @@ from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.errors import CohortError
 from cohortlens.execution import Block, BlockOutput, Executor
 from cohortlens.kernels.trees import Trees, mean_of
+from cohortlens.learners.averaging import AveragingForest
 from cohortlens.learners.dataset import Dataset
-from cohortlens.learners.forest import ForestModel
 from cohortlens.markers.forests import Visits, explain_block, tuned_forest
+from cohortlens.markers.gaps import Views
 from cohortlens.markers.protocols import PROTOCOLS
 from cohortlens.seeds import Seed
 from cohortlens.settings import MarkerSettings
@@ -127,25 +128,29 @@ def noise_floor(first_half: Floats, second_half: Floats) -> Floats:
 def run_forests(
     visits: Visits,
     scheme: Scheme,
+    views: Views,
     extra: Floats,
     extra_subjects: Ints,
     seed: Seed,
     executor: Executor,
 ) -> tuple[Averages, Averages, Counter[tuple[int, int]]]:
-    """Return averages for the visits and for the `extra` rows, and the settings that tuning chose.
+    """Return averages for the `views` and for the `extra` rows, and the settings that tuning chose.
 
     The extra rows go through the first few repeats only, held out along with their subjects.
     """
-    n_rows = len(visits.subjects)
+    n_rows, subjects = len(views.visits), visits.subjects[views.visits]
     shape = (int(visits.player_of.max()) + 1, visits.sample.n_outputs)
-    shared = (visits, np.concatenate([visits.sample.features, extra]))
+    shared = (
+        visits,
+        np.concatenate([views.table(visits.sample.features, visits.player_of), extra]),
+    )
     own = Averages(n_rows, *shape)
     others = Averages(len(extra), *shape)
     settings = Counter[tuple[int, int]]()
 
     def plans() -> Iterator[tuple[Block, int, Ints, Ints]]:
         for repeat, fold, held in scheme.held_out(seed / "partitions"):
-            rows = np.flatnonzero(held[visits.subjects])
+            rows = np.flatnonzero(held[subjects])
             more = np.flatnonzero(held[extra_subjects] & (repeat < N_REFERENCE_REPEATS))
             arguments = (~held, np.concatenate([rows, n_rows + more]))
             block = Block(explain_block, shared, seed / repeat / fold, arguments)
@@ -162,16 +167,16 @@ def run_forests(
 
 
 def _final_block(visits: Visits, seed: Seed) -> BlockOutput:
-    model, _, background = tuned_forest(visits, np.ones(visits.subjects.max() + 1, bool), seed)
-    return model.trees._asdict() | {"background": background}
+    model, _ = tuned_forest(visits, np.ones(visits.subjects.max() + 1, bool), seed)
+    return model.trees._asdict() | {"background": model.background}
 
 
-def final_model(visits: Visits, seed: Seed, executor: Executor) -> tuple[ForestModel, Floats]:
-    """Return the mean of several forests on all subjects, for new visits, and a background."""
+def final_model(visits: Visits, seed: Seed, executor: Executor) -> AveragingForest:
+    """Return the mean of several forests on all subjects, for new visits."""
     results = list(
         executor.run_all(
             [Block(_final_block, visits, seed / number) for number in range(N_FINAL_FORESTS)]
         )
     )
     forests = [Trees(*(result[name] for name in Trees._fields)) for result in results]
-    return ForestModel(mean_of(forests)), results[0]["background"]
+    return AveragingForest(mean_of(forests), background=results[0]["background"])

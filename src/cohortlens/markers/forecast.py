@@ -10,13 +10,18 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.arrays import Bools, Floats, Ints
+from cohortlens.cohort.model import FOLLOW_UP, Cohort
+from cohortlens.cohort.traits import LIFELONG
 from cohortlens.execution import Block, Executor
 from cohortlens.learners.base import Sample
 from cohortlens.learners.dataset import Dataset
+from cohortlens.learners.encoding import Encoder
+from cohortlens.learners.filling import standardised
 from cohortlens.learners.logistic import Logistic
 from cohortlens.markers.change import in_time_order
 from cohortlens.markers.ensemble import Averages
 from cohortlens.markers.forests import Visits, explain_block
+from cohortlens.markers.gaps import Views
 from cohortlens.outcomes import Classes
 from cohortlens.seeds import Seed
 from cohortlens.stats.intervals import CV_VARIANCE_FACTOR, percentile_interval, resample_subjects
@@ -120,57 +125,94 @@ def _predictors(
     seed: Seed,
     executor: Executor,
 ) -> dict[str, Floats]:
-    """Explain each subject's early visits with forests that saw neither them nor the `tested`."""
-    rows = np.concatenate([people.first, people.latest])
-    shared = (visits, visits.sample.features)
+    """Explain each subject's early visits with forests that saw neither them nor the `tested`.
+
+    A change is taken on the features that both visits have. What is missing is NaN.
+    """
+    both = np.concatenate([people.first, people.latest])
+    first, latest = np.split(np.arange(len(both)), 2)
+    views = Views.of_pairs(data.features.take(both).isna().to_numpy(), first, latest)
+    rows, table = both[views.visits], views.table(visits.sample.features[both], visits.player_of)
+    shared = (visits, table)
     averages = Averages(len(rows), int(visits.player_of.max()) + 1, len(data.classes))
     plans = []
     for repeat in range(n_repeats):
         for fold, held in enumerate(data.folds(N_INNER_FOLDS, seed / repeat)):
             unseen = np.flatnonzero((held | tested)[data.subjects[rows]])
-            arguments = (~(held | tested), rows[unseen])
+            arguments = (~(held | tested), unseen)
             plans.append((Block(explain_block, shared, seed / repeat / fold, arguments), unseen))
     results = executor.run_all([block for block, _ in plans])
     for (_, unseen), result in zip(plans, results, strict=True):
         averages.add(unseen, 0, result)
-    scores, scores_now = np.split(
-        np.hstack([visits.sample.features[rows], averages.probabilities]), 2
-    )
-    shap, shap_now = np.split(averages.shap.reshape(len(rows), -1), 2)
+    scores = np.hstack([table, averages.probabilities])
+    shap = np.where(views.gaps[..., None], np.nan, averages.shap).reshape(len(rows), -1)
+
+    def change(values: Floats) -> Floats:
+        return np.where(views.usable[:, None], values[views.later] - values[views.earlier], np.nan)
+
     return {
-        "scores": np.hstack([scores_now, scores_now - scores]),
-        "shap": shap_now,
-        "change": shap_now - shap,
+        "scores": np.hstack([scores[latest], change(scores)]),
+        "shap": shap[latest],
+        "change": change(shap),
     }
 
 
+def traits_of(cohort: Cohort) -> pd.DataFrame:
+    """Return age, the fixed traits and the covariates, less those that are features already."""
+    context, features = cohort.context, cohort.features
+    wanted = {"age", *LIFELONG, *cohort.covariates} - {FOLLOW_UP}  # that lies in the future
+    return context[
+        [
+            name
+            for name in context
+            if name in wanted and not any(context[name].equals(features[own]) for own in features)
+        ]
+    ]
+
+
+def _known_to_all(data: Dataset, people: AtRisk, traits: pd.DataFrame, train: Ints) -> Floats:
+    """Return the class, the traits and the gaps. SHAP must get no credit for showing these."""
+    parts = [3 * np.eye(len(data.classes))[data.labels[people.first]]]
+    if traits.shape[1]:
+        own = traits.take(people.latest)
+        encoded = Encoder.fit(own.take(train), scale=True)(own)
+        parts.append(encoded / np.sqrt(encoded.shape[1]))
+    gaps = np.hstack([data.features.take(rows).isna() for rows in (people.first, people.latest)])
+    return np.hstack([*parts, gaps[:, gaps[train].any(axis=0)]])
+
+
 def _fit_and_predict(
-    stage: Floats, measures: Floats, events: Ints, weights: Floats, train: Ints
+    known: Floats, measures: Floats, events: Ints, weights: Floats, train: Ints
 ) -> Floats:
     """Ridge logistic regression, whose penalty grows with the number of measures."""
-    spread = np.maximum(measures[train].std(axis=0), 1e-9) * np.sqrt(measures.shape[1])
-    design = np.hstack([3 * stage, (measures - measures[train].mean(axis=0)) / spread])
+    design = np.hstack([known, standardised(measures, train) / np.sqrt(measures.shape[1])])
     return Logistic().fit(Sample(design[train], events[train], weights, 2), 0).predict(design)
 
 
 def forecast(
-    visits: Visits, data: Dataset, people: AtRisk, n_repeats: int, seed: Seed, executor: Executor
+    visits: Visits,
+    data: Dataset,
+    people: AtRisk,
+    traits: pd.DataFrame,
+    n_repeats: int,
+    seed: Seed,
+    executor: Executor,
 ) -> pd.DataFrame:
     """Return each model's held-out AUC, and its paired difference from the raw scores'."""
     events, n = people.censoring.events.astype(np.int64), len(people.subjects)
     families = None if data.families is None else pd.factorize(data.families[people.subjects])[0]
     rows = (pd.DataFrame(), events, np.arange(n), people.censoring.weights())
     outcome = Dataset(*rows, Classes(("stable", "converted")), None, families)
-    stage = np.eye(len(data.classes))[data.labels[people.first]]
     predictions = np.empty((len(MODELS), n, 2))
     for fold, held in executor.steps(outcome.folds(N_OUTER_FOLDS, seed / "folds")):
         tested = np.isin(data.family_of, data.family_of[people.subjects[held]])
         train = np.flatnonzero(~held)
+        known = _known_to_all(data, people, traits, train)
         measures = _predictors(visits, data, people, tested, n_repeats, seed / fold, executor)
         for place, parts in enumerate(MODELS.values()):
             design = np.hstack([measures[part] for part in parts])
             predictions[place, held] = _fit_and_predict(
-                stage, design, events, people.censoring.take(train).weights(), train
+                known, design, events, people.censoring.take(train).weights(), train
             )[held]
     draws = resample_subjects(
         lambda weights: auc(predictions, events, weights).T, outcome.clusters, outcome.weights, seed

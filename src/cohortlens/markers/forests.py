@@ -1,15 +1,17 @@
 """One tuned forest on a class-balanced under-sample, and its explanations of held-out rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.execution import BlockOutput
-from cohortlens.explaining.forms import PROBABILITY, TreeForm
+from cohortlens.explaining.over_gaps import GapForm
 from cohortlens.kernels.trees import by_feature
+from cohortlens.learners.averaging import AveragingForest
 from cohortlens.learners.base import Sample, Subsets
-from cohortlens.learners.forest import Forest, ForestModel, Grower
+from cohortlens.learners.filling import filled
+from cohortlens.learners.forest import Forest, Grower
 from cohortlens.seeds import Seed
 
 ROWS_PER_CLASS = 500
@@ -20,7 +22,7 @@ _WIDE = 20  # features; beyond this, paths are long and each background row cost
 
 @dataclass(frozen=True, eq=False)
 class Visits:
-    """Encoded visits, shared by all forests."""
+    """Encoded visits with their gaps, shared by all forests."""
 
     sample: Sample
     subjects: Ints
@@ -61,19 +63,30 @@ def under_sample(visits: Visits, allowed: Bools, generator: np.random.Generator)
     return np.stack([generator.choice(pool, size, replace=False) for pool in pools])
 
 
-def tune(
-    grower: Grower, sample: Sample, subjects: Ints, mtry_grid: list[int], seed: Seed
-) -> Forest:
+def _with_folds_filled(sample: Sample, fold_of: Ints, seed: Seed) -> Sample:
+    """Fill each fold from its own rows, so that none that is scored has lent a value."""
+    features, generator = sample.features.copy(), seed.generator()
+    for fold in np.unique(fold_of):
+        own = fold_of == fold
+        features[own] = filled(features[own], sample.targets[own], generator)
+    return replace(sample, features=features)
+
+
+def tune(sample: Sample, subjects: Ints, mtry_grid: list[int], seed: Seed) -> Forest:
     """Choose the tree count and `mtry` by accuracy over folds of whole subjects."""
     distinct, numbers = np.unique(subjects, return_inverse=True)
     fold_of = (seed.generator().permutation(distinct.size) % N_TUNING_FOLDS)[numbers]
+    whole = _with_folds_filled(sample, fold_of, seed / "gaps")
+    grower, generator = Grower(whole), (seed / "stand-ins").generator()
     step = TREE_COUNTS[0]
     correct = np.zeros((len(TREE_COUNTS), len(mtry_grid)))
     n_steps = TREE_COUNTS[-1] // step
     for fold in np.unique(fold_of):
-        held = np.flatnonzero(fold_of == fold)
-        train = Subsets.of([np.flatnonzero(fold_of != fold)] * n_steps)
-        queries = by_feature(sample.features[held])
+        held, others = np.flatnonzero(fold_of == fold), np.flatnonzero(fold_of != fold)
+        train = Subsets.of([others] * n_steps)
+        # One training row each stands in for the background over which gaps are averaged.
+        rows, stand_ins = sample.features[held], generator.choice(others, held.size)
+        queries = by_feature(np.where(np.isnan(rows), whole.features[stand_ins], rows))
         for place, mtry in enumerate(mtry_grid):
             # A smaller forest is the first trees of the largest, so only that one is grown.
             votes = grower.vote(
@@ -85,14 +98,17 @@ def tune(
     return Forest(TREE_COUNTS[count], mtry_grid[place])
 
 
-def tuned_forest(visits: Visits, allowed: Bools, seed: Seed) -> tuple[ForestModel, Forest, Floats]:
-    """Return a forest that saw only `allowed` subjects, its settings, and its background."""
+def tuned_forest(visits: Visits, allowed: Bools, seed: Seed) -> tuple[AveragingForest, Forest]:
+    """Return a forest that saw only `allowed` subjects, and its settings."""
     chosen = under_sample(visits, allowed, (seed / "rows").generator())
     sample = visits.sample.take(chosen.ravel())
-    grower = Grower(sample)
-    forest = tune(grower, sample, visits.clusters[chosen.ravel()], visits.mtry_grid, seed / "tune")
-    background = visits.sample.features[chosen[:, : visits.background_per_class].ravel()]
-    return grower.grow(forest, np.arange(chosen.size), seed.state()), forest, background
+    forest = tune(sample, visits.clusters[chosen.ravel()], visits.mtry_grid, seed / "tune")
+    features = filled(sample.features, sample.targets, (seed / "gaps").generator())
+    model = Grower(replace(sample, features=features)).grow(
+        forest, np.arange(chosen.size), seed.state()
+    )
+    first_of_each = np.arange(chosen.size).reshape(chosen.shape)[:, : visits.background_per_class]
+    return AveragingForest(model.trees, background=features[first_of_each.ravel()]), forest
 
 
 def explain_block(
@@ -100,13 +116,11 @@ def explain_block(
 ) -> BlockOutput:
     """Fit on the `allowed` subjects, and predict and explain `rows` of the shared table."""
     visits, table = shared
-    model, forest, background = tuned_forest(visits, allowed, seed)
-    shap = TreeForm(model.trees, PROBABILITY, model.predict).shap(
-        table[rows], background, visits.player_of
-    )
+    model, forest = tuned_forest(visits, allowed, seed)
+    shap = GapForm.of(model).shap(table[rows], model.background, visits.player_of)
     return {
         "probabilities": model.predict(table[rows]),
-        "base": model.predict(background).mean(axis=0),
+        "base": model.predict(model.background).mean(axis=0),
         "shap": shap.astype(np.float32),
         "settings": np.array([forest.n_trees, forest.max_features]),
     }

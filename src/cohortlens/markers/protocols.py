@@ -7,6 +7,7 @@ from dataclasses import dataclass
 class Protocol:
     """One way to run `markers`. The study and the report both read it."""
 
+    complete_cases: bool  # or else takes visits with half of the features
     leaves_one_out: bool  # or else deals subjects into folds
     n_quick_repeats: int
     predicted_class_only: bool  # a visit's vector holds one class's SHAP values, not all classes'
@@ -21,6 +22,7 @@ class Protocol:
 
 PROTOCOLS = {
     "default": Protocol(
+        complete_cases=False,
         leaves_one_out=False,
         n_quick_repeats=4,
         predicted_class_only=False,
@@ -33,6 +35,7 @@ PROTOCOLS = {
         is_published=False,
     ),
     "paper": Protocol(
+        complete_cases=True,
         leaves_one_out=True,
         n_quick_repeats=2,
         predicted_class_only=True,

@@ -7,6 +7,7 @@ from scipy import stats
 from scipy.optimize import isotonic_regression
 
 from cohortlens.arrays import Floats, Ints
+from cohortlens.learners.filling import filled
 from cohortlens.seeds import Seed
 
 N_REFERENCES = 19  # so that beating them all has a chance of 1 in 20
@@ -18,7 +19,7 @@ _N_QUANTILES = 40
 class References(NamedTuple):
     """What the forests made of some real rows (set 0) and of each set of their twins."""
 
-    vectors: Floats  # (n_sets, n_rows, n_values)
+    vectors: Floats  # (n_sets, n_rows, n_values), with NaN for a missing feature
     labels: Ints  # (n_rows,)
     predicted: Ints  # (n_sets, n_rows)
 
@@ -57,9 +58,11 @@ def twins(rows: Floats, labels: Ints, seed: Seed) -> Floats:
     """Return (N_REFERENCES, n_rows, n_columns).
 
     Each twin keeps its row's class and severity, the direction in which the classes differ most.
-    The rest is redrawn from one Gaussian copula per class, with single-peaked margins.
+    The rest is redrawn from one Gaussian copula per class, with single-peaked margins. It has its
+    row's gaps too, so that whatever they do to the real vectors they also do to these.
     """
-    generator = seed.generator()
+    generator, gaps = seed.generator(), np.isnan(rows)
+    rows = filled(rows, labels, (seed / "gaps").generator())
     result = np.empty((N_REFERENCES, *rows.shape))
     scaled = (rows - rows.mean(axis=0)) / np.maximum(rows.std(axis=0), 1e-12)
     class_means = np.stack([scaled[labels == label].mean(axis=0) for label in np.unique(labels)])
@@ -81,4 +84,4 @@ def twins(rows: Floats, labels: Ints, seed: Seed) -> Floats:
         result[:, members] = np.take_along_axis(
             margins[None], drawn.argsort(axis=1).argsort(axis=1), axis=1
         )
-    return result
+    return np.where(gaps, np.nan, result)

@@ -1,11 +1,13 @@
 """The whole second paper, from a cohort of visits to its tables."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from cohortlens.arrays import Floats, Ints
+from cohortlens.cohort.incomplete import complete_cases
 from cohortlens.cohort.model import Cohort
 from cohortlens.cohort.roles import sites_of
 from cohortlens.errors import CohortError
@@ -16,6 +18,7 @@ from cohortlens.explaining.summaries import directions, summary_points
 from cohortlens.learners.base import Sample
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.encoding import Encoder
+from cohortlens.learners.filling import standardised
 from cohortlens.learners.predictor import Predictor
 from cohortlens.learners.site_check import check_sites
 from cohortlens.markers import (
@@ -27,14 +30,15 @@ from cohortlens.markers import (
     reference,
     subgroups,
 )
+from cohortlens.markers.explained import Explained, vectors_of
 from cohortlens.markers.forests import ROWS_PER_CLASS, Visits
-from cohortlens.markers.groups import LEAST_SUBJECTS, Explained, compare_groups, vectors_of
+from cohortlens.markers.gaps import Views, enough
+from cohortlens.markers.groups import compare_groups
 from cohortlens.markers.protocols import PROTOCOLS
 from cohortlens.markers.reference import References
 from cohortlens.seeds import Seed
 from cohortlens.settings import MarkerSettings
 from cohortlens.stats.calibration import PlattScaling
-from cohortlens.stats.cosine import cosine_distance
 from cohortlens.stats.performance import (
     calibration_curves,
     performance,
@@ -44,6 +48,13 @@ from cohortlens.stats.performance import (
 
 LEAST_PER_CLASS = 10
 _LATER_FORESTS = 80  # about as much work as the twins, the forecast and the final model
+
+
+def cohort_to_study(cohort: Cohort, settings: MarkerSettings) -> Cohort:
+    """Return the visits that the protocol takes, with what their model must remember."""
+    if PROTOCOLS[settings.protocol].complete_cases:
+        cohort = complete_cases(cohort)
+    return replace(cohort, facts=cohort.facts | {"averages_gaps": True})
 
 
 class MarkerStudy:
@@ -65,13 +76,17 @@ class MarkerStudy:
             cohort.families,
         )
         self.data.require_subjects(LEAST_PER_CLASS, "markers")
-        # Complete cases need no imputing and trees no scaling, so nothing is learned here.
-        self.encoder = Encoder.fit(cohort.features, scale=False)
+        # Each forest fills its own gaps, and trees need no scaling, so nothing is learned here.
+        self.encoder = replace(Encoder.fit(cohort.features, scale=False), keeps_gaps=True)
         sample = Sample(
             self.encoder(cohort.features), cohort.labels, cohort.weights, len(cohort.classes)
         )
         self.visits = Visits(sample, subjects, self.encoder.column_of_output, self.data.clusters)
         self.protocol = PROTOCOLS[settings.protocol]
+        rows = np.arange(len(subjects))
+        first = rows if cohort.months is None else cohort.first_rows(subjects)[subjects]
+        self.views = Views.of_pairs(cohort.features.isna().to_numpy(), first, rows)
+        self.enough = enough(cohort.families is not None, bool(self.views.gaps.any()))
         self.tables: dict[str, pd.DataFrame] = {}
         self.skipped: dict[str, str] = {}
         self.summary: dict[str, object] = {
@@ -81,11 +96,11 @@ class MarkerStudy:
         }
 
     def _candidates(self) -> Ints:
-        """Return the rows to cluster: one per subject and class, so that they are independent."""
+        """Return the rows to cluster: one per family and class, so that they are independent."""
         data = self.data
         if self.protocol.visits_as_independent:
             return np.arange(len(data.labels))
-        return self.cohort.first_rows(data.subjects * len(data.classes) + data.labels)
+        return self.cohort.first_rows(data.clusters * len(data.classes) + data.labels)
 
     def _twins(self) -> tuple[Ints, Floats]:
         """Return some rows, and (n_sets, n_rows, n_columns): themselves, then their twins."""
@@ -96,40 +111,46 @@ class MarkerStudy:
         twins = reference.twins(features[rows], labels[rows], self.seed / "twins")
         return rows, np.concatenate([features[None, rows], twins])
 
-    def classify(self) -> tuple[Explained, References | None]:
-        """Run the forests on the visits, and on the twins against which subgroups are tested."""
+    def classify(self) -> tuple[Explained, Explained, References | None]:
+        """Explain the visits, all their views, and the twins against which subgroups are tested."""
         data, scheme = self.data, ensemble.Scheme.of(self.data, self.settings)
         twinned, sets = self._twins()
-        seconds_each = self.visits.seconds(len(data.labels) / scheme.n_folds)
+        seconds_each = self.visits.seconds(self.views.cost / scheme.n_folds)
         self.executor.announce((scheme.n_forests + _LATER_FORESTS) * seconds_each, serial=15)
         with self.executor.stage("Classifying and explaining"):
             averages, others, tuned = ensemble.run_forests(
                 self.visits,
                 scheme,
+                self.views,
                 sets.reshape(-1, sets.shape[2]),
                 np.tile(data.subjects[twinned], len(sets)),
                 self.seed / "forests",
                 self.executor,
             )
-        explained = self._explained(averages)
+        viewed = self._explained(averages)
+        explained = viewed.head(len(data.labels))
         self._score(explained, averages)
         self._describe_forests(scheme, tuned)
         if not self.protocol.tests_against_twins:
-            return explained, None
+            return explained, viewed, None
         predicted = others.probabilities.argmax(axis=1).reshape(sets.shape[:2])
-        vectors = others.shap.reshape(*sets.shape[:2], -1)
-        return explained, References(vectors, data.labels[twinned], predicted)
+        shap = others.shap.reshape(*sets.shape[:2], *explained.shap.shape[1:])
+        shap[:, explained.gaps[twinned]] = np.nan
+        vectors = shap.reshape(*sets.shape[:2], -1)
+        return explained, viewed, References(vectors, data.labels[twinned], predicted)
 
     def _explained(self, averages: ensemble.Averages) -> Explained:
-        data, probabilities = self.data, averages.probabilities
+        data, views, probabilities = self.data, self.views, averages.probabilities
         only_class = probabilities.argmax(axis=1) if self.protocol.predicted_class_only else None
         halves = (vectors_of(half, only_class) for half in averages.halves())
+        scaled = standardised(self.visits.sample.features)
         return Explained(
-            subjects=data.subjects,
-            labels=data.labels,
+            subjects=data.subjects[views.visits],
+            families=data.clusters[views.visits],
+            labels=data.labels[views.visits],
             classes=data.classes,
-            features=data.features,
-            standardised=Encoder.fit(data.features, scale=True)(data.features),
+            features=data.features.take(views.visits).reset_index(drop=True).mask(views.gaps),
+            standardised=np.nan_to_num(views.table(scaled, self.visits.player_of)),
             probabilities=probabilities,
             shap=averages.shap,
             noise=ensemble.noise_floor(*halves),
@@ -154,7 +175,10 @@ class MarkerStudy:
         seed = self.seed / "intervals"
         predictions = classification.with_risks(explained.probabilities, data, self.seed / "risks")
         per_visit, per_class = classification.reliability(averages, explained.noise, data.scored)
-        attribution = Attribution(explained.shap, averages.base_values, PROBABILITY, exact=True)
+        base_values, has_it = averages.base_values[: len(keys)], 1 - explained.gaps.mean(axis=0)
+        attribution = Attribution(explained.shap, base_values, PROBABILITY, exact=True)
+        if explained.gaps.any():
+            self.tables["by_gaps"] = classification.by_gaps(explained)
         self.tables |= {
             "predictions": predictions_table(keys, predictions, data.classes, data.labels),
             "shap": shap_table(attribution, keys, data.classes, list(data.features)),
@@ -166,8 +190,13 @@ class MarkerStudy:
             "confusion": classification.confusion(explained.probabilities, data.scored),
             "roc": roc_curves(predictions, data.scored).assign(model="forest"),
             "calibration": calibration_curves(predictions, data.scored),
-            "shap_summaries": summary_points("forest", explained.shap[..., -1], data.features),
-            "plausibility": directions("forest", explained.shap[..., -1], data.features),
+            "shap_summaries": summary_points(
+                "forest", explained.measured_shap[..., -1], data.features
+            ),
+            # Divided so that a feature's mean effect is that among the visits that have it.
+            "plausibility": directions(
+                "forest", explained.shap[..., -1] / np.maximum(has_it, 1e-9), data.features
+            ),
         }
         about_sites, by_site = check_sites(data, predictions, sites_of(self.cohort), seed)
         self.summary |= about_sites
@@ -183,7 +212,7 @@ class MarkerStudy:
         self.tables |= compare_groups(explained, self.seed / "pairs")
         if "group_tests" not in self.tables:
             self.skipped["Tests between groups"] = (
-                "too few subjects are misclassified to compare with"
+                f"no two groups that could be compared have {self.enough}"
             )
         with self.executor.stage("Looking for subgroups"):
             tables, membership = subgroups.find_subgroups(
@@ -197,20 +226,27 @@ class MarkerStudy:
         self.tables |= tables
         self.tables["visits"]["subgroup"] = membership
         if not tables:
-            self.skipped["Subgroups"] = f"no group has {subgroups.LEAST_ROWS} subjects"
+            people = "subjects" if self.data.families is None else "families"
+            units = "visits" if self.protocol.visits_as_independent else people
+            self.skipped["Subgroups"] = f"no group has {subgroups.LEAST_ROWS} {units}"
         if 0 < len(self.cohort.brain_measures) < self.data.features.shape[1]:
             self.tables["modalities"] = modalities.correlate(
                 explained, self.cohort.brain_measures, self.cohort.first_rows(self.data.subjects)
             )
 
     def follow(self, explained: Explained, months: Floats) -> None:
-        first = self.cohort.first_rows(self.data.subjects)
-        self.tables["visits"]["distance_from_first"] = cosine_distance(
-            explained.vectors, explained.vectors[first[self.data.subjects]]
+        """`explained` has a row per view."""
+        self.tables["visits"]["distance_from_first"] = change.distances_from_first(
+            explained, self.views
         )
-        table = change.courses(explained, months)
-        if table.empty:
-            self.skipped["Change over time"] = f"no subject has {change.LEAST_VISITS} visits"
+        table = change.courses(explained, self.views, months)
+        self.summary["unmatched_subjects"] = unmatched = table["distance"].isna().sum()
+        if (table := table.dropna(subset="distance")).empty:
+            self.skipped["Change over time"] = (
+                "no subject's first and last visits share half of the features"
+                if unmatched
+                else f"no subject has {change.LEAST_VISITS} visits"
+            )
             return
         self.tables |= change.change_over_time(
             explained, table, self.cohort.context[list(self.cohort.covariates)], self.seed / "signs"
@@ -221,9 +257,7 @@ class MarkerStudy:
         self.tables["subjects"] = shown.reset_index().assign(subject=self.names[table.index])
         self.summary["covariates"] = list(self.cohort.covariates)
         if "course_tests" not in self.tables:
-            self.skipped["Tests between courses"] = (
-                f"fewer than two courses have {LEAST_SUBJECTS} subjects"
-            )
+            self.skipped["Tests between courses"] = f"fewer than two courses have {self.enough}"
 
     def look_ahead(self, months: Floats) -> None:
         settings = self.settings
@@ -234,9 +268,16 @@ class MarkerStudy:
             self.skipped["Forecast of conversion"] = people
             return
         n_repeats = 1 if settings.quick or (settings.budget or np.inf) < 200 else 3
+        traits = forecast.traits_of(self.cohort)
         with self.executor.stage("Forecasting conversion"):
             self.tables["forecast"] = forecast.forecast(
-                self.visits, self.data, people, n_repeats, self.seed / "forecast", self.executor
+                self.visits,
+                self.data,
+                people,
+                traits,
+                n_repeats,
+                self.seed / "forecast",
+                self.executor,
             )
         known = people.censoring
         self.summary["forecast"] = {
@@ -246,15 +287,16 @@ class MarkerStudy:
             "converted": known.events.sum(),
             "censored": len(known.left_at),
             "deaths": known.deaths.sum(),
+            "traits": list(traits),
         }
 
     def predictor(self, explained: Explained) -> Predictor:
         with self.executor.stage("Fitting the model for new visits"):
-            model, background = ensemble.final_model(
-                self.visits, self.seed / "final", self.executor
-            )
+            model = ensemble.final_model(self.visits, self.seed / "final", self.executor)
         calibrator = PlattScaling.fit(explained.probabilities, self.data.labels, self.data.weights)
-        return Predictor(list(self.data.features), self.encoder, model, calibrator, background)
+        return Predictor(
+            list(self.data.features), self.encoder, model, calibrator, model.background
+        )
 
 
 def run(
@@ -270,9 +312,9 @@ def run(
             "--landmark and --horizon are in months, but the unit of time is not known. Give it "
             "with --time-unit."
         )
-    explained, references = study.classify()
+    explained, viewed, references = study.classify()
     study.compare(explained, references)
     if cohort.months is not None:
-        study.follow(explained, cohort.months)
+        study.follow(viewed, cohort.months)
         study.look_ahead(cohort.months)
     return study.summary, study.tables, study.predictor(explained)

@@ -6,12 +6,13 @@ import pandas as pd
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.execution import Block, BlockOutput, Executor
-from cohortlens.markers.groups import Explained
+from cohortlens.markers.explained import Explained
 from cohortlens.markers.reference import References
 from cohortlens.seeds import Seed
 from cohortlens.stats.characteristics import compare_groups
 from cohortlens.stats.contrasts import ALPHA
 from cohortlens.stats.cosine import unit
+from cohortlens.stats.privacy import LEAST_PEOPLE
 
 LEAST_ROWS, MOST_CLUSTERED, MOST_K = 30, 400, 20
 STABLE = 0.75
@@ -19,7 +20,10 @@ _MOST_K_TESTED = 5
 
 
 def _distances(first: Floats, second: Floats) -> Floats:
-    return np.asarray(1 - unit(first) @ unit(second).T).clip(0)
+    """Return cosine distances, each over the values that both rows have."""
+    a, b = unit(np.nan_to_num(first)), unit(np.nan_to_num(second))
+    lengths = (1 - a**2 @ np.isnan(second).T) * (1 - np.isnan(first) @ (b**2).T)
+    return np.asarray(1 - a @ b.T / np.sqrt(np.maximum(lengths, 1e-12))).clip(0)
 
 
 def medoids(distances: Floats, k: int, seed: Seed) -> Ints:
@@ -115,7 +119,7 @@ def find_subgroups(
     groups = {group: np.intersect1d(rows, candidates) for group, rows in explained.groups().items()}
     groups = {group: rows for group, rows in groups.items() if len(rows) >= LEAST_ROWS}
     membership = np.full(len(explained.labels), np.nan)
-    vectors = explained.vectors
+    vectors = explained.vectors_of(explained.measured_shap)
     if not groups:
         return {}, membership
     blocks = [
@@ -140,7 +144,13 @@ def find_subgroups(
                 against_references(sets, list(groups), seed / "references", executor)
             )
         claimed &= summary["p"] <= ALPHA
-    summary["k"] = summary["best_k"].where(claimed, 1)
+    people = [
+        pd.Series(explained.subjects[rows]).groupby(result["labels"]).nunique()
+        for rows, result in zip(groups.values(), results, strict=True)
+    ]
+    n_large = pd.Series([np.sum(counts >= LEAST_PEOPLE) for counts in people])
+    claimed &= n_large > 1  # a few outliers are no subgroup
+    summary["k"] = n_large.where(claimed, 1)
 
     widths, scores = [], []
     for name, rows, result, is_claimed in zip(
@@ -150,7 +160,7 @@ def find_subgroups(
         widths.append(
             pd.DataFrame({"group": name, "k": range(1, len(curve) + 1), "silhouette": curve})
         )
-        described = _raw_scores(explained.features.take(rows), result)
+        described = _raw_scores(explained.features.take(rows), explained.subjects[rows], result)
         scores.append(described.assign(group=name, claimed=is_claimed))
         membership[rows] = result["labels"] + 1 if is_claimed else np.nan
     return {
@@ -160,15 +170,18 @@ def find_subgroups(
     }, membership
 
 
-def _raw_scores(features: pd.DataFrame, clusters: BlockOutput) -> pd.DataFrame:
+def _raw_scores(features: pd.DataFrame, subjects: Ints, clusters: BlockOutput) -> pd.DataFrame:
     """Describe the clusters by their raw scores. These made them, so no p is a test."""
     labels, rows = clusters["labels"], []
     for name, column in features.select_dtypes("number").items():
-        p, values = compare_groups(column, labels)[1], column.to_numpy()
+        p = compare_groups(column, labels)[1]
         for cluster in np.unique(labels):
-            own = values[labels == cluster]
-            jaccard, sd = clusters["stability"][cluster], own.std(ddof=min(1, own.size - 1))
-            rows.append((name, cluster + 1, own.size, jaccard, own.mean(), sd, p))
+            members = labels == cluster
+            own, jaccard = column[members], clusters["stability"][cluster]
+            counts = own.size, own.count(), np.unique(subjects[members][own.notna()]).size
+            sd = own.std(ddof=int(own.count() > 1))
+            rows.append((name, cluster + 1, *counts, jaccard, own.mean(), sd, p))
+    sizes = ["rows", "measured", "subjects"]  # all its rows, those with the score, and their people
     return pd.DataFrame(
-        rows, columns=["feature", "subgroup", "rows", "jaccard", "mean", "sd", "descriptive_p"]
+        rows, columns=["feature", "subgroup", *sizes, "jaccard", "mean", "sd", "descriptive_p"]
     )

@@ -28,7 +28,7 @@ from cohortlens.report.sections import checklists
 from cohortlens.report.sections.cohort import description
 from cohortlens.report.shareable import shareable
 from cohortlens.report.titles import titles_of
-from cohortlens.report.words import class_rule, model_name
+from cohortlens.report.words import class_rule, gaps_treated, model_name
 from cohortlens.results import SelectResults
 from cohortlens.sharing.predictor import Shared
 from cohortlens.vocabulary.regions import by_measure, head_size_sentence
@@ -147,7 +147,7 @@ class Card:
         )
         atlas = f" ({results.cohort.atlas})" if results.cohort.atlas else ""
         caption = sentences(
-            "Columns are matched by name, and a gap is filled with the training median. Five "
+            f"Columns are matched by name, and a gap is {gaps_treated(results.cohort)}. Five "
             "people or more reach each end of a range, and hold each category.",
             "The model removes the effects of its training sites, so it also reads each row's "
             "site, age and sex. Rows from another site keep its effect, and get a caution."

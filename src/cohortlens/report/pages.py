@@ -49,7 +49,14 @@ from cohortlens.report.shareable import shareable
 from cohortlens.report.subjects import page_data
 from cohortlens.report.tables import flow_cells
 from cohortlens.report.titles import titles_of
-from cohortlens.report.words import assumption, class_rule, metric_title, model_name, tests_removal
+from cohortlens.report.words import (
+    assumption,
+    class_rule,
+    gaps_treated,
+    metric_title,
+    model_name,
+    tests_removal,
+)
 from cohortlens.results import (
     MarkersResults,
     PaperResults,
@@ -177,7 +184,7 @@ def _predicted(results: PredictResults) -> list[str]:
     return [
         f"{counted(len(rows), 'row')} predicted: {counts}{left_out}. Flagged as outside the "
         f"training range: {flagged('outside_training_range')}.",
-        f"With a missing feature, filled with the training median: {flagged('imputed')}. "
+        f"With a missing feature, {gaps_treated(results.cohort)}: {flagged('imputed')}. "
         + performance.feature_problems(
             results.tables.feature_check, "feature_check", titles_of(results)
         ),

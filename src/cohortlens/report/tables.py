@@ -31,10 +31,11 @@ _KINDS_OF_CHANGE = {
     "bounded": "a bound, such as a detection limit, read as a number",
     "recoded": "codes or words recoded",
     "derived": "computed from other columns",
-    "filled": "carried over from the first visit",
+    "filled": "carried over from another visit",
     "skipped": "a row that is not data skipped",
     "unchecked": "not in the dictionary, so not checked for codes",
 }
+MOST_LOSSES_SHOWN = 24
 
 
 def limits(
@@ -123,20 +124,25 @@ def inclusion_cells(
 def losses_cells(
     losses: pd.DataFrame, classes: Sequence[str], title: Titles = known_title
 ) -> pd.DataFrame:
+    """Write the visits that were left out, then those that lack any feature and each one."""
+
+    def row(name: str, group: pd.DataFrame, column: str) -> list[str]:
+        counts = group[[column, "rows"]].to_numpy()
+        return [name, *(f"{part:,} ({percent(part / max(whole, 1))})" for part, whole in counts)]
+
+    losses = losses[losses["class"].isin(classes)]
+    overall = losses[losses["feature"].isna()]
     rows = [
-        [
-            "Any feature" if pd.isna(feature) else title(str(feature)),
-            *(
-                f"{row.missing:,} ({percent(row.missing / max(row.rows, 1))})"
-                for row in group.itertuples()
-            ),
-        ]
-        for feature, group in losses[losses["class"].isin(classes)].groupby(
-            "feature", dropna=False, sort=False
-        )
-        if pd.isna(feature) or group["missing"].any()
+        row("Left out", overall, "excluded" if "excluded" in losses else "missing"),
+        row("Lack any feature", overall, "missing"),
     ]
-    return pd.DataFrame(rows, columns=["Missing", *classes])
+    features = losses.groupby("feature", sort=False)
+    totals = features["missing"].sum()
+    rows += [
+        row(f"Lack {title(name)}", features.get_group(name), "missing")
+        for name in totals[totals > 0].nlargest(MOST_LOSSES_SHOWN).index
+    ]
+    return pd.DataFrame(rows, columns=["Visits", *classes])
 
 
 def _in_brief(change: str) -> str:
@@ -204,12 +210,18 @@ def with_remainders(
     return pd.DataFrame(rows, columns=cells.columns)
 
 
-def tests_cells(tests: pd.DataFrame) -> pd.DataFrame:
-    """Write an omnibus test and its pairs. The omnibus row has no names."""
+def is_among_pairs(names: pd.Series, tests: pd.DataFrame | None) -> pd.Series:
+    """Return which groups took part in a test."""
+    return names.isin([] if tests is None else [*tests["first"], *tests["second"]])
+
+
+def tests_cells(tests: pd.DataFrame, sizes: pd.Series, unit: str = "Subjects") -> pd.DataFrame:
+    """Write an omnibus test, whose row has no names, and its pairs with their groups' `sizes`."""
     rows = []
     for test in tests.to_dict("records"):
         within = test.get("within", "all")
         overall = "All groups" if within == "all" else f"All predicted as {within}"
+        pair = sizes.reindex([name for name in (test["first"], test["second"]) if pd.notna(name)])
         gap = (
             number(test["difference"], 3, sign=True)
             if pd.isna(test["low"])
@@ -218,8 +230,9 @@ def tests_cells(tests: pd.DataFrame) -> pd.DataFrame:
         rows.append(
             (
                 overall if pd.isna(test["first"]) else f"{test['first']} \u2212 {test['second']}",
+                " and ".join(WITHHELD if pd.isna(size) else f"{size:,.0f}" for size in pair),
                 gap,
                 p_value(test["p_adjusted"]),
             )
         )
-    return pd.DataFrame(rows, columns=["Comparison", "Difference", "Adjusted p"])
+    return pd.DataFrame(rows, columns=["Comparison", unit, "Difference", "Adjusted p"])

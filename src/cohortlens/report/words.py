@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from cohortlens.learners.registry import MODELS
+from cohortlens.markers.gaps import enough
 from cohortlens.markers.protocols import PROTOCOLS, Protocol
 from cohortlens.outcomes import OUTCOMES
 from cohortlens.report.document import (
@@ -128,6 +129,38 @@ def whose_shap(results: SelectResults | MarkersResults) -> str:
 def threshold_of(results: Results) -> float | None:
     summary = results.summary
     return summary.threshold if isinstance(summary, NestedSummary | PredictSummary) else None
+
+
+def has_gaps(results: MarkersResults) -> bool:
+    return results.tables.by_gaps is not None
+
+
+def gaps_treated(summary: CohortSummary) -> str:
+    return "averaged over" if summary.averages_gaps else "filled with the training median"
+
+
+def visits_taken(results: MarkersResults) -> str:
+    """Runs from before gaps were averaged over took complete cases under either protocol."""
+    cohort = results.cohort
+    takes_gaps = cohort.averages_gaps and not cohort.complete_cases
+    return "at least half of the features" if takes_gaps else "every feature"
+
+
+def tests_families(results: MarkersResults) -> bool:
+    """Runs that did not count who was tested took subjects as the unit even so."""
+    return bool(results.cohort.n_families) and "tested_subjects" in results.tables.groups
+
+
+def enough_to_test(results: MarkersResults) -> str:
+    return enough(tests_families(results), has_gaps(results))
+
+
+def leading(n_shown: int, n_features: int) -> str:
+    return (
+        f"It shows the leading {n_shown} of {n_features:,} features."
+        if n_shown < n_features
+        else ""
+    )
 
 
 def class_rule(results: Results) -> str:

@@ -68,6 +68,9 @@ class CohortFacts(Record, frozen=True):
     tool: str | None = None
     rows_as_subjects: bool = False  # no column named the subject
     n_families: int | None = None
+    fixed_traits: tuple[str, ...] = ()  # this and the next two: of `markers`
+    averages_gaps: bool = False  # its model does so, in place of imputing
+    complete_cases: bool = False
     titles: Mapping[str, str] = {}
     units: Mapping[str, str] = {}  # of those variables whose units are known
 
@@ -248,6 +251,7 @@ class ForecastSummary(Record, frozen=True):
     converted: int
     censored: int
     deaths: int = 0  # unconverted, before the horizon
+    traits: tuple[str, ...] = ()  # which every model knows, beside the features
 
 
 class MarkersSummary(Scored, ShapSummary, frozen=True):
@@ -259,4 +263,5 @@ class MarkersSummary(Scored, ShapSummary, frozen=True):
     background_per_class: int
     rows_per_class: int
     covariates: tuple[str, ...] = ()
+    unmatched_subjects: int = 0  # whose first and last visits share too few features
     forecast: ForecastSummary | None = None

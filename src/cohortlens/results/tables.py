@@ -133,6 +133,7 @@ class MarkersTables(HeldOutTables):
     tuning: DataFrame
     groups: DataFrame
     group_shap: DataFrame
+    by_gaps: DataFrame | None = None  # if any visit has gaps
     group_tests: DataFrame | None = None
     subgroups: DataFrame | None = None
     silhouettes: DataFrame | None = None

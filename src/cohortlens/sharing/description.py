@@ -20,6 +20,7 @@ from cohortlens.tables.table import bare
 
 # Only what is listed leaves the run, so that a new fact or option is left out until it is judged.
 _FACTS = (
+    "averages_gaps", "complete_cases", "fixed_traits",
     "simulated", "time_in_months", "visit_unit", "outcome", "outcome_name", "classes",
     "classes_ordered", "conversion", "horizon", "horizons", "event", "competing",
     "slope_from_baseline", "atlas", "tool", "titles", "harmonised", "site_column",

@@ -1,6 +1,6 @@
 """A run's predictor as it may be passed on, and how far its predictions moved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,9 @@ import pandas as pd
 from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.cohort.comparison import Profile
 from cohortlens.errors import CohortError
+from cohortlens.learners.averaging import AveragingForest
 from cohortlens.learners.encoding import Encoder
+from cohortlens.learners.filling import filled
 from cohortlens.learners.predictor import Predictor
 from cohortlens.outcomes import Outcome
 from cohortlens.results import MarkersResults, PaperResults, SelectResults
@@ -22,7 +24,7 @@ class TrainingRows:
     """The rows that a run's model was trained on, as far as the run has kept them."""
 
     features: pd.DataFrame
-    encoded: Floats
+    encoded: Floats  # with any gaps filled
     people: Ints
     kept: Bools  # False for a removed subject's rows
     reference: Ints  # the rows that explanations compare with, one per person
@@ -48,7 +50,11 @@ class TrainingRows:
             inputs = results.tables.harmonised_measurements
         people = pd.factorize(table["subject"])[0]
         reference = chosen.index.to_numpy()[: len(predictor.background)]
-        return cls(features, predictor.transform(inputs), people, kept, reference)
+        encoded = predictor.transform(inputs)
+        if isinstance(results, MarkersResults):  # as its forests filled them
+            labels = pd.factorize(results.tables.predictions["label"])[0]
+            encoded = filled(encoded, labels, Seed(0).generator())
+        return cls(features, encoded, people, kept, reference)
 
     @classmethod
     def _of_background(
@@ -103,7 +109,9 @@ def _without(encoder: Encoder, blanked: Bools) -> Encoder:
         renamed = [f"(withheld {place})" if blanked[place] else level for level, place in own]
         categories[name] = levels and renamed
     fill, centre = (np.where(blanked, 0, each) for each in (encoder.fill, encoder.centre))
-    return Encoder(categories, fill, centre, np.where(blanked, 1, encoder.spread))
+    return Encoder(
+        categories, fill, centre, np.where(blanked, 1, encoder.spread), encoder.keeps_gaps
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,13 +139,18 @@ def shared_predictor(
     if as_it_is:  # no leaf is counted, and a removed subject's values are theirs too
         learnt = Learnt(usual, rows.people, blanked)
     encoded = rows.encoded * ~blanked
+    model, background = shared_model(predictor.model, learnt), summarised(encoded[rows.reference])
+    if isinstance(model, AveragingForest):
+        model = replace(model, background=background)
+        gaps = np.isnan(encoder(rows.features))  # the background's change shows only in these
+        usual, encoded = (np.where(gaps, np.nan, each) for each in (usual, encoded))
     # Built field by field, so that no new part of a predictor is passed on unseen.
     shared = Predictor(
         columns=predictor.columns,
         transform=_without(encoder, blanked),
-        model=shared_model(predictor.model, learnt),
+        model=model,
         calibrator=predictor.calibrator,
-        background=summarised(encoded[rows.reference]),
+        background=background,
         threshold=predictor.threshold,
         harmoniser=predictor.harmoniser,  # it knows only sites of five people or more
         replicates=tuple(shared_model(model, learnt) for model in predictor.replicates),

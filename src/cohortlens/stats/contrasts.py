@@ -70,14 +70,15 @@ def anova_tests(names: list[str], counts: Floats, means: Floats, variances: Floa
     return table.assign(p_adjusted=table["p"])
 
 
+def _holm(p: pd.Series) -> pd.Series:
+    """statsmodels collects garbage on each call, which takes longer than all the tests."""
+    ordered = p.sort_values(kind="stable")
+    return (ordered * np.arange(len(p), 0, -1)).cummax().clip(upper=1).loc[p.index]
+
+
 def with_holm(tests: pd.DataFrame) -> pd.DataFrame:
     """Add `p_adjusted`: Holm's correction among the omnibus tests, and among the pairs."""
-    from statsmodels.stats.multitest import multipletests
-
-    adjusted = tests.groupby(tests["first"].isna())["p"].transform(
-        lambda p: multipletests(p, method="holm")[1]
-    )
-    return tests.assign(p_adjusted=adjusted)
+    return tests.assign(p_adjusted=tests.groupby(tests["first"].isna())["p"].transform(_holm))
 
 
 def sign_flip_tests(changes: list[Floats], seed: Seed) -> list[tuple[Floats, Floats]]:

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from cohortlens.errors import CohortError
+from cohortlens.learners.averaging import AveragingForest
 from cohortlens.learners.base import Learner, Model, Parts
 from cohortlens.learners.encoding import Encoder
+from cohortlens.learners.forest import ForestModel
 from cohortlens.learners.harmoniser import Harmoniser
 from cohortlens.learners.predictor import Predictor
 from cohortlens.learners.registry import learner_for
@@ -65,6 +67,7 @@ def model_files(stored: StoredModel, learner: Learner) -> dict[str, bytes]:
         "threshold": predictor.threshold,
         "replicates": len(predictor.replicates),
         "harmoniser": layout,
+        "keeps_gaps": encoder.keeps_gaps,
         "about": stored.about,
     }
     files["arrays.npz"] = packed.getvalue()
@@ -84,7 +87,11 @@ def read_model(folder: Path) -> StoredModel:
         check_description(description)
         with np.load(folder / "model/arrays.npz", allow_pickle=False) as packed:
             arrays = dict(packed)
-        encoder = Encoder(description["categories"], *(arrays[name] for name in _ENCODER_ARRAYS))
+        encoder = Encoder(
+            description["categories"],
+            **{name: arrays[name] for name in _ENCODER_ARRAYS},
+            keeps_gaps=bool(description.get("keeps_gaps")),
+        )
         outcome = _outcome_in(description["about"])
         n_features, n_outputs = encoder.column_of_output.size, outcome.n_outputs
         check_arrays(arrays, n_features, n_outputs)
@@ -102,7 +109,12 @@ def read_model(folder: Path) -> StoredModel:
             }
 
         def model(prefix: str) -> Model:
-            return learner.unpack(parts(prefix), n_features, n_outputs)
+            unpacked = learner.unpack(parts(prefix), n_features, n_outputs)
+            if not encoder.keeps_gaps:
+                return unpacked
+            if not isinstance(unpacked, ForestModel):
+                raise ValueError("only a forest can average over gaps")
+            return AveragingForest(unpacked.trees, background=arrays["background"])
 
         calibrator = Unchanged if learner.is_calibrated else outcome.calibrator
         threshold, layout = description.get("threshold"), description.get("harmoniser")

@@ -20,7 +20,7 @@ from cohortlens.report.figures.style import (
     wrapped,
 )
 
-_MOST_SPOKES = 10
+MOST_SPOKES = 10
 
 
 def boxes(table: pd.DataFrame, names: list[str], axis: str) -> Figure:
@@ -76,7 +76,7 @@ def radars(changes: pd.DataFrame) -> Figure:
     spokes = (
         changes.groupby("feature", sort=False)["change"]
         .agg(lambda change: change.abs().max())
-        .nlargest(_MOST_SPOKES)
+        .nlargest(MOST_SPOKES)
         .index
     )
     changes = changes[changes["feature"].isin(spokes)]

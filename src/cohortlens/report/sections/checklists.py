@@ -5,8 +5,24 @@ import pandas as pd
 from cohortlens.report.document import Bullets, Grid, Section
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.sections.sample_size import shortfall
-from cohortlens.report.words import protocol_of, tests_removal
+from cohortlens.report.words import has_gaps, protocol_of, tests_removal, visits_taken
 from cohortlens.results import MarkersResults, NestedResults, PaperResults, Results, SelectResults
+
+
+def _of_markers(results: MarkersResults) -> list[str]:
+    items = ["Balanced training skews the probabilities; use the calibrated risks."]
+    if (losses := results.cohort_tables.losses) is not None and losses.get(
+        "excluded", losses["missing"]
+    ).any():
+        items.append(
+            f"Only visits with {visits_taken(results)} are analysed, also for judging conversion."
+        )
+    if has_gaps(results):
+        items.append(
+            "Nothing makes up for a score that is missing because of what it would have shown, as "
+            "when someone is too impaired to be tested."
+        )
+    return items
 
 
 def caveats(results: Results) -> Section:
@@ -30,11 +46,8 @@ def caveats(results: Results) -> Section:
             items.append(
                 "There was no external cohort, so nothing here shows how the model fares elsewhere."
             )
-    if results.kind == "markers":
-        items.append(
-            "Only visits with every feature are analysed, also for judging conversion. Balanced "
-            "training skews the probabilities; use the calibrated risks."
-        )
+    if isinstance(results, MarkersResults):
+        items += _of_markers(results)
     if isinstance(results, PaperResults) or (
         isinstance(results, MarkersResults) and protocol_of(results).is_published
     ):

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import pandas as pd
+
 from cohortlens.report import tables
 from cohortlens.report.document import (
     Answer,
@@ -20,6 +22,7 @@ from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.titles import Titles, titles_of
 from cohortlens.results import Described, Results
 from cohortlens.results.summaries import CohortSummary
+from cohortlens.stats.characteristics import CLUSTERED
 from cohortlens.stats.privacy import too_few
 
 _CELLS = "Mean \u00b1 SD, median [quartiles] where skewed, or n (%) of those with a value."
@@ -66,6 +69,20 @@ def _inclusion(described: Described, title: Titles) -> list[Part]:
     return [Grid("The included and the excluded", caption, cells, name, collapsed=True)]
 
 
+def _about_tests(summary: CohortSummary, tests: pd.Series) -> str:
+    if tests.eq(CLUSTERED).any():
+        return (
+            "The p-values use the same rows, in score tests of ranks or categories with "
+            f"{'families' if summary.n_families else 'subjects'} as the unit."
+        )
+    usual = (
+        "Tests are Mann-Whitney U or Kruskal-Wallis for measurements and chi-squared for categories"
+    )
+    if summary.n_rows > summary.n_subjects:  # as in older runs
+        return f"{usual}. Unlike the other cells, they take only each subject's first row."
+    return f"{usual}."
+
+
 def cohort_parts(described: Described, title: Titles) -> list[Part]:
     summary, stored, prefix = described.cohort, described.cohort_tables, described.prefix
     flow, parts = stored.flow, _deaths(summary)
@@ -79,12 +96,13 @@ def cohort_parts(described: Described, title: Titles) -> list[Part]:
         parts.append(Plot(f"{prefix}flow", "Who is included", caption, partial(flow_chart, flow)))
     if stored.losses is not None and stored.losses["missing"].any():
         caption = (
-            "Visits lost to each missing feature. Unequal shares mean that complete cases are a "
-            "biased sample."
+            "Shares are of the class's eligible visits. Where they differ, complete cases are a "
+            f"biased sample. Up to {tables.MOST_LOSSES_SHOWN} features are shown, the most often "
+            "missing first."
         )
         parts.append(
             Grid(
-                "Loss to missing features",
+                "Missing features",
                 caption,
                 tables.losses_cells(stored.losses, summary.classes, title),
                 "losses",
@@ -93,8 +111,9 @@ def cohort_parts(described: Described, title: Titles) -> list[Part]:
     described_here = set(stored.characteristics["variable"])
     n_absent = sum(name not in described_here for name in stored.features["feature"])
     caption = sentences(
-        f"{_CELLS} Tests are Mann-Whitney U or Kruskal-Wallis for measurements and chi-squared for "
-        "categories, on one row per subject. Where no unit is named, it is the data's own.",
+        _CELLS,
+        _about_tests(summary, stored.characteristics["test"]),
+        "Where no unit is named, it is the data's own.",
         f"The table leaves out {counted(n_absent, 'feature')}." if n_absent and not prefix else "",
         "Levels that fewer than five people hold are left out. Cells of fewer than five are "
         "withheld, with the cells and p-values that would give them back.",

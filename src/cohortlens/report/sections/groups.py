@@ -11,32 +11,51 @@ from cohortlens.report.document import (
     Plot,
     Section,
     capital,
+    sentences,
     series,
     with_limits,
 )
 from cohortlens.report.figures import explanations, markers
-from cohortlens.report.tables import tests_cells
+from cohortlens.report.tables import is_among_pairs, tests_cells
 from cohortlens.report.titles import titles_of
-from cohortlens.report.words import BOXES, SMALL_GROUPS, protocol_of, skipped
+from cohortlens.report.words import (
+    BOXES,
+    SMALL_GROUPS,
+    enough_to_test,
+    has_gaps,
+    leading,
+    protocol_of,
+    skipped,
+    tests_families,
+)
 from cohortlens.results import MarkersResults
 
 _MOST_FEATURES_SHOWN = 14
 
 
 def _tests(results: MarkersResults, measure: str, what: str) -> list[Part]:
-    tests = results.tables.group_tests
+    tests, groups = results.tables.group_tests, results.tables.groups
     if tests is None or (tests := tests[tests["measure"] == measure]).empty:
         return []
-    caption = (
-        "True classes are compared within one predicted class, with subjects as the unit and "
-        "Holm's correction. Other contrasts differ by definition, and are descriptive."
+    unit = "subjects"
+    caption = sentences(
+        "True classes are compared within one predicted class, with "
+        f"{'families' if tests_families(results) else 'subjects'} as the unit and Holm's "
+        "correction. Other contrasts differ by definition, and are descriptive.",
+        "Only visits with the same gaps are set against each other, so the differences and counts "
+        "are not quite those of the figure."
+        if has_gaps(results)
+        else "",
     )
     if protocol_of(results).visits_as_independent:
+        unit = "visits"
         caption = (
             "The paper's ANOVA and Tukey tests. These p-values are invalid: they count "
             f"{'visits' if measure == 'probability' else 'pairs of visits'} as independent."
         )
-    return [Grid(f"Tests of the {what}", caption, tests_cells(tests), "group_tests")]
+    groups = groups[groups["measure"] == measure].set_index("group")
+    cells = tests_cells(tests, groups.get(f"tested_{unit}", groups[unit]), capital(unit))
+    return [Grid(f"Tests of the {what}", caption, cells, "group_tests")]
 
 
 def _with_counts(groups: pd.DataFrame, column: str) -> list[str]:
@@ -46,20 +65,30 @@ def _with_counts(groups: pd.DataFrame, column: str) -> list[str]:
     ]
 
 
+def _untested(results: MarkersResults) -> list[Part]:
+    groups, tests = (
+        results.tables.groups.query("measure == 'probability'"),
+        results.tables.group_tests,
+    )
+    if tests is None or (left := groups[~is_among_pairs(groups["group"], tests)]).empty:
+        return []
+    return [
+        f"A test needs two groups of {enough_to_test(results)}. Not tested, with their numbers of "
+        f"subjects: {series(_with_counts(left, 'subjects'), len(left))}."
+    ]
+
+
 def section(results: MarkersResults) -> Section:
     tables = results.tables
     if (groups := tables.groups).empty:
         return Section("Across groups", [SMALL_GROUPS, *_modalities(results)])
-    tiny = groups[(groups["measure"] == "probability") & ~groups["tested"]]
     parts: list[Part] = [
         "A group is named by its recorded class, then the class that it was predicted as. "
-        + SMALL_GROUPS
+        + SMALL_GROUPS,
+        *skipped(results, "Tests between groups"),
+        *_untested(results),
     ]
-    if len(tiny):
-        parts.append(
-            "Too small to test: "
-            f"{series(_with_counts(tiny, 'subjects'), 25)}. Brackets count subjects."
-        )
+    is_large = groups["group"].isin(tables.group_shap["group"])
     for measure, what, axis, caption in (
         (
             "probability",
@@ -72,11 +101,15 @@ def section(results: MarkersResults) -> Section:
             "distance within groups",
             "Cosine distance between visits of different subjects",
             "Lower means more alike explanations. Triangles give the same distance for "
-            "standardised raw scores.",
+            "standardised raw scores."
+            + (" Each pair of visits has the same gaps." if has_gaps(results) else ""),
         ),
     ):
-        rows = groups[(groups["measure"] == measure) & (groups["tested"] | ~groups["tested"].any())]
-        names = _with_counts(rows, "visits")
+        rows = groups[(groups["measure"] == measure) & is_large & groups["mean"].notna()]
+        if rows.empty:
+            parts.append(f"The {what} is not shown, since too few subjects have the same gaps.")
+            continue
+        names = _with_counts(rows, "described_visits" if has_gaps(results) else "visits")
         parts += [
             Plot(
                 f"group_{measure}",
@@ -101,27 +134,31 @@ def section(results: MarkersResults) -> Section:
         Plot(
             "group_shap",
             "Mean SHAP value per group",
-            "Each feature's mean push toward the group's predicted class. Similar columns mean "
-            "similar reasons.",
+            sentences(
+                "Each feature's mean push toward the group's predicted class, in the visits that "
+                "have it. Similar columns mean similar reasons.",
+                leading(len(means), results.cohort.n_features),
+            ),
             draw,
         )
     )
-    return Section(
-        "Across groups", [*parts, *skipped(results, "Tests between groups"), *_modalities(results)]
-    )
+    return Section("Across groups", [*parts, *_modalities(results)])
 
 
 def _modalities(results: MarkersResults) -> list[Part]:
     if results.tables.modalities is None:
         return []
     table, title = results.tables.modalities, titles_of(results)
+    if table["correlation"].isna().all():
+        return []
     overall = with_limits(table[["correlation", "low", "high"]].to_numpy()[0], lead=INTERVAL)
+    among = f" in {table['subjects'].iloc[0]:,} subjects" if "subjects" in table else ""
     matrix = table.pivot_table("correlation", "volume", "score", sort=False).rename(
         index=title, columns=title
     )
     caption = (
         f"Spearman correlations of SHAP values toward {results.cohort.classes[-1]}, over each "
-        f"subject's first visit. The two totals correlate at {overall}."
+        f"subject's first visit, if it has both. The two totals correlate at {overall}{among}."
     )
     return [
         Plot(

@@ -234,12 +234,23 @@ def _markers(results: MarkersResults) -> list[str]:
         f"to {summary.background_per_class} training visits per class, were averaged over the "
         "forests that never saw the subject.",
         f"A visit's vector held the values of {vector}.",
-        "Groups were compared by ANOVA and Tukey tests."
-        if protocol.visits_as_independent
-        else "True classes were compared within each predicted class by Wald tests with a "
-        "leave-one-subject-out jackknife covariance, doubled because subjects also train the "
-        "forests.",
+        f"Visits needed {words.visits_taken(results)}.",
     ]
+    if words.has_gaps(results):
+        sentences.append(
+            "Predictions averaged a missing feature over the background, which gave it a SHAP "
+            "value of zero. Gaps in training visits were filled from the most similar training "
+            "visit of the same class. Groups and courses were compared within patterns of gaps, "
+            "and pairs of visits on the features that both had."
+        )
+    if results.tables.group_tests is not None:
+        sentences.append(
+            "Groups were compared by ANOVA and Tukey tests."
+            if protocol.visits_as_independent
+            else "True classes were compared within each predicted class by Wald tests with a "
+            f"leave-one-{'family' if words.tests_families(results) else 'subject'}-out jackknife "
+            "covariance, doubled because subjects also train the forests."
+        )
     if results.tables.subgroups is not None:
         sentences.append(
             "Subgroups were sought by k-medoids on cosine distance for k up to "
@@ -251,11 +262,13 @@ def _markers(results: MarkersResults) -> list[str]:
                 "kept each subject's severity."
             )
         )
-    if results.tables.courses is not None:
+    if results.tables.course_tests is not None:
+        errors = "cluster-robust" if words.tests_families(results) else "HC3"
+        robust = f" with {errors} errors" if protocol.robust_errors else ""
+        sentences.append(f"First-to-last distances were compared by ANCOVA{robust}.")
+    if results.tables.score_changes is not None:
         sentences.append(
-            "First-to-last distances were compared by "
-            f"ANCOVA{' with HC3 errors' if protocol.robust_errors else ''}, and changes per "
-            f"score by {recorded.sign_flips:,} paired sign flips."
+            f"Changes per score were tested by {recorded.sign_flips:,} paired sign flips."
         )
     if results.tables.forecast is not None and results.cohort.classes_ordered:
         sentences.append(

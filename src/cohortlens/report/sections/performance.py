@@ -31,7 +31,7 @@ from cohortlens.results.summaries import CohortSummary
 COHORTS = {"held_out": "Held out", "new_sites": "Sites left out", "external": "External cohort"}
 OVER_SUBJECTS = "Estimates with 95% intervals over subjects."
 _PROBLEMS = {
-    "absent": "is absent, so its training median stands in",
+    "absent": "is absent, so the training data stands in",
     "units": "seems to be in other units or categories",
     "range": "often lies outside the training range",
 }

@@ -13,13 +13,26 @@ from cohortlens.report.document import (
     mean_and_sd,
     number,
     p_value,
+    sentences,
 )
 from cohortlens.report.figures import markers
 from cohortlens.report.titles import titles_of
-from cohortlens.report.words import SMALL_GROUPS, protocol_of, skipped
+from cohortlens.report.words import SMALL_GROUPS, has_gaps, leading, protocol_of, skipped
 from cohortlens.results import MarkersResults
 
 _MOST_FEATURES_SHOWN = 14
+
+
+def _cell(row: pd.Series) -> str:
+    """Give the number who have the score, where it is not the column's."""
+    if pd.isna(row["mean"]):
+        return WITHHELD if row.get("subjects") else number(None)
+    text = mean_and_sd(row["mean"], row["sd"])
+    return (
+        f"{text} (n = {row['measured']:,})"
+        if row.get("measured", row["rows"]) < row["rows"]
+        else text
+    )
 
 
 def section(results: MarkersResults) -> Section:
@@ -28,10 +41,12 @@ def section(results: MarkersResults) -> Section:
         return Section("Subgroups", skipped(results, "Subgroups"))
     if (table := tables.subgroups).empty:
         return Section("Subgroups", [SMALL_GROUPS])
+    protocol = protocol_of(results)
+    unit = "Visits" if protocol.visits_as_independent else "Subjects"
     shown = pd.DataFrame(
         {
             "Group": table["group"],
-            "Rows": [WITHHELD if pd.isna(rows) else number(rows, 0) for rows in table["rows"]],
+            unit: [WITHHELD if pd.isna(rows) else number(rows, 0) for rows in table["rows"]],
             "Best split": table["best_k"],
             "Least Jaccard": list(map(number, table["least_jaccard"])),
         }
@@ -40,7 +55,7 @@ def section(results: MarkersResults) -> Section:
         "k-medoids always finds clusters. A split counts if its least stable cluster has a "
         "bootstrap Jaccard index of 0.75 or more"
     )
-    if protocol_of(results).tests_against_twins:
+    if protocol.tests_against_twins:
         shown["Separation (reference)"] = [
             f"{number(own)} ({number(other)})"
             for own, other in table[["separation", "reference_separation"]].to_numpy()
@@ -53,7 +68,14 @@ def section(results: MarkersResults) -> Section:
     parts: list[Part] = [
         Grid(
             "Clusters of SHAP vectors",
-            caption + ". Only clusters of five people or more count as subgroups.",
+            sentences(
+                f"{caption}. Only clusters of five people or more count as subgroups, so 1 means "
+                "that none were found.",
+                "Two visits are compared on the features that both have, and the made-up cohorts "
+                "have the same gaps."
+                if has_gaps(results)
+                else "",
+            ),
             shown.assign(Subgroups=table["k"]),
             "subgroups",
         ),
@@ -67,19 +89,26 @@ def section(results: MarkersResults) -> Section:
     ]
     for group, scores in tables.subgroup_scores.query("claimed").groupby("group", sort=False):
         scores = scores.assign(
-            text=[mean_and_sd(mean, sd) for mean, sd in scores[["mean", "sd"]].to_numpy()],
+            text=[_cell(row) for _, row in scores.iterrows()],
             heading=[f"{row.subgroup} (n = {row.rows})" for row in scores.itertuples()],
         )
-        p = scores.groupby("feature")["descriptive_p"].first().nsmallest(_MOST_FEATURES_SHOWN)
+        p = (
+            scores.groupby("feature")["descriptive_p"]
+            .first()
+            .sort_values(kind="stable")
+            .head(_MOST_FEATURES_SHOWN)
+        )
         cells = (
             scores.pivot(index="feature", columns="heading", values="text")
             .loc[p.index]
             .assign(p=list(map(p_value, p)))
             .rename(index=titles_of(results))
         )
-        caption = (
-            "Mean \u00b1 SD. The clusters were made from these scores, so the p-values only "
-            f"describe. {SMALL_GROUPS}"
+        caption = sentences(
+            "Mean \u00b1 SD of those who have the score. The clusters were made from these scores, "
+            "so the p-values only describe.",
+            leading(len(p), scores["feature"].nunique()),
+            SMALL_GROUPS,
         )
         parts.append(
             Grid(

@@ -4,13 +4,16 @@ from functools import partial
 
 import pandas as pd
 
+from cohortlens.markers.protocols import Protocol
 from cohortlens.report.document import (
     INTERVAL,
+    WITHHELD,
     Grid,
     Part,
     Plot,
     Section,
     capital,
+    counted,
     number,
     percent,
     sentences,
@@ -29,16 +32,24 @@ from cohortlens.results import MarkersResults
 from cohortlens.vocabulary.scores import score_named
 
 
-def _subgroups_finding(names: str, against_twins: bool) -> str:
-    if not against_twins and names:
+def _subgroups_finding(table: pd.DataFrame, protocol: Protocol) -> str:
+    unit = "visits" if protocol.visits_as_independent else "subjects"
+    claimed = table.query("k > 1")
+    names = [
+        f"{group} ({k}{'' if pd.isna(rows) else f' among {rows:,.0f} {unit}'})"
+        for group, k, rows in claimed[["group", "k", "rows"]].to_numpy()
+    ]
+    beyond = "beyond what a continuum of severity would give"
+    if names:
+        stable = "stable under resampling, which a plain continuum of severity can also be"
         return (
-            f"Subgroups appear in {names}, stable under resampling, which a plain continuum of "
-            "severity can also be."
+            f"Subgroups appear in {series(names, len(names))}, "
+            f"{beyond if protocol.tests_against_twins else stable}."
         )
-    if not against_twins:
-        return "No group of visits splits into subgroups that pass the test."
-    opening = f"Subgroups appear in {names}," if names else "No group of visits shows subgroups"
-    return f"{opening} beyond what a continuum of severity would give."
+    return (
+        f"Of {counted(len(table), 'group')} of visits large enough to search, none shows subgroups "
+        f"{beyond if protocol.tests_against_twins else 'that are stable under resampling'}."
+    )
 
 
 def findings(results: MarkersResults) -> list[str]:
@@ -59,10 +70,8 @@ def findings(results: MarkersResults) -> list[str]:
         f"{percent(visits['systematically_misclassified'].mean())} of visits are misclassified by "
         f"at least {percent(results.methods.systematic_share)} of refits.",
     ]
-    if tables.subgroups is not None:
-        claimed = tables.subgroups.query("k > 1")
-        names = series(f"{row.group} ({row.k})" for row in claimed.itertuples())
-        found.append(_subgroups_finding(names, protocol_of(results).tests_against_twins))
+    if tables.subgroups is not None and len(tables.subgroups):
+        found.append(_subgroups_finding(tables.subgroups, protocol_of(results)))
     return found
 
 
@@ -93,6 +102,28 @@ def score_meanings(results: MarkersResults) -> list[Part]:
         if rows
         else []
     )
+
+
+def _by_gaps(results: MarkersResults) -> list[Part]:
+    if (table := results.tables.by_gaps) is None:
+        return []
+    texts = [
+        WITHHELD if pd.isna(share) else f"{percent(share)} ({visits:,.0f})"
+        for share, visits in table[["probability", "visits"]].to_numpy()
+    ]
+    cells = (
+        table.assign(text=texts)
+        .pivot(index="class", columns="has_gaps", values="text")
+        .reindex(index=results.cohort.classes, columns=[False, True])
+        .fillna(number(None))
+        .set_axis(["Complete", "With gaps"], axis=1)
+    )
+    caption = (
+        "The mean probability given to the recorded class, with the number of visits. A "
+        "prediction averages over what the visit lacks, so it is less sure, and a missing "
+        "feature's SHAP value is zero."
+    )
+    return [Grid("Visits with gaps", caption, cells.rename_axis("Class").reset_index(), "by_gaps")]
 
 
 def section(results: MarkersResults) -> Section:
@@ -147,6 +178,7 @@ def section(results: MarkersResults) -> Section:
                 partial(performance.roc, dict(list(tables.roc.groupby("class", sort=False)))),
             ),
             *calibration_plot(results),
+            *_by_gaps(results),
             Grid(
                 "Reliability between refits",
                 "Distances are cosine distances between SHAP vectors. The noise floor is the "

@@ -30,18 +30,42 @@ def _reached_quantiles(table: pd.DataFrame, share_of_few: pd.Series) -> pd.DataF
     )
 
 
-def _groups(table: pd.DataFrame, rows: pd.DataFrame, hidden: pd.Series) -> pd.DataFrame:
+def _groups(
+    table: pd.DataFrame, rows: pd.DataFrame, hidden: pd.Series, has_gaps: bool
+) -> pd.DataFrame:
     most_seen = rows.groupby("group")["subject"].agg(
         lambda subjects: subjects.value_counts(normalize=True).head(LEAST_PEOPLE - 1).sum()
     )
     share = table["group"].map(most_seen)
-    table = _reached_quantiles(table, share.where(table["measure"] == "probability", share**2))
-    sizes = {name: table[name].mask(table["group"].isin(hidden)) for name in ("visits", "subjects")}
+    of_pairs = share**2
+    if has_gaps:  # pairs then have the same gaps, so a few people can hold all of one another's
+        of_pairs = share * table["visits"] / table["described_visits"]
+        table = _of_enough(
+            table, "mean", "raw_score_distance", "noise_floor", by="described_subjects"
+        )
+    table = _reached_quantiles(table, share.where(table["measure"] == "probability", of_pairs))
+    sizes = {
+        name: counts.mask(table["group"].isin(hidden))
+        for name, counts in table.filter(regex="visits|subjects").items()
+    }
     return table.assign(**sizes)[~too_few(table["subjects"])]
 
 
 def _without(table: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
     return table[~table["group"].isin(groups)]
+
+
+def _of_enough(table: pd.DataFrame, *columns: str, by: str = "subjects") -> pd.DataFrame:
+    """Blank what too few people have, as gaps can leave. Older runs had none."""
+    if by not in table:
+        return table
+    return table.assign(**{name: table[name].mask(too_few(table[by])) for name in columns})
+
+
+def _by_gaps(table: pd.DataFrame) -> pd.DataFrame:
+    """With the class's size, one cell would give the other back."""
+    hidden = table.groupby("class")["subjects"].transform(withheld).astype(bool)
+    return table.assign(**{name: table[name].mask(hidden) for name in ("visits", "probability")})
 
 
 def _subgroups(
@@ -64,7 +88,7 @@ def _subgroups(
     return replace(
         stored,
         subgroups=_without(table, small),
-        subgroup_scores=_without(scores[described & claimed], small),
+        subgroup_scores=_without(_of_enough(scores[described & claimed], "mean", "sd"), small),
         silhouettes=_without(silhouettes, small),
     )
 
@@ -89,7 +113,8 @@ def tables(results: MarkersResults) -> MarkersTables:
         confusion=confusion.assign(visits=confusion["visits"].mask(hidden)),
         per_class=scores,
         calibration=calibration(results),
-        groups=_groups(stored.groups, rows, names[hidden]),
-        group_shap=_without(stored.group_shap, small),
+        groups=_groups(stored.groups, rows, names[hidden], stored.by_gaps is not None),
+        group_shap=_without(_of_enough(stored.group_shap, "mean_shap"), small),
+        by_gaps=None if stored.by_gaps is None else _by_gaps(stored.by_gaps),
         courses=courses,
     )
