@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 from cohortlens.arrays import Array
 from cohortlens.errors import CohortError
-from cohortlens.progress import Progress, Reporter, duration
+from cohortlens.progress import Progress, Reporter, duration, slowness
 from cohortlens.seeds import Seed
 
 BlockOutput = dict[str, Array]
@@ -172,7 +172,9 @@ class Executor(Reporter):
 
     def announce(self, seconds: float, serial: float = 0) -> None:
         """Tell the user how long work of this many seconds on one core should take."""
-        total = duration(serial + seconds / max(1, self._speed_up))
+        if not self._progress:
+            return
+        total = duration(slowness() * (serial + seconds / max(1, self._speed_up)))
         workers = "1 worker" if self._speed_up == 1 else f"{self._speed_up} workers"
         self.tell(f"Estimated time: about {total}, on {workers}.")
 

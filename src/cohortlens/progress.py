@@ -1,10 +1,13 @@
 """Report how far nested work has come."""
 
+import timeit
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
 Item = TypeVar("Item")
+
+_NOMINAL_SORT = 5e-4  # seconds
 
 
 class Progress(Protocol):
@@ -65,4 +68,15 @@ def duration(seconds: float) -> str:
     """Put a rough time into words."""
     if seconds > 5400:
         return f"{seconds / 3600:.1f} hours"
-    return f"{seconds / 60:.0f} minutes" if seconds > 90 else "a minute"
+    if seconds > 100:
+        return f"{seconds / 60:.0f} minutes"
+    return f"{max(5, 5 * round(seconds / 5))} seconds"
+
+
+def slowness() -> float:
+    """Return how many real seconds one of the formulas' takes on this processor, very roughly.
+
+    Only the printed estimate uses it. Results never depend on a clock.
+    """
+    numbers = [place * 7919 % 10007 for place in range(10_000)]
+    return min(timeit.repeat(lambda: sorted(numbers), number=1, repeat=5)) / _NOMINAL_SORT

@@ -11,13 +11,13 @@ from cohortlens.execution import Executor
 from cohortlens.explaining.attribution import Attribution
 from cohortlens.explaining.over_time import OverTime
 from cohortlens.learners.base import Learner
-from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.predictor import Predictor
 from cohortlens.learners.steps import NO_STEPS, Steps
 from cohortlens.seeds import Seed
 from cohortlens.selection import nested
 from cohortlens.selection.base_model import base_features
 from cohortlens.selection.controls import Controls
+from cohortlens.selection.duration import duration_of
 from cohortlens.selection.evaluation import EVERYONE, SELECTED, Criterion
 from cohortlens.selection.explanations import Explanations
 from cohortlens.selection.harmonising import harmonising_for
@@ -86,9 +86,11 @@ class NestedStudy:
 
     def announce(self, n_runs: int) -> None:
         valuing = self.valuation.seconds * (n_runs if self.settings.method else 1)
-        self.executor.announce(
-            valuing + _rough_seconds(self.data, self.procedure.learner, n_runs), serial=10
-        )
+        if fits := self._shapley_budget():
+            problem = self.procedure.linear_problem(self.data, self.seed)
+            valuing += nested.N_OUTER_FOLDS * METHODS["shapley"].seconds(problem, fits)
+        rest = duration_of(self.data, self.procedure, n_runs, self.refits, self.settings.quick)
+        self.executor.announce(valuing + rest.shared, rest.serial)
 
     def _shapley_budget(self) -> int | None:
         """Return the linear fits that each fold can afford, or None if they would give noise."""
@@ -318,12 +320,6 @@ def run(
         study.outputs.add_external(external, final.predictors)
     study.explain(folds, final, values.values)
     return study.outputs, study.add_risk_limits(folds, final)
-
-
-def _rough_seconds(data: Dataset, learner: Learner, n_runs: int) -> float:
-    n_rows, n_features = data.features.shape
-    screens = (6 * n_runs + 20) * 2e-6 * n_rows * np.log2(n_rows) * (3 + min(n_features, 80) / 4)
-    return float(screens + 200 * learner.seconds(n_rows, n_features, n_rows // 5))
 
 
 def _explain_folds(
