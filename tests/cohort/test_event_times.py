@@ -114,6 +114,18 @@ def test_deaths_are_censored_only_under_another_name():
     assert cohort.labels["status"].tolist() == table["status"].eq("ill").astype(int).tolist()
 
 
+@pytest.mark.parametrize("hidden", ["\x1b[31m{}\x1b[0m", "\x1b[1;31m {}\x1b(B\x1b[m", "{}\u200b"])
+@pytest.mark.parametrize("every", [1, 7])
+def test_marks_that_cannot_be_seen_do_not_change_a_status(hidden, every):
+    table = followed()
+    table.loc[0, "status"] = "NA"
+    marked = table.copy()
+    marked.loc[::every, "status"] = table["status"].map(hidden.format)
+    cohort = cl.load_cohort(marked, **STATUS)
+    assert endings(cohort) == endings(cl.load_cohort(table, **STATUS))
+    assert cohort.changes["change"].str.endswith("into 'death'").any()
+
+
 def test_an_unnamed_third_code_is_a_caution():
     table = followed().assign(status=[0, 1, 2] * 40)
     cohort = cl.load_cohort(table, id="id", label="status", duration="months", event=1)

@@ -9,7 +9,7 @@ import pandas as pd
 from cohortlens.arrays import Floats
 from cohortlens.tables.numbers import BOUND, Numbers, number_of
 from cohortlens.tables.reading import Reading
-from cohortlens.tables.spelling import DASHES, MISSING, NO_NUMBER, spelled_as, spelling_key
+from cohortlens.tables.spelling import DASHES, MISSING, NO_NUMBER, as_seen, spelled_as, spelling_key
 
 Tally = Counter[tuple[str, str]]  # cells, by the change and its source
 USUAL = "usual spelling"
@@ -88,7 +88,7 @@ def read_text(cells: pd.Series, reading: Reading) -> tuple[pd.Series, Tally]:
         level: str | None = known.get(cell, cell)
         if missing and spelling_key(cell) in missing:
             level, change = None, (f"made missing: {_quoted(cell)}", reading.source_of("missing"))
-        elif cell not in known and (cell in DASHES or cell.lower() in MISSING):
+        elif cell not in known and (cell in DASHES or as_seen(cell).lower() in MISSING):
             level, change = None, (f"made missing: {_quoted(cell)}", USUAL)
         elif level == cell:
             continue

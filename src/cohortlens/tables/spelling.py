@@ -18,6 +18,8 @@ NO_NUMBER = frozenset((
 
 _SIGN = re.compile(r"[-+/() \u00b1]+")
 _GENOTYPE = re.compile(r"(([a-z])/?\2)+", re.IGNORECASE)
+# Terminal colour codes, and the marks without width that come with text pasted from a page.
+_UNSEEN = re.compile("\x1b\\[[0-?]*[ -/]*[@-~]|\x1b\\(B|[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _SYNONYMS = (
     ("f female woman women w", "m male man men"),
     ("n no false", "y yes true"),
@@ -29,8 +31,14 @@ _MEANINGS = [
 ]
 
 
+def as_seen(value: str) -> str:
+    """Return a cell as its writer saw it."""
+    return value if value.isprintable() else _UNSEEN.sub("", value).strip() or value
+
+
 def spelling_key(value: str) -> str:
     """Return what "MCI" shares with "mci", "1" with "1.0", and a word with its unaccented twin."""
+    value = as_seen(value)
     whole, mark, zeros = value.replace(",", ".").rpartition(".")
     if mark and whole.lstrip("-").isdigit() and not zeros.strip("0"):
         return whole
@@ -70,7 +78,7 @@ def commonest_spellings(counts: dict[str, int]) -> dict[str, str]:
             len(alike) == 1 or any(not (cell.isupper() or cell.islower()) for cell in cells)
         )
         key = spelling_key(cells[0])
-        usual = key if re.fullmatch(r"-|-?[\d.]+", key) else cells[0]
+        usual = key if re.fullmatch(r"-|-?[\d.]+", key) else as_seen(cells[0])
         chosen |= {cell: cell if alleles else usual for cell in cells}
     return chosen
 
