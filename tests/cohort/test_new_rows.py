@@ -8,6 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cohortlens as cl
+from cohortlens.cohort.external import new_subjects
+from cohortlens.cohort.training import Training
+from cohortlens.settings import Definition
 
 CASES = Path(__file__).parents[1] / "cases"
 
@@ -88,3 +91,15 @@ def test_a_rows_risk_does_not_depend_on_the_other_rows(seed, run, new):
     for part in np.split(rng.permutation(12), [1, 2, 5]):
         alone = predicted(run, table.iloc[part])["risk_AD"]
         assert_allclose(alone, together[alone.index], rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["tau_feature", "time"])
+def test_a_codebook_lasts_whatever_the_feature_is_called(name, tmp_path):
+    table = pd.DataFrame(
+        {name: np.linspace(1, 9, 40), "x": np.sin(range(40)), "dx": ["CN", "AD"] * 20}
+    )
+    table.loc[:2, name] = 5.5
+    (codebook := tmp_path / "codebook.csv").write_text(f"column,type,missing\n{name},number,5.5\n")
+    main = cl.load_cohort(table, label="dx", codebook=codebook)
+    new, _ = new_subjects(table, Definition(), Training.of(main), main.definition)
+    assert new.features.iloc[:, 0].isna().sum() == 3

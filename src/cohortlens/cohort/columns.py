@@ -196,3 +196,9 @@ def _screened(
 
 def safe_name(feature: str) -> str:
     return f"{feature}_feature" if feature in _RESERVED else feature
+
+
+def own_name(feature: str) -> str:
+    """Undo `safe_name`."""
+    stem = feature.removesuffix("_feature")
+    return stem if stem in _RESERVED else feature

@@ -10,6 +10,7 @@ import pandas as pd
 
 from cohortlens.arrays import Array
 from cohortlens.cohort.assemble import build, gather
+from cohortlens.cohort.columns import own_name
 from cohortlens.cohort.comparison import caution_about, conformed, reading_for_new_rows
 from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.conversion import baseline_rows
@@ -65,7 +66,7 @@ def _gather(
     known, facts, readings = main.profile, main.facts, dict(main.readings)
     if settings.family:
         readings.setdefault(settings.family, Reading("option", "category"))
-    names = {name: name.removesuffix("_feature") for name in known}
+    names = {name: own_name(name) for name in known}
     trained = readings | {
         spelling: reading_for_new_rows(known[name], readings.get(plain))
         for name, plain in names.items()

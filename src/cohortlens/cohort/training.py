@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from cohortlens.cohort import comparison
 from cohortlens.cohort.codebook import CODEBOOK
+from cohortlens.cohort.columns import own_name
 from cohortlens.cohort.model import Cohort, Purpose
 from cohortlens.outcomes import Outcome
 from cohortlens.tables.reading import Reading
@@ -71,7 +72,7 @@ class Training:
 def _lasting_readings(cohort: Cohort) -> dict[str, Reading]:
     """Return those of the features and the label, and a codebook's word on the follow-up."""
     rules = cohort.definition
-    names = {bare(name.removesuffix("_feature")) for name in cohort.features}
+    names = {bare(own_name(name)) for name in cohort.features}
     names |= {bare(rules.label)} if rules.label else set()
     clocks = {bare(name) for name in (rules.duration, rules.start, rules.time) if name}
     return {

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from cohortlens.arrays import Ints
+from cohortlens.cohort.columns import own_name
 from cohortlens.cohort.comparison import Profile, profile
 from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.training import Training
@@ -52,7 +53,7 @@ def shared_training(
             if each.source_of("categories") != GUESS
             for level in each.levels
         ]
-    by_column = {bare(name.removesuffix("_feature")): seen for name, seen in known.items()}
+    by_column = {bare(own_name(name)): seen for name, seen in known.items()}
     readings = {
         name: _with_levels(reading, by_column[bare(name)].get("levels", ()) if is_used else named)
         for name, reading in trained.readings.items()
