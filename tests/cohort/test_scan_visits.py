@@ -167,6 +167,14 @@ def test_an_archive_scan_is_placed_by_its_image_number(images, matched, write):
     assert matched(write("adni/DXSUM.csv", DXSUM).parent, {ARCHIVE: 4000})[0] == [4000, 0, 0]
 
 
+@pytest.mark.parametrize("row", ["999_S_4001,77,seen by Dr Ames", "999_S_4001,77,1/1/2012,Ames"])
+def test_the_note_on_a_broken_list_of_images_quotes_no_cell(row, write):
+    write("adni/images.csv", f"Subject,Image ID,Acq Date | 999_S_4002,78,1/1/2012 | {row}")
+    source = read_source(write("adni/DXSUM.csv", DXSUM).parent, Definition(), Readings())
+    (note,) = (note for note in source.flow.notes if "list of images" in note)
+    assert "Ames" not in note
+
+
 def test_adni_scans_may_carry_a_phases_own_codes(matched, write):
     scans = {"999_S_4001_v02": 4000, "999_S_4001_v11": 3500, "999_S_4001_y1": 3000}
     assert matched(write("adni/DXSUM.csv", DXSUM).parent, scans)[0] == SIZES

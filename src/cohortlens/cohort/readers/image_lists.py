@@ -42,8 +42,11 @@ def read_image_lists(
     for path in (path for path, header in headers.items() if _is_image_list(header)):
         try:
             lists[path] = _read_list(path, subject_of, visit_codes)
-        except CohortError as error:
-            flow.notes.append(f"A list of images was passed over: {error}")
+        except CohortError:  # its message quotes a cell, which no note may
+            flow.notes.append(
+                "A list of images was passed over, since it has no rows, a broken row or an "
+                "unreadable date."
+            )
     return lists
 
 
