@@ -111,7 +111,7 @@ class Learner(ABC):
         """Return a fitted model as plain data, or None if it has no form that is safe to store."""
         return None
 
-    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> Model:
+    def unpack(self, parts: Parts, n_features: int, n_outputs: int) -> Model:
         """Undo `pack`. The parts come from files, so raise ValueError unless they are sound."""
         raise ValueError(f"{self.name} cannot be stored")
 

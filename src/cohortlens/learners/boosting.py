@@ -57,11 +57,11 @@ class Boosting(ForeignLearner):
             return model.packed()
         return {"booster.json": np.frombuffer(model.model.native.save_raw("json"), np.uint8)}
 
-    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> Model:
+    def unpack(self, parts: Parts, n_features: int, n_outputs: int) -> Model:
         if "roots" in parts:
-            return SummedTrees.unpacked(parts, n_features, n_classes, of_times=False)
+            return SummedTrees.unpacked(parts, n_features, n_outputs, of_times=False)
         kind = BoostingModel if self.predicts_classes else RegressionBoostingModel
-        return CheckedModel(kind(_load(parts)), np.arange(n_classes), n_classes, self.name)
+        return CheckedModel(kind(_load(parts)), np.arange(n_outputs), n_outputs, self.name)
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
         return N_ROUNDS * (1e-4 + 3e-8 * n_rows * n_features)

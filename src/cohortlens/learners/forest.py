@@ -11,8 +11,9 @@ from cohortlens.kernels.forest import Batch, Recipe, blank_trees, grow_forests
 from cohortlens.kernels.gini import Gini
 from cohortlens.kernels.nodes import RankedTable, cut_space
 from cohortlens.kernels.squared_error import SquaredError
-from cohortlens.kernels.trees import LEAF, Trees, by_feature, is_well_formed, predict_trees
+from cohortlens.kernels.trees import LEAF, Trees, by_feature, predict_trees
 from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
+from cohortlens.learners.parts import stored_trees
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +67,8 @@ class Forest(Learner):
     def pack(self, model: ForestModel) -> Parts:
         return model.trees._asdict()
 
-    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> ForestModel:
-        trees = Trees(*(parts[name] for name in Trees._fields))
-        if not is_well_formed(trees, n_features, n_classes):
-            raise ValueError("its trees are not well formed")
-        return ForestModel(trees, self.predicts_classes)
+    def unpack(self, parts: Parts, n_features: int, n_outputs: int) -> ForestModel:
+        return ForestModel(stored_trees(parts, "", n_features, n_outputs), self.predicts_classes)
 
     def bag_member(self) -> Self:
         return replace(self, n_trees=1, bootstrap=False)

@@ -49,8 +49,8 @@ class Logistic(Learner):
     def pack(self, model: LogisticModel) -> Parts:
         return {"coefficients": model.coefficients}
 
-    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> LogisticModel:
-        shape = (n_features + 1, len(_modelled(n_classes)))
+    def unpack(self, parts: Parts, n_features: int, n_outputs: int) -> LogisticModel:
+        shape = (n_features + 1, len(_modelled(n_outputs)))
         return LogisticModel(parts["coefficients"].reshape(shape))
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:

@@ -46,7 +46,7 @@ class Ridge(Learner):
     def pack(self, model: RidgeModel) -> Parts:
         return {"coefficients": model.coefficients}
 
-    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> RidgeModel:
+    def unpack(self, parts: Parts, n_features: int, n_outputs: int) -> RidgeModel:
         return RidgeModel(parts["coefficients"].reshape(n_features + 1, 1))
 
 

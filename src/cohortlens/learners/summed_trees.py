@@ -7,10 +7,10 @@ import numpy as np
 
 from cohortlens.arrays import Floats
 from cohortlens.kernels.cox import incidences
-from cohortlens.kernels.trees import Trees, is_well_formed, predict_trees
+from cohortlens.kernels.trees import Trees, predict_trees
 from cohortlens.learners.base import Parts
 from cohortlens.learners.blend.links import link_for
-from cohortlens.learners.survival.follow_up import stored_baselines
+from cohortlens.learners.parts import stored_baselines, stored_trees
 from cohortlens.stats.events import CAUSES
 
 
@@ -36,9 +36,7 @@ class SummedTrees:
 
     @classmethod
     def unpacked(cls, parts: Parts, n_features: int, n_outputs: int, of_times: bool) -> Self:
-        trees = Trees(*(parts[name] for name in Trees._fields))
         n_scores = len(CAUSES) if of_times else link_for(n_outputs).n_scores
-        if not is_well_formed(trees, n_features, n_scores):
-            raise ValueError("its trees are not well formed")
+        trees = stored_trees(parts, "", n_features, n_scores)
         baselines = stored_baselines(parts, "baselines", n_outputs) if of_times else None
         return cls(trees, n_outputs, baselines)

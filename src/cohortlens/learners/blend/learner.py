@@ -60,8 +60,8 @@ class Blend(AnyBlend):
     def pack(self, model: BlendModel) -> Parts:
         return model.packed()
 
-    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> BlendModel:
-        return BlendModel.unpacked(parts, n_features, n_classes)
+    def unpack(self, parts: Parts, n_features: int, n_outputs: int) -> BlendModel:
+        return BlendModel.unpacked(parts, n_features, n_outputs)
 
 
 def _alone(held_out: Floats, data: Prepared) -> list[Stack]:

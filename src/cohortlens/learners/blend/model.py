@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from cohortlens.arrays import Floats
-from cohortlens.kernels.trees import Trees, is_well_formed, mean_of, predict_trees
+from cohortlens.kernels.trees import Trees, mean_of, predict_trees
 from cohortlens.learners.base import Parts
 from cohortlens.learners.blend.links import Link, link_for
 from cohortlens.learners.blend.stacking import Stack
 from cohortlens.learners.blend.training import Scaling
+from cohortlens.learners.parts import flattened, stored_numbers, stored_trees
 
 LINEAR_MEMBERS, TREE_MEMBERS = ("linear", "lasso", "spline"), ("boosting", "forest")
 MEMBERS = (*LINEAR_MEMBERS, *TREE_MEMBERS)
@@ -74,33 +75,24 @@ class BlendModel:
         records: Parts = {"scaling": self.scaling, "stack": self.stack}
         records |= {f"{name}_alone": stack for name, stack in self.alone.items()}
         records |= {name: self.parts[name] for name in TREE_MEMBERS}
-        return {name: self.parts[name] for name in LINEAR_MEMBERS} | {
-            f"{name}_{field}": array
-            for name, record in records.items()
-            for field, array in zip(record._fields, record, strict=True)
-        }
+        return {name: self.parts[name] for name in LINEAR_MEMBERS} | flattened(records)
 
     @classmethod
     def unpacked(cls, arrays: Parts, n_features: int, n_outputs: int) -> "BlendModel":
         link = link_for(n_outputs)
 
-        def numbers(name: str, *shape: int) -> Floats:
-            if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
-                raise ValueError(f"its array {name!r} is not sound")
-            return np.asarray(arrays[name], float)
-
         def stack(name: str, n_members: int) -> Stack:
-            weights = numbers(f"{name}_weights", n_members)
-            return Stack(weights, numbers(f"{name}_offsets", link.n_scores))
+            weights = stored_numbers(arrays, f"{name}_weights", n_members)
+            return Stack(weights, stored_numbers(arrays, f"{name}_offsets", link.n_scores))
 
         parts: Parts = {
-            name: numbers(name, 2 * n_features + 1, link.n_scores) for name in LINEAR_MEMBERS
+            name: stored_numbers(arrays, name, 2 * n_features + 1, link.n_scores)
+            for name in LINEAR_MEMBERS
         }
         for name in TREE_MEMBERS:
-            parts[name] = Trees(*(arrays[f"{name}_{field}"] for field in Trees._fields))
-            if not is_well_formed(parts[name], n_features, link.n_scores):
-                raise ValueError("its trees are not well formed")
-            numbers(f"{name}_value", *parts[name].value.shape)
-        scaling = Scaling(*(numbers(f"scaling_{field}", n_features) for field in Scaling._fields))
+            parts[name] = stored_trees(arrays, f"{name}_", n_features, link.n_scores)
+        scaling = Scaling(
+            *(stored_numbers(arrays, f"scaling_{field}", n_features) for field in Scaling._fields)
+        )
         alone = {name: stack(f"{name}_alone", 1) for name in MEMBERS}
         return cls(link, scaling, parts, stack("stack", len(MEMBERS)), alone)

@@ -66,8 +66,8 @@ class SurvivalBlend(AnyBlend):
     def pack(self, model: SurvivalBlendModel) -> Parts:
         return model.packed()
 
-    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> SurvivalBlendModel:
-        return SurvivalBlendModel.unpacked(parts, n_features, n_classes)
+    def unpack(self, parts: Parts, n_features: int, n_outputs: int) -> SurvivalBlendModel:
+        return SurvivalBlendModel.unpacked(parts, n_features, n_outputs)
 
 
 def _stacked(rows: PreparedTimes, training: Training) -> tuple[SurvivalBlendModel, Floats]:

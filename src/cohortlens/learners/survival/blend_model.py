@@ -7,10 +7,10 @@ import numpy as np
 
 from cohortlens.arrays import Floats
 from cohortlens.kernels.cox import incidences
-from cohortlens.kernels.trees import Trees, is_well_formed, mean_of, predict_trees
+from cohortlens.kernels.trees import Trees, mean_of, predict_trees
 from cohortlens.learners.base import Parts
 from cohortlens.learners.blend.training import Scaling
-from cohortlens.learners.survival.follow_up import stored_baselines, stored_numbers
+from cohortlens.learners.parts import flattened, stored_baselines, stored_numbers, stored_trees
 from cohortlens.learners.survival.leaves import SurvivalForestModel, has_sound_risks
 
 MEMBERS = ("cox", "boosting", "forest")
@@ -96,20 +96,11 @@ class SurvivalBlendModel:
     def packed(self) -> Parts:
         records: Parts = {name: getattr(self, name) for name in ("scaling", "boosted", "bagged")}
         records |= {f"{name}_alone": stack for name, stack in self.alone.items()}
-        return {"slopes": self.slopes, "leaf_risks": self.leaf_risks} | {
-            f"{name}_{field}": array
-            for name, record in (records | {"stack": self.stack}).items()
-            for field, array in zip(record._fields, record, strict=True)
-        }
+        records["stack"] = self.stack
+        return {"slopes": self.slopes, "leaf_risks": self.leaf_risks} | flattened(records)
 
     @classmethod
     def unpacked(cls, parts: Parts, n_features: int, n_outputs: int) -> "SurvivalBlendModel":
-        def trees(name: str) -> Trees:
-            stored = Trees(*(parts[f"{name}_{field}"] for field in Trees._fields))
-            if not is_well_formed(stored, n_features, 2) or not np.isfinite(stored.value).all():
-                raise ValueError("its trees are not well formed")
-            return stored
-
         def stack(name: str, n_members: int) -> HazardStack:
             return HazardStack(
                 stored_numbers(parts, f"{name}_weights", n_members, 2),
@@ -118,14 +109,14 @@ class SurvivalBlendModel:
             )
 
         scaling = (stored_numbers(parts, f"scaling_{name}", n_features) for name in Scaling._fields)
-        bagged = trees("bagged")
+        bagged = stored_trees(parts, "bagged_", n_features, 2)
         leaf_risks = stored_numbers(parts, "leaf_risks", bagged.feature.size, n_outputs)
         if not has_sound_risks(bagged._replace(value=leaf_risks)):
             raise ValueError("its risks are not sound")
         return cls(
             Scaling(*scaling),
             stored_numbers(parts, "slopes", 2, n_features),
-            trees("boosted"),
+            stored_trees(parts, "boosted_", n_features, 2),
             bagged,
             leaf_risks,
             stack("stack", len(MEMBERS)),

@@ -11,8 +11,9 @@ from cohortlens.execution import one_openmp_thread
 from cohortlens.kernels.cox import Cause, baseline_at, incidences, partial_likelihood
 from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
 from cohortlens.learners.blend.trees import LEAST_SUBJECTS
+from cohortlens.learners.parts import stored_baselines
 from cohortlens.learners.summed_trees import SummedTrees
-from cohortlens.learners.survival.follow_up import InTimeOrder, stored_baselines, times_of
+from cohortlens.learners.survival.follow_up import InTimeOrder, times_of
 
 N_ROUNDS = 100
 _SETTINGS = {
@@ -79,16 +80,16 @@ class BoostedCox(Learner):
         return {"baselines": model.baselines, **dict(zip(_FILES, files, strict=True))}
 
     def unpack(
-        self, parts: Parts, n_features: int, n_classes: int
+        self, parts: Parts, n_features: int, n_outputs: int
     ) -> BoostedCoxModel | SummedTrees:
         if "roots" in parts:
-            return SummedTrees.unpacked(parts, n_features, n_classes, of_times=True)
+            return SummedTrees.unpacked(parts, n_features, n_outputs, of_times=True)
         boosters = [
             xgboost.Booster({"nthread": 1}, model_file=bytearray(parts[name])) for name in _FILES
         ]
         if any(booster.num_features() != n_features for booster in boosters):
             raise ValueError("its trees are for other features")
-        return BoostedCoxModel(boosters, stored_baselines(parts, "baselines", n_classes))
+        return BoostedCoxModel(boosters, stored_baselines(parts, "baselines", n_outputs))
 
 
 def _boost(rows: xgboost.DMatrix, cause: Cause, shares: Floats, state: int) -> xgboost.Booster:

@@ -8,13 +8,8 @@ import numpy as np
 from cohortlens.arrays import Floats, Ints
 from cohortlens.kernels.cox import Cause, baseline_at, fit_ridge, incidences
 from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
-from cohortlens.learners.survival.follow_up import (
-    cause_of,
-    stored_baselines,
-    stored_numbers,
-    time_order,
-    times_of,
-)
+from cohortlens.learners.parts import stored_baselines, stored_numbers
+from cohortlens.learners.survival.follow_up import cause_of, time_order, times_of
 from cohortlens.stats.events import CAUSES
 
 _TOLERANCE = 1e-10  # in log likelihood
@@ -63,11 +58,11 @@ class Cox(Learner):
     def pack(self, model: CoxModel) -> Parts:
         return {"slopes": model.slopes, "cox_centre": model.centre, "baselines": model.baselines}
 
-    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> CoxModel:
+    def unpack(self, parts: Parts, n_features: int, n_outputs: int) -> CoxModel:
         return CoxModel(
             stored_numbers(parts, "slopes", len(CAUSES), n_features),
             stored_numbers(parts, "cox_centre", n_features),
-            stored_baselines(parts, "baselines", n_classes),
+            stored_baselines(parts, "baselines", n_outputs),
         )
 
 

@@ -1,4 +1,4 @@
-"""What the survival learners share: rows in order of time, and checks of stored arrays."""
+"""What the survival learners share: rows in order of time, and their causes."""
 
 from dataclasses import dataclass, replace
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from cohortlens.arrays import Array, Floats, Ints
 from cohortlens.kernels.cox import Cause
-from cohortlens.learners.base import Parts, Sample
+from cohortlens.learners.base import Sample
 from cohortlens.stats.events import CAUSES, CENSORED
 
 
@@ -43,17 +43,3 @@ class InTimeOrder:
         order = time_order(sample.targets)
         sample = sample.take(order[sample.weights[order] > 0])
         return cls(sample, [cause_of(sample.targets, sample.weights, each) for each in CAUSES])
-
-
-def stored_numbers(parts: Parts, name: str, *shape: int) -> Floats:
-    """Return an array of a stored model, once it is known to be sound."""
-    if parts[name].shape != shape or not np.isfinite(parts[name]).all():
-        raise ValueError(f"its array {name!r} is not sound")
-    return np.array(parts[name], float, order="C")
-
-
-def stored_baselines(parts: Parts, name: str, n_outputs: int) -> Floats:
-    baselines = stored_numbers(parts, name, len(CAUSES), n_outputs - 1)
-    if np.any(np.diff(baselines, prepend=0) < 0):
-        raise ValueError("its cumulative hazards fall")
-    return baselines

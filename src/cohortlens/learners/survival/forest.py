@@ -47,8 +47,8 @@ class SurvivalForest(Forest):
         per_tree = 6e-8 * n_rows + 2e-8 * n_queries
         return 2e-4 + self.n_trees * per_tree + super().seconds(n_rows, n_features, n_queries)
 
-    def unpack(self, parts: Parts, n_features: int, n_classes: int) -> SurvivalForestModel:
-        trees = super().unpack(parts, n_features, n_classes).trees
+    def unpack(self, parts: Parts, n_features: int, n_outputs: int) -> SurvivalForestModel:
+        trees = super().unpack(parts, n_features, n_outputs).trees
         if not has_sound_risks(trees):
             raise ValueError("its risks are not sound")
         return SurvivalForestModel(trees)
