@@ -1,6 +1,7 @@
 """What valuation and selection ask of a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -68,6 +69,18 @@ class Refitter(Protocol):
 
         No subset is empty or holds one class alone. `states` seed the fits.
         """
+
+
+@dataclass(frozen=True, eq=False)
+class OneByOne:
+    """A refitter for a model that cannot fit many subsets in one call."""
+
+    fit: Callable[[Ints, int], Model]  # from a subset's rows and its state
+    queries: Any
+
+    def __call__(self, subsets: Subsets, states: Ints) -> Floats:
+        models = map(self.fit, subsets.parts(), states)
+        return np.stack([model.predict(self.queries) for model in models])
 
 
 class Learner(ABC):

@@ -1,6 +1,7 @@
 """Learners from other libraries: fitted one at a time, and checked after each fit."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from cohortlens.arrays import Floats, Ints
 from cohortlens.errors import CohortError, FitError
 from cohortlens.execution import one_openmp_thread
-from cohortlens.learners.base import Learner, Model, Refitter, Sample, Subsets
+from cohortlens.learners.base import Learner, Model, OneByOne, Refitter, Sample, Subsets
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,10 +21,11 @@ class CheckedModel:
     held: Ints
     n_classes: int
     name: str
+    winner_only: bool = False  # only the most probable class must be right
 
-    def predict(self, features: Any, winner_only: bool = False) -> Floats:
+    def predict(self, features: Any) -> Floats:
         probabilities = np.zeros((len(features), self.n_classes))
-        predict = getattr(self.model, "predict_winner", None) if winner_only else None
+        predict = getattr(self.model, "predict_winner", None) if self.winner_only else None
         try:
             probabilities[:, self.held] = (predict or self.model.predict)(features)
         except Exception as error:
@@ -62,19 +64,24 @@ class ForeignLearner(Learner):
         return CheckedModel(model, held, sample.n_outputs, self.name)
 
     def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
-        return _OneByOne(self, sample, queries, winner_only)
+        return ForeignRefitter(self._fit_for_winners if winner_only else self.fit, sample, queries)
+
+    def _fit_for_winners(self, sample: Sample, state: int) -> CheckedModel:
+        return replace(self.fit(sample, state), winner_only=True)
 
 
 @dataclass(frozen=True, eq=False)
-class _OneByOne:
-    learner: ForeignLearner
+class ForeignRefitter:
+    """Hands each subset to another library as a sample of its own, and keeps that to one thread."""
+
+    fit: Callable[[Sample, int], Model]
     sample: Sample
     queries: Any
-    winner_only: bool
 
     def __call__(self, subsets: Subsets, states: Ints) -> Floats:
-        # Sorted, so that a fit depends on who is in the subset and not on the order of the draw.
-        samples = (self.sample.take(np.sort(rows)) for rows in subsets.parts())
-        models = map(self.learner.fit, samples, states)
         with one_openmp_thread():
-            return np.stack([model.predict(self.queries, self.winner_only) for model in models])
+            return OneByOne(self._fit_on, self.queries)(subsets, states)
+
+    def _fit_on(self, rows: Ints, state: int) -> Model:
+        # Sorted, so that a fit depends on who is in the subset and not on the order of the draw.
+        return self.fit(self.sample.take(np.sort(rows)), state)

@@ -1,12 +1,13 @@
 """Fit the members, and stack them."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cohortlens.arrays import Floats, Ints
-from cohortlens.learners.base import Parts, Refitter, Sample, Subsets
+from cohortlens.learners.base import OneByOne, Parts, Refitter, Sample
 from cohortlens.learners.blend import linear, trees
 from cohortlens.learners.blend.base import AnyBlend
 from cohortlens.learners.blend.model import MEMBERS, BlendModel
@@ -46,7 +47,7 @@ class Blend(AnyBlend):
         return outputs[0], outputs[1:]
 
     def stacked(self, data: Prepared, rows: Ints, state: int) -> tuple[BlendModel, Floats]:
-        """Return a model that lacks `members`, and its members' held-out scores."""
+        """Return a model that lacks `alone`, and its members' held-out scores."""
         training = self.training(data, rows, state)
         members = {name: _FITS[name](training) for name in MEMBERS}
         held_out = np.stack([member.held_out for member in members.values()])
@@ -55,7 +56,10 @@ class Blend(AnyBlend):
         return BlendModel(data.link, data.scaling, parts, stack, {}), held_out
 
     def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
-        return _BlendRefitter(self, Prepared(sample), queries)
+        return OneByOne(partial(self._refit, Prepared(sample)), queries)
+
+    def _refit(self, data: Prepared, rows: Ints, state: int) -> BlendModel:
+        return self.stacked(data, rows, state)[0]
 
     def pack(self, model: BlendModel) -> Parts:
         return model.packed()
@@ -66,15 +70,3 @@ class Blend(AnyBlend):
 
 def _alone(held_out: Floats, data: Prepared) -> list[Stack]:
     return [fit_stack(scores[None], data).in_units_of(data) for scores in held_out]
-
-
-@dataclass(frozen=True, eq=False)
-class _BlendRefitter:
-    blend: Blend
-    data: Prepared
-    queries: Any
-
-    def __call__(self, subsets: Subsets, states: Ints) -> Floats:
-        fits = zip(subsets.parts(), states, strict=True)
-        models = (self.blend.stacked(self.data, rows, state)[0] for rows, state in fits)
-        return np.stack([model.predict(self.queries) for model in models])

@@ -1,6 +1,7 @@
 """Fit the survival blend's members, and stack them by a Cox regression on held-out scores."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.optimize import minimize
 from cohortlens.arrays import Floats, Ints
 from cohortlens.kernels.cox import Cause, baseline_at, partial_likelihood
 from cohortlens.kernels.trees import mean_of
-from cohortlens.learners.base import Parts, Refitter, Sample, Subsets
+from cohortlens.learners.base import OneByOne, Parts, Refitter, Sample
 from cohortlens.learners.blend.base import AnyBlend
 from cohortlens.learners.blend.training import Training
 from cohortlens.learners.survival import members
@@ -49,7 +50,7 @@ class SurvivalBlend(AnyBlend):
     def hazards_only(self, sample: Sample, state: int) -> SurvivalBlendModel:
         """Fit without `forest` and `members`, which on a fine grid of times take much memory."""
         prepared = PreparedTimes.of(sample)
-        return _stacked(prepared, self.training(prepared.data, prepared.data.order, state))[0]
+        return self._refit(prepared, prepared.data.order, state)
 
     def held_out(self, sample: Sample, state: int) -> tuple[Floats, Floats]:
         prepared = PreparedTimes.of(sample)
@@ -61,7 +62,10 @@ class SurvivalBlend(AnyBlend):
         return model.stack.outputs(scores), np.stack(own)
 
     def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
-        return _BlendRefitter(self, PreparedTimes.of(sample), queries)
+        return OneByOne(partial(self._refit, PreparedTimes.of(sample)), queries)
+
+    def _refit(self, prepared: PreparedTimes, rows: Ints, state: int) -> SurvivalBlendModel:
+        return _stacked(prepared, self.training(prepared.data, rows, state))[0]
 
     def pack(self, model: SurvivalBlendModel) -> Parts:
         return model.packed()
@@ -120,15 +124,3 @@ def _stack_weights(centred: Floats, cause: Cause) -> Floats:
 
     start, bounds = np.full(n_members, _LEAST_WEIGHT), [(_LEAST_WEIGHT, None)] * n_members
     return np.asarray(minimize(loss_and_gradient, start, jac=True, bounds=bounds).x / spreads)
-
-
-@dataclass(frozen=True, eq=False)
-class _BlendRefitter:
-    blend: SurvivalBlend
-    rows: PreparedTimes
-    queries: Any
-
-    def __call__(self, subsets: Subsets, states: Ints) -> Floats:
-        fits = zip(subsets.parts(), states, strict=True)
-        trainings = (self.blend.training(self.rows.data, rows, state) for rows, state in fits)
-        return np.stack([_stacked(self.rows, each)[0].predict(self.queries) for each in trainings])

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from cohortlens.arrays import Floats, Ints
-from cohortlens.execution import one_openmp_thread
+from cohortlens.arrays import Floats
 from cohortlens.kernels.cox import Cause, baseline_at, incidences, partial_likelihood
-from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
+from cohortlens.learners.base import Learner, Parts, Refitter, Sample
 from cohortlens.learners.blend.trees import LEAST_SUBJECTS
+from cohortlens.learners.foreign import ForeignRefitter
 from cohortlens.learners.parts import stored_baselines
 from cohortlens.learners.summed_trees import SummedTrees
 from cohortlens.learners.survival.follow_up import InTimeOrder, times_of
@@ -68,7 +68,7 @@ class BoostedCox(Learner):
         return BoostedCoxModel(boosters, np.array(baselines))
 
     def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
-        return _BoostingRefitter(self, sample, queries)
+        return ForeignRefitter(self.fit, sample, queries)
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
         return N_ROUNDS * (4e-4 + 1e-8 * n_rows * n_features)
@@ -110,16 +110,3 @@ def _boost(rows: xgboost.DMatrix, cause: Cause, shares: Floats, state: int) -> x
 
 def _log_hazards(booster: xgboost.Booster, features: Any) -> Floats:
     return np.asarray(booster.inplace_predict(features, predict_type="margin"), float)
-
-
-@dataclass(frozen=True, eq=False)
-class _BoostingRefitter:
-    learner: BoostedCox
-    sample: Sample
-    queries: Any
-
-    def __call__(self, subsets: Subsets, states: Ints) -> Floats:
-        samples = (self.sample.take(np.sort(rows)) for rows in subsets.parts())
-        models = map(self.learner.fit, samples, states)
-        with one_openmp_thread():
-            return np.stack([model.predict(self.queries) for model in models])

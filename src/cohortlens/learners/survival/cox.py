@@ -7,7 +7,7 @@ import numpy as np
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.kernels.cox import Cause, baseline_at, fit_ridge, incidences
-from cohortlens.learners.base import Learner, Parts, Refitter, Sample, Subsets
+from cohortlens.learners.base import Learner, OneByOne, Parts, Refitter, Sample
 from cohortlens.learners.parts import stored_baselines, stored_numbers
 from cohortlens.learners.survival.follow_up import cause_of, time_order, times_of
 from cohortlens.stats.events import CAUSES
@@ -47,10 +47,10 @@ class Cox(Learner):
     needs_scaling = True
 
     def fit(self, sample: Sample, state: int) -> CoxModel:
-        return _Solver(self, sample, _TOLERANCE)(np.arange(len(sample.targets)))
+        return _Solver(self, sample, _TOLERANCE)(np.arange(len(sample.targets)), state)
 
     def refitter(self, sample: Sample, queries: Any, winner_only: bool = False) -> Refitter:
-        return _CoxRefitter(_Solver(self, sample, _REFIT_TOLERANCE), np.asarray(queries, float))
+        return OneByOne(_Solver(self, sample, _REFIT_TOLERANCE), np.asarray(queries, float))
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
         return 6e-5 + n_rows * (2e-7 + 1e-8 * n_features) + 1.5e-7 * n_queries
@@ -81,7 +81,7 @@ class _Solver:
         self._penalties = np.array([cox.penalty or features.shape[1]], float)
         self._times, self._tolerance = times_of(sample), tolerance
 
-    def __call__(self, rows: Ints) -> CoxModel:
+    def __call__(self, rows: Ints, state: int) -> CoxModel:
         rows = np.sort(self._place_of_row[rows])
         columns = self._columns.take(rows, axis=1)
         slopes = np.zeros((len(CAUSES), len(columns)))
@@ -92,12 +92,3 @@ class _Solver:
                 slopes[which] = fit_ridge(columns, cause, self._penalties, self._tolerance)[0]
                 baselines[which] = baseline_at(self._times, slopes[which] @ columns, cause)
         return CoxModel(slopes, self._centre, baselines)
-
-
-@dataclass(frozen=True, eq=False)
-class _CoxRefitter:
-    solver: _Solver
-    queries: Floats
-
-    def __call__(self, subsets: Subsets, states: Ints) -> Floats:
-        return np.stack([self.solver(rows).predict(self.queries) for rows in subsets.parts()])

@@ -2,13 +2,14 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from cohortlens.arrays import Floats, Ints
+from cohortlens.arrays import Ints
 from cohortlens.kernels.trees import Trees
-from cohortlens.learners.base import Parts, Refitter, Sample, Subsets
+from cohortlens.learners.base import OneByOne, Parts, Refitter, Sample
 from cohortlens.learners.blend.trees import LEAST_SUBJECTS
 from cohortlens.learners.forest import Forest, Grower
 from cohortlens.learners.survival.follow_up import InTimeOrder, time_order
@@ -41,7 +42,13 @@ class SurvivalForest(Forest):
         order = time_order(sample.targets)
         rows = replace(sample, features=np.asarray(sample.features, np.float32)).take(order)
         queries = np.ascontiguousarray(queries, np.float32)
-        return _ForestRefitter(self, _ScoreGrower(rows), np.argsort(order), queries)
+        return OneByOne(partial(self._refit, _ScoreGrower(rows), np.argsort(order)), queries)
+
+    def _refit(
+        self, grower: "_ScoreGrower", place_of_row: Ints, rows: Ints, state: int
+    ) -> SurvivalForestModel:
+        rows = np.sort(place_of_row[rows])
+        return with_risks(grower.trees(self, rows, state), grower.sample.take(rows))
 
     def seconds(self, n_rows: Any, n_features: int, n_queries: int) -> Any:
         per_tree = 6e-8 * n_rows + 2e-8 * n_queries
@@ -70,19 +77,3 @@ class _ScoreGrower(Grower):
         own._targets[:, rows] = scores.T[: len(self._targets)]
         forest = replace(forest, min_leaf=max(forest.min_leaf, LEAST_SUBJECTS))
         return own.grow(forest, rows, state).trees
-
-
-@dataclass(frozen=True, eq=False)
-class _ForestRefitter:
-    forest: SurvivalForest
-    grower: _ScoreGrower
-    place_of_row: Ints
-    queries: Floats
-
-    def __call__(self, subsets: Subsets, states: Ints) -> Floats:
-        return np.stack(list(map(self._predict, subsets.parts(), states)))
-
-    def _predict(self, rows: Ints, state: int) -> Floats:
-        rows = np.sort(self.place_of_row[rows])
-        trees = self.grower.trees(self.forest, rows, state)
-        return with_risks(trees, self.grower.sample.take(rows)).predict(self.queries)
