@@ -1,4 +1,7 @@
-"""The members that are trees: boosted shallow ones, and a forest."""
+"""The members that are trees: boosted shallow ones, and a forest.
+
+Each leaf holds `LEAST_PEOPLE` subjects or more, so that a stored model describes no one.
+"""
 
 from math import ceil
 
@@ -10,8 +13,8 @@ from cohortlens.kernels.random_cuts import Shape, growth_for
 from cohortlens.kernels.trees import Trees, mean_of
 from cohortlens.learners.blend.training import Member, Training
 from cohortlens.seeds import Seed
+from cohortlens.stats.privacy import LEAST_PEOPLE
 
-LEAST_SUBJECTS = 5  # in a leaf, so that a stored model describes no one
 DRAWN_SHARE = 0.7
 MOST_ROWS_PER_TREE = 4000
 N_TREES, N_ROUNDS, N_STAGES, RATE = 400, 200, 8, 0.05
@@ -20,11 +23,11 @@ _TREES_AT_ONCE = 50  # keeps a compiled call short enough to interrupt
 
 def boosted_shape(n_rows: int, n_features: int) -> Shape:
     depth = int(np.clip(np.log2(n_rows / 100), 2, 6))
-    return Shape(depth, int(np.clip(n_features / 2, 16, 100)), float(LEAST_SUBJECTS), 2.0)
+    return Shape(depth, int(np.clip(n_features / 2, 16, 100)), float(LEAST_PEOPLE), 2.0)
 
 
 def forest_shape(n_features: int) -> Shape:
-    return Shape(20, int(np.clip(2 * np.sqrt(n_features), 4, 100)), float(LEAST_SUBJECTS), 1e-3)
+    return Shape(20, int(np.clip(2 * np.sqrt(n_features), 4, 100)), float(LEAST_PEOPLE), 1e-3)
 
 
 class Ensemble:
@@ -43,8 +46,8 @@ class Ensemble:
         sizes = np.bincount(data.subjects, weights > 0)
         pool = np.flatnonzero(sizes)
         share = min(DRAWN_SHARE, MOST_ROWS_PER_TREE / max(sizes.sum(), 1))
-        n_drawn = min(max(4 * LEAST_SUBJECTS, ceil(share * pool.size)), pool.size - 1)
-        if n_drawn < LEAST_SUBJECTS:  # even a tree of one leaf would describe too few
+        n_drawn = min(max(4 * LEAST_PEOPLE, ceil(share * pool.size)), pool.size - 1)
+        if n_drawn < LEAST_PEOPLE:  # even a tree of one leaf would describe too few
             n_drawn = 0
         self._lesson = Lesson(
             np.ascontiguousarray(targets.T),
@@ -57,7 +60,7 @@ class Ensemble:
         )
         self._shape, self._n_nodes = shape, 0
         self._growth = growth_for(data.columns, n_scores, shape, seed.state())
-        n_leaves = min(2**shape.depth, n_drawn // (LEAST_SUBJECTS - 1) + 1)
+        n_leaves = min(2**shape.depth, n_drawn // (LEAST_PEOPLE - 1) + 1)
         self._room = room_for(n_trees, n_leaves, n_scores)
         self.tally = Tally(
             np.zeros((n_scores, n_rows)), np.zeros(n_rows), np.zeros(sizes.size, bool)

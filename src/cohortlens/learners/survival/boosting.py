@@ -9,11 +9,11 @@ import xgboost
 from cohortlens.arrays import Floats
 from cohortlens.kernels.cox import Cause, baseline_at, incidences, partial_likelihood
 from cohortlens.learners.base import Learner, Parts, Refitter, Sample
-from cohortlens.learners.blend.trees import LEAST_SUBJECTS
 from cohortlens.learners.foreign import ForeignRefitter
 from cohortlens.learners.parts import stored_baselines
 from cohortlens.learners.summed_trees import SummedTrees
 from cohortlens.learners.survival.follow_up import InTimeOrder, times_of
+from cohortlens.stats.privacy import LEAST_PEOPLE
 
 N_ROUNDS = 100
 _SETTINGS = {
@@ -22,7 +22,7 @@ _SETTINGS = {
     "lambda": 70,  # in subjects; without it, a few hundred give risks that are too extreme
     "subsample": 0.6,
     "colsample_bynode": 0.5,
-    "min_child_weight": LEAST_SUBJECTS - 0.01,  # a sum of shares, which are rounded
+    "min_child_weight": LEAST_PEOPLE - 0.01,  # a sum of shares, which are rounded
     "base_score": 0.0,
     "max_bin": 64,
     "nthread": 1,

@@ -10,7 +10,6 @@ import numpy as np
 from cohortlens.arrays import Ints
 from cohortlens.kernels.trees import Trees
 from cohortlens.learners.base import OneByOne, Parts, Refitter, Sample
-from cohortlens.learners.blend.trees import LEAST_SUBJECTS
 from cohortlens.learners.forest import Forest, Grower
 from cohortlens.learners.survival.follow_up import InTimeOrder, time_order
 from cohortlens.learners.survival.leaves import (
@@ -21,6 +20,7 @@ from cohortlens.learners.survival.leaves import (
 )
 from cohortlens.stats.events import COMPETING
 from cohortlens.stats.incidence import log_rank_scores
+from cohortlens.stats.privacy import LEAST_PEOPLE
 
 
 @dataclass(frozen=True)
@@ -75,5 +75,5 @@ class _ScoreGrower(Grower):
         own = copy(self)  # threads share the grower
         own._targets = np.zeros_like(self._targets)
         own._targets[:, rows] = scores.T[: len(self._targets)]
-        forest = replace(forest, min_leaf=max(forest.min_leaf, LEAST_SUBJECTS))
+        forest = replace(forest, min_leaf=max(forest.min_leaf, LEAST_PEOPLE))
         return own.grow(forest, rows, state).trees

@@ -9,10 +9,10 @@ from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.kernels.leaf_risks import Departures, leaf_risks, leaves_of
 from cohortlens.kernels.trees import LEAF, Trees
 from cohortlens.learners.base import Sample
-from cohortlens.learners.blend.trees import LEAST_SUBJECTS
 from cohortlens.learners.forest import ForestModel
 from cohortlens.learners.survival.follow_up import times_of
 from cohortlens.stats.events import CENSORED, EVENT
+from cohortlens.stats.privacy import LEAST_PEOPLE
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ def without_small_leaves(trees: Trees, sample: Sample) -> Trees:
     while True:
         visits = np.unique(_leaves(trees, sample).astype(np.int64) * names.size + groups)
         counts = np.bincount(visits // names.size, minlength=trees.feature.size)
-        small = (trees.feature == LEAF) & (counts < LEAST_SUBJECTS)
+        small = (trees.feature == LEAF) & (counts < LEAST_PEOPLE)
         parents = np.flatnonzero((trees.feature != LEAF) & (small[trees.left] | small[trees.right]))
         if parents.size == 0:
             return trees
