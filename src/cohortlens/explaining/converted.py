@@ -31,6 +31,12 @@ def predicting() -> Iterator[None]:
         raise FitError(f"The model cannot predict these rows: {error}") from error
 
 
+def require_width(rows: Any, n_features: int) -> None:
+    """For a library's inner methods, which do not check. `predicting` completes the message."""
+    if rows.shape[1] != n_features:
+        raise ValueError(f"it was fitted on {n_features} features, not {rows.shape[1]}")
+
+
 def class_units(n_outputs: int) -> str:
     """Name the scores behind probabilities: one goes through a logistic, more through a softmax."""
     return LOG_ODDS if n_outputs == 1 else SOFTMAX_INPUT

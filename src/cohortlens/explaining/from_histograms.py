@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from cohortlens.arrays import Floats
-from cohortlens.explaining.converted import Converted, class_units, numbers
+from cohortlens.explaining.converted import Converted, class_units, numbers, require_width
 from cohortlens.explaining.forms import PREDICTION, SCORE, TreeForm
 from cohortlens.explaining.splits import Categories, in_own_outputs, recoded
 from cohortlens.kernels.trees import LEAF, end_to_end
@@ -18,8 +18,7 @@ _WORDS_PER_SET = 8
 
 def _raw_prediction(model: Any, rows: Floats) -> Floats:
     """Like `_raw_predict`, for rows whose categories are coded already, which is the slow part."""
-    if rows.shape[1] != model.n_features_in_:
-        raise ValueError(f"it was fitted on {model.n_features_in_} features, not {rows.shape[1]}")
+    require_width(rows, model.n_features_in_)
     rows, raw = np.asarray(rows, float), np.tile(model._baseline_prediction, (len(rows), 1))
     model._predict_iterations(rows, model._predictors, raw, is_binned=False, n_threads=1)
     return raw

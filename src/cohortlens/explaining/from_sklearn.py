@@ -14,7 +14,7 @@ from sklearn.utils import check_array
 from cohortlens.arrays import Floats
 from cohortlens.errors import CohortError
 from cohortlens.explaining import from_histograms
-from cohortlens.explaining.converted import Converted, class_units, numbers
+from cohortlens.explaining.converted import Converted, class_units, numbers, require_width
 from cohortlens.explaining.forms import (
     LOG_ODDS,
     PREDICTION,
@@ -53,8 +53,7 @@ def _rounded_down(thresholds: Floats) -> Floats:
 def _mean_of_members(members: list[Any], rows: Any) -> Floats:
     """Predict with scikit-learn's own trees. A forest's method mostly dispatches."""
     cells = np.ascontiguousarray(numbers(rows), np.float32)
-    if cells.shape[1] != members[0].n_features:
-        raise ValueError(f"it was fitted on {members[0].n_features} features, not {cells.shape[1]}")
+    require_width(cells, members[0].n_features)
     return np.asarray(sum(member.predict(cells) for member in members) / len(members))
 
 

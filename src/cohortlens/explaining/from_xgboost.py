@@ -11,7 +11,7 @@ import xgboost
 from scipy.sparse import issparse
 
 from cohortlens.arrays import Floats
-from cohortlens.explaining.converted import Converted, numbers
+from cohortlens.explaining.converted import Converted, numbers, require_width
 from cohortlens.explaining.forms import (
     LOG_ODDS,
     PREDICTION,
@@ -42,10 +42,7 @@ def _coded(booster: xgboost.Booster, missing: float | None, table: Any) -> Float
         types = None if levels.empty() else levels
         table = xgboost.DMatrix(table, feature_types=types, enable_categorical=True, nthread=1)
         table = table.get_data()
-    if table.shape[1] != booster.num_features():
-        raise ValueError(
-            f"it was fitted on {booster.num_features()} features, not {table.shape[1]}"
-        )
+    require_width(table, booster.num_features())
     if issparse(table):  # a cell that is not stored is missing, not zero
         stored, rows = table.tocoo(), np.full(table.shape, np.nan, np.float32)
         rows[stored.row, stored.col] = stored.data
