@@ -24,6 +24,14 @@ def check_shape(n_rows: int, n_columns: int, source: str) -> None:
             raise CohortError(f"{source} has more than the limit of {limit:,} {what}.")
 
 
+def check_unpacked(n_bytes: int, source: str) -> None:
+    if n_bytes > MAX_UNPACKED_BYTES:
+        raise CohortError(
+            f"{source} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GB. Save it as "
+            "CSV or Parquet."
+        )
+
+
 def check_classes(classes: list[str], source: str) -> None:
     if len(classes) < 2:
         found = f"only one class, {listing(classes)}" if classes else "no labels"

@@ -20,7 +20,7 @@ from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Definition
 from cohortlens.tables.files import read_header
-from cohortlens.tables.folders import tables_under
+from cohortlens.tables.folders import tables_at
 from cohortlens.tables.frames import from_frame
 from cohortlens.vocabulary.regions import UCSF_COLUMNS, measure_called
 
@@ -50,9 +50,7 @@ def read_source(data: Path | pd.DataFrame, settings: Definition, readings: Readi
     elif isinstance(data, pd.DataFrame):
         source = read_plain(from_frame(data), settings, readings)
     else:
-        headers, unreadable = (
-            tables_under(data) if data.is_dir() else ({data: read_header(data)}, {})
-        )
+        headers, unreadable = tables_at(data)
         # With --id, a file is the user's own table, even if it began as a cohort's.
         reader = _reader_for(headers) if data.is_dir() or not settings.id else None
         if reader is None and data.is_dir():
@@ -179,7 +177,7 @@ def reader_for_other(data: Path | pd.DataFrame, trained: Definition, option: str
 
 
 def _headers_of(data: Path) -> Headers:
-    return tables_under(data)[0] if data.is_dir() else {data: read_header(data)}
+    return tables_at(data)[0]
 
 
 def _reader_for(headers: Headers) -> Any:

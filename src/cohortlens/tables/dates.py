@@ -18,6 +18,7 @@ _NAMED_MONTH = (
 _STATA = r"^\d{2}[A-Za-z]{3}\d{4}$"
 _ANY = "|".join(f"(?:{pattern})" for pattern in (_YEAR_FIRST, _YEAR_LAST, _NAMED_MONTH, _STATA))
 _NO_DATE = ("-4", "-1", "-4.0", "none", "None", "unknown", "Unknown")
+COMPACT_DATES = (19000101, 21001231)  # as numbers
 _FIRST_YEAR, _LAST_YEAR = 1880, 2100
 
 
@@ -31,7 +32,7 @@ def are_numbered_dates(numbers: Floats, name: str) -> bool:
     if "date" not in name.lower():
         return False
     present = pd.Series(numbers).dropna()
-    spans = ((19000101, 21001231), (10_000, 70_000))
+    spans = (COMPACT_DATES, (10_000, 70_000))
     return bool(present.size) and any(present.between(*span).all() for span in spans)
 
 

@@ -81,6 +81,11 @@ def tables_under(root: Path) -> tuple[dict[Path, list[str]], dict[Path, str]]:
     return headers, unreadable
 
 
+def tables_at(path: Path) -> tuple[dict[Path, list[str]], dict[Path, str]]:
+    """Like `tables_under`, for a folder or for one file, which must be readable."""
+    return tables_under(path) if path.is_dir() else ({path: read_header(path)}, {})
+
+
 def _plain_header(path: Path) -> list[str]:
     header = read_header(path)
     if 2 * sum('"' in name for name in header) > len(header):

@@ -84,11 +84,7 @@ def _parse(path: Path) -> Any:
     with opener(path, "rb") as file:  # unpacked here, since rdata would do so without a limit
         while part := file.read(2**24):
             content += part
-            if len(content) > limits.MAX_UNPACKED_BYTES:
-                raise CohortError(
-                    f"{path.name} unpacks to more than the limit of "
-                    f"{limits.MAX_UNPACKED_BYTES >> 30} GB. Save it as CSV or Parquet."
-                )
+            limits.check_unpacked(len(content), path.name)
     return parse_data(bytes(content)).object
 
 

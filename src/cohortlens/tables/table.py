@@ -139,6 +139,10 @@ class Table:
         """Return trimmed text, with every spelling of "missing" as NaN."""
         return self.read(name, _TEXT)
 
+    def identifiers(self, name: str) -> pd.Series:
+        """Like `text`, with 7 for the 7.0 that a spreadsheet makes of it."""
+        return self.text(name).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+
     def categories(self, name: str, missing: Iterable[str] = ()) -> tuple[tuple[str, str], ...]:
         """Return each spelling in a column with the commonest one of the same value."""
         text = read_text(

@@ -20,11 +20,7 @@ from cohortlens.tables.typed import DAYS, Wanted, cell_text, chosen_names
 def _check_workbook_size(path: Path) -> None:
     """The reader unpacks everything, and fills each sheet's whole rectangle of cells."""
     with zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > limits.MAX_UNPACKED_BYTES:
-            raise CohortError(
-                f"{path.name} unpacks to more than the limit of {limits.MAX_UNPACKED_BYTES >> 30} "
-                "GB. Save it as CSV."
-            )
+        limits.check_unpacked(sum(member.file_size for member in archive.infolist()), path.name)
         for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/sheet")):
             with archive.open(name) as sheet:
                 corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', sheet.read(4096))

@@ -106,8 +106,8 @@ class MappedTables:
         def present(spellings: tuple[str, ...]) -> str | None:
             return next((table.find(name) for name in spellings if name in table), None)
 
-        subjects = table.text(str(present(self.mapping.subject)))
-        rows = {"subject": subjects.str.replace(r"^(\d+)\.0$", r"\1", regex=True)}
+        subjects = table.identifiers(str(present(self.mapping.subject)))
+        rows = {"subject": subjects}
         if subjects.isna().any():
             raise CohortError(
                 f"Line {subjects.isna().idxmax()} of {table.source} names no subject. Fill it in "

@@ -20,8 +20,8 @@ from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, NoRows, listing
 from cohortlens.settings import Definition
 from cohortlens.tables.cells import numbers_as_text
-from cohortlens.tables.files import read_header, read_table
-from cohortlens.tables.folders import tables_under
+from cohortlens.tables.files import read_table
+from cohortlens.tables.folders import tables_at
 from cohortlens.tables.frames import as_pandas, from_frame, is_frame
 from cohortlens.tables.spelling import spelled_as
 from cohortlens.tables.table import Table, fold
@@ -79,9 +79,7 @@ def _by_mapping(data: Path | pd.DataFrame, mapping: MappingFile, readings: Readi
     if isinstance(data, pd.DataFrame):
         tables = [table for table in [from_frame(data)] if mapped.uses(table.names)]
     else:
-        headers, unreadable = (
-            tables_under(data) if data.is_dir() else ({data: read_header(data)}, {})
-        )
+        headers, unreadable = tables_at(data)
         for path in (path for path in headers if mapped.uses(headers[path])):
             with suppress(NoRows):
                 tables.append(read_table(path))

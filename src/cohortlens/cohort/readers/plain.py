@@ -130,7 +130,7 @@ def _subjects(table: Table, settings: Definition) -> pd.Series:
         if settings.time:
             raise CohortError("--time orders each subject's visits, so it needs --id too.")
         return pd.Series(np.arange(1, len(table) + 1), table.lines).astype("str")
-    subjects = table.text(settings.id).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    subjects = table.identifiers(settings.id)
     if subjects.isna().any():
         raise CohortError(
             f"Column {table.find(settings.id)!r} names no subject in {subjects.isna().sum()} rows "

@@ -11,7 +11,7 @@ from cohortlens.cohort.source import DAYS_PER_MONTH, months_between
 from cohortlens.cohort.visit_codes import visit_times
 from cohortlens.errors import CohortError
 from cohortlens.settings import Definition
-from cohortlens.tables.dates import are_numbered_dates
+from cohortlens.tables.dates import COMPACT_DATES, are_numbered_dates
 from cohortlens.tables.reading import Reading
 from cohortlens.tables.table import Table, fold
 
@@ -42,7 +42,7 @@ def read_times(table: Table, name: str, readings: Readings) -> Times:
         return Times(table.dates(name, missing=missing), None)
     if kind == "number":
         numbers = table.numbers(name, missing)
-        is_compact = numbers.dropna().between(19000101, 21001231).all()
+        is_compact = numbers.dropna().between(*COMPACT_DATES).all()
         if (is_compact or are_numbered_dates(numbers.to_numpy(), name)) and not unit:
             return Times(table.dates(name, missing=missing), None)
         if np.isinf(numbers).any():
