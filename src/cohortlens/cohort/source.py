@@ -16,6 +16,7 @@ from cohortlens.errors import CohortError
 from cohortlens.tables.table import Table, fold, match_name
 
 DAYS_PER_MONTH = 365.25 / 12
+MONTHS_PER = {"days": 1 / DAYS_PER_MONTH, "weeks": 7 / DAYS_PER_MONTH, "months": 1.0, "years": 12.0}
 DIAGNOSES = ("CN", "MCI", "Dementia")
 
 

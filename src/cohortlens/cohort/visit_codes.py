@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cohortlens.cohort.source import DAYS_PER_MONTH
+from cohortlens.cohort.source import MONTHS_PER
 from cohortlens.tables.cells import each_distinct
 
 BASELINE = "bl"
 START, MONTHS, FOLLOW_UPS = "start", "months", "follow-up"
 
 _STARTS = re.compile(r"bl|base ?(line)?( year 1)?|sc|screen(ing)?|enroll?ment")
-_MONTHS_PER = {
-    "m|mos?|mths?|months?": 1.0,
-    "y|yrs?|years?": 12.0,
-    "wks?|weeks?": 7 / DAYS_PER_MONTH,
-    "d|days?": 1 / DAYS_PER_MONTH,
+_UNITS = {
+    "m|mos?|mths?|months?": "months",
+    "y|yrs?|years?": "years",
+    "wks?|weeks?": "weeks",
+    "d|days?": "days",
 }
 # A lone "w" may be a week or a wave, so it gives only an order.
 _SERIES = {
@@ -65,9 +65,9 @@ def _read_words(text: str) -> Visit | None:
     if counted is None or (counted[1] and counted[3]):
         return None
     word, number = counted[1] or counted[3], float(counted[2])
-    for unit, months in _MONTHS_PER.items():
-        if re.fullmatch(unit, word):
-            return Visit(MONTHS, number * months) if number else Visit(START, 0.0)
+    for words, unit in _UNITS.items():
+        if re.fullmatch(words, word):
+            return Visit(MONTHS, number * MONTHS_PER[unit]) if number else Visit(START, 0.0)
     for words, series in _SERIES.items():
         if re.fullmatch(words, word) and not counted[3]:
             return Visit(series, number)

@@ -181,7 +181,7 @@ def draw_visits(
     visits["days"] = np.where(
         month == 0,
         0,
-        np.round(month * 30.4375 + generator.normal(4, 14, len(visits)).clip(-40, 40)),
+        np.round(month * DAYS_PER_MONTH + generator.normal(4, 14, len(visits)).clip(-40, 40)),
     )
     visits["severity"] = (visits["start"] + visits["slope"] * month).clip(upper=2.6)
 

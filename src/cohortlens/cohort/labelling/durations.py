@@ -7,9 +7,9 @@ import pandas as pd
 
 from cohortlens.cohort.conversion import baseline_rows
 from cohortlens.cohort.model import TIME_TO_EVENT
-from cohortlens.cohort.readers.times import MONTHS_PER, unit_of
+from cohortlens.cohort.readers.times import unit_of
 from cohortlens.cohort.restriction import restrict
-from cohortlens.cohort.source import DAYS_PER_MONTH, Source
+from cohortlens.cohort.source import MONTHS_PER, Source
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Definition
 from cohortlens.stats.events import CENSORED
@@ -47,7 +47,7 @@ def _months_per_unit(source: Source, settings: Definition) -> float | None:
             f"{'' if are_dates[0] else ', or give --time-unit if it is a length of time'}."
         )
     if all(are_dates):
-        return 1 / DAYS_PER_MONTH
+        return MONTHS_PER["days"]
     if any(are_dates):
         raise CohortError(f"Of {listing(names)}, only one holds dates. Both must, or neither.")
     readings = (source.readings.used.get(name) for name in names)

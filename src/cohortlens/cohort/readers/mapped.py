@@ -8,8 +8,8 @@ import pandas as pd
 
 from cohortlens.cohort.readers.mapping import SIMULATED
 from cohortlens.cohort.readers.mapping_file import MappingFile
-from cohortlens.cohort.readers.times import MONTHS_PER
 from cohortlens.cohort.readings import Readings
+from cohortlens.cohort.source import MONTHS_PER
 from cohortlens.cohort.visit_codes import visit_code
 from cohortlens.errors import CohortError, listing
 from cohortlens.tables.cells import each_distinct

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.cohort.readings import Readings
-from cohortlens.cohort.source import DAYS_PER_MONTH, months_between
+from cohortlens.cohort.source import MONTHS_PER, months_between
 from cohortlens.cohort.visit_codes import visit_times
 from cohortlens.errors import CohortError
 from cohortlens.settings import Definition
@@ -15,7 +15,6 @@ from cohortlens.tables.dates import COMPACT_DATES, are_numbered_dates
 from cohortlens.tables.reading import Reading
 from cohortlens.tables.table import Table, fold
 
-MONTHS_PER = {"days": 1 / DAYS_PER_MONTH, "weeks": 7 / DAYS_PER_MONTH, "months": 1.0, "years": 12.0}
 _UNIT_IN_NAME = {
     "days": "day",
     "weeks": "week",
