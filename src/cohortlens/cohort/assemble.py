@@ -220,11 +220,7 @@ def build(
     roles = context_columns(source, settings)
     roles.pop(FAMILY, None)
     source.readings.require(map(source.find, settings.covariates))
-    clocks = [
-        source.find(name)
-        for name in (settings.start, settings.duration)
-        if name and settings.duration
-    ]
+    clocks = source.find_all(settings.start, settings.duration) if settings.duration else []
     caution_about_changes(source, [*names, *clocks])
     if not outcome.classes:
         facts = facts | {"outcome": outcome.kind, "outcome_name": outcome.names[0]} | outcome.facts

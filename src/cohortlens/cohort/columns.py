@@ -44,7 +44,7 @@ def _in_codebook(role: str, source: Source) -> list[str]:
 
 def _asked_for(source: Source, label: str, settings: Definition) -> list[str]:
     names = _named((*settings.features, *settings.keep), source)
-    lengths = map(source.find, filter(None, (settings.follow_up, settings.duration)))
+    lengths = source.find_all(settings.follow_up, settings.duration)
     never = (label, *lengths, *source.key_names)
     if barred := [name for name in names if name in never]:
         raise CohortError(
@@ -75,7 +75,7 @@ def _papers_own(source: Source, rows: pd.Index, purpose: Purpose) -> list[str]:
 def _held_back(source: Source, settings: Definition) -> dict[str, tuple[str, str]]:
     """Return the columns that have another use, each with the reason and who says so."""
     roles, reasons = context_columns(source, settings), {}
-    lengths = [source.find(name) for name in (settings.follow_up, settings.duration) if name]
+    lengths = source.find_all(settings.follow_up, settings.duration)
     for name in follow_up_columns(source, settings):
         reasons[name] = _FOLLOWS_UP, _OPTION if name in lengths else GUESS
     for role, given in (("site", settings.site), (FAMILY, settings.family)):

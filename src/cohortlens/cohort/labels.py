@@ -40,7 +40,7 @@ _LEFT = re.compile(r"withdr[ae]wn?|drop(ped)?.?out|lost( to follow.?up)?|moved( 
 _NEGATION = re.compile(r"(non|not|no|un|without)(?=.)")
 
 
-class Classes(NamedTuple):
+class ClassOrder(NamedTuple):
     """The classes, mildest first if they are `ordered`, and else by the alphabet."""
 
     names: list[str]
@@ -65,7 +65,7 @@ def has_left(name: str) -> bool:
     return _LEFT.fullmatch(spelling_key(name)) is not None
 
 
-def find_class(name: str, classes: list[str], source: str, reading: Reading | None = None) -> str:
+def class_named(name: str, classes: list[str], reading: Reading | None = None) -> str | None:
     """Return the class that the user means, by any spelling, or by its code in the file."""
     codes = [pair for pair in reading.categories if pair[1] in classes] if reading else []
     for pairs in ([(known, known) for known in classes], codes):
@@ -73,9 +73,14 @@ def find_class(name: str, classes: list[str], source: str, reading: Reading | No
             return found[name]
     stage = _STAGE_OF.get(name.casefold(), -1)
     same = [known for known in classes if _STAGE_OF.get(_letters(known)) == stage]
-    if name.upper() in ("AD", "NL", "NC") and len(same) == 1:
-        return same[0]
-    raise CohortError(f"There is no class {name!r} in {source}. It has {listing(classes)}.")
+    return same[0] if name.upper() in ("AD", "NL", "NC") and len(same) == 1 else None
+
+
+def find_class(name: str, classes: list[str], source: str, reading: Reading | None = None) -> str:
+    """Like `class_named`, for a class that must be there."""
+    if (found := class_named(name, classes, reading)) is None:
+        raise CohortError(f"There is no class {name!r} in {source}. It has {listing(classes)}.")
+    return found
 
 
 def _rank(name: str, others: list[str]) -> float:
@@ -159,12 +164,9 @@ def read_labels(source: Source, settings: Definition, all_occur: bool = True) ->
     for text in settings.merge:
         new, _, members = (part.strip() for part in text.partition("="))
         for member in filter(None, map(str.strip, members.split(","))):
-            try:
-                old = find_class(member, found, f"column {name!r}", reading)
-            except CohortError:
-                if all_occur:
-                    raise
+            if not all_occur and class_named(member, found, reading) is None:
                 continue
+            old = find_class(member, found, f"column {name!r}", reading)
             if merged.setdefault(old, new) != new:
                 raise CohortError(f"--merge puts the class {old!r} into two classes.")
             change = f"merged: the class {old!r} into {new!r}"
@@ -180,14 +182,13 @@ def read_labels(source: Source, settings: Definition, all_occur: bool = True) ->
 
 
 def _given_order(labels: Labels, settings: Definition, source: str, all_occur: bool) -> list[str]:
-    classes = []
-    for name in settings.classes:
-        try:
-            classes.append(find_class(name, labels.found, source, labels.reading))
-        except CohortError:
-            if all_occur:
-                raise
-            classes.append(name)
+    found, reading = labels.found, labels.reading
+    classes = [
+        find_class(name, found, source, reading)
+        if all_occur
+        else class_named(name, found, reading) or name
+        for name in settings.classes
+    ]
     if len(set(classes)) < len(classes):
         raise CohortError(f"--classes names a class twice: {listing(classes)}.")
     return classes
@@ -221,7 +222,7 @@ def stages_of(labels: Labels, settings: Definition) -> list[str]:
 
 def ordered_classes(
     labels: Labels, settings: Definition, data: Source, purpose: Purpose
-) -> Classes:
+) -> ClassOrder:
     """Return the classes to analyse, mildest first, with any positive one last."""
     source, found, ordered = f"column {labels.values.name!r}", labels.found, True
     if settings.classes:
@@ -247,7 +248,7 @@ def ordered_classes(
                 f"--positive needs two classes, but {source} has {listing(classes)}. Choose two "
                 "with --classes, or join some with --merge."
             )
-        return Classes([name for name in classes if name != positive] + [positive], True)
+        return ClassOrder([name for name in classes if name != positive] + [positive], True)
     if not ordered and follows_change:
         raise order_needed(classes)
-    return Classes(classes, ordered)
+    return ClassOrder(classes, ordered)

@@ -10,7 +10,7 @@ from cohortlens.arrays import Array
 from cohortlens.cohort.eligibility import eligible
 from cohortlens.cohort.labelling.durations import from_durations
 from cohortlens.cohort.labelling.statuses import read_statuses
-from cohortlens.cohort.labels import find_class, label_column, read_labels
+from cohortlens.cohort.labels import class_named, label_column, read_labels
 from cohortlens.cohort.model import TIME_TO_EVENT, Flow
 from cohortlens.cohort.source import Source
 from cohortlens.cohort.training import Training
@@ -35,21 +35,16 @@ def recorded_labels(
         return event_times(found[TIME_TO_EVENT], found["status"].fillna(-1))
     labels = found["label"]
     if classes := list(main.outcome.classes):
-        labels = labels.map({name: _class_of(name, classes) for name in labels.dropna().unique()})
+        labels = labels.map(
+            {name: class_named(name, classes) or np.nan for name in labels.dropna().unique()}
+        )
         if (labels.isna() & found["label"].notna()).any():
             source.flow.note("A label that is none of the model's classes is left blank.")
     return main.outcome.encoded(labels, "The label")
 
 
-def _class_of(name: str, classes: list[str]) -> str | float:
-    try:
-        return find_class(name, classes, "the model")
-    except CohortError:
-        return np.nan
-
-
 def _labelled(source: Source, rules: Definition, main: Training) -> pd.DataFrame:
-    named = (source.find(name) for name in (rules.label, rules.duration, rules.start) if name)
+    named = source.find_all(rules.label, rules.duration, rules.start)
     if not all(name in source.columns for name in named):
         raise CohortError("The outcome's columns were not read.")
     if rules.duration:

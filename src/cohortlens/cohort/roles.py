@@ -53,7 +53,7 @@ def sites_of(cohort: Cohort) -> pd.Series | None:
 def follow_up_columns(source: Source, settings: Definition) -> list[str]:
     """Return every column that tells how long a subject was followed, the user's own first."""
     has_ending = bool(settings.duration or _ENDINGS.fullmatch(fold(settings.label or "")))
-    named = [source.find(name) for name in (settings.follow_up, settings.duration) if name]
+    named = source.find_all(settings.follow_up, settings.duration)
     spoken_for = {fold(name) for name in (*settings.features, *settings.keep, settings.time or "")}
     for name in source.columns:
         described = source.readings.described(name)

@@ -138,6 +138,10 @@ class Source:
             return name
         return match_name(name, [*self.columns, *self.unread], "column", self.name or "the table")
 
+    def find_all(self, *names: str | None) -> list[str]:
+        """Return the columns of those options that are given."""
+        return [self.find(name) for name in names if name]
+
     def locate(self, table: Table) -> pd.DataFrame | None:
         """Return `row, line` for one of the cohort's own tables, preferred lines first."""
         if (keys := self.visits_in(table)) is None:

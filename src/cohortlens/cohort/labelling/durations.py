@@ -36,7 +36,7 @@ def _clock(source: Source, name: str) -> pd.Series:
 
 def _months_per_unit(source: Source, settings: Definition) -> float | None:
     """Return what one step of the duration is worth, if that is known."""
-    names = [source.find(name) for name in (settings.duration, settings.start) if name]
+    names = source.find_all(settings.duration, settings.start)
     are_dates = [source.columns[name].dtype.kind == "M" for name in names]
     if not settings.start and (
         are_dates[0] or (_AGE.search(fold(names[0])) and not settings.time_unit)

@@ -1,7 +1,6 @@
 """Read a column that says how follow-up ended: in the event, in a competing one, or in neither."""
 
 import re
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 
 from cohortlens.cohort.labels import (
     Labels,
+    class_named,
     find_class,
     has_left,
     is_death,
@@ -78,12 +78,9 @@ def read_statuses(source: Source, settings: Definition) -> Statuses:
 
 
 def _named(names: tuple[str, ...], labels: Labels, all_occur: bool) -> list[str]:
-    found = []
-    for name in names:
-        with suppress(*(() if all_occur else (CohortError,))):
-            where = f"column {labels.values.name!r}"
-            found.append(find_class(name, labels.found, where, labels.reading))
-    return list(dict.fromkeys(found))
+    found, reading, where = labels.found, labels.reading, f"column {labels.values.name!r}"
+    present = (name for name in names if all_occur or class_named(name, found, reading))
+    return list(dict.fromkeys(find_class(name, found, where, reading) for name in present))
 
 
 def _evident_event(found: list[str], column: str) -> list[str]:

@@ -23,14 +23,14 @@ _UNIT_IN_NAME = {
 }
 
 
-class Times(NamedTuple):
+class TimeColumn(NamedTuple):
     """Dates or numbers, and the unit of the numbers if the cells or the file give it."""
 
     values: pd.Series
     unit: str | None
 
 
-def read_times(table: Table, name: str, readings: Readings) -> Times:
+def read_times(table: Table, name: str, readings: Readings) -> TimeColumn:
     """Return dates, numbers, or the times of visit names such as `bl`, `m12` and `visit 2`."""
     name = table.find(name)
     known = [each for each in (readings.described(name), table.declared.get(name)) if each]
@@ -38,15 +38,15 @@ def read_times(table: Table, name: str, readings: Readings) -> Times:
     unit = next((each.unit for each in known if each.unit), None)
     kind = table.kind(name)
     if kind == "date" or any(each.type == "date" for each in known):
-        return Times(table.dates(name, missing=missing), None)
+        return TimeColumn(table.dates(name, missing=missing), None)
     if kind == "number":
         numbers = table.numbers(name, missing)
         is_compact = numbers.dropna().between(*COMPACT_DATES).all()
         if (is_compact or are_numbered_dates(numbers.to_numpy(), name)) and not unit:
-            return Times(table.dates(name, missing=missing), None)
+            return TimeColumn(table.dates(name, missing=missing), None)
         if np.isinf(numbers).any():
             raise CohortError(f"Column {name!r} holds an infinite time.")
-        return Times(numbers, unit)
+        return TimeColumn(numbers, unit)
     text = table.read(name, Reading("codebook", "text", missing))
     times, in_months = visit_times(text)
     if (unknown := times.isna() & text.notna()).any():
@@ -54,7 +54,7 @@ def read_times(table: Table, name: str, readings: Readings) -> Times:
             f"Column {name!r} must hold dates, numbers or visit names of one kind, such as bl and "
             f"m12, but line {unknown.idxmax()} has {text[unknown].iloc[0]!r}."
         )
-    return Times(times, "months" if in_months else "order")
+    return TimeColumn(times, "months" if in_months else "order")
 
 
 def unit_of(name: str, declared: str | None, settings: Definition) -> str | None:
