@@ -26,6 +26,13 @@ def baseline_rows(rows: pd.DataFrame) -> pd.Series:
     return pd.Series(rows.index.isin(in_order.drop_duplicates("subject").index), rows.index)
 
 
+def only_baselines(rows: pd.DataFrame, flow: Flow) -> pd.DataFrame:
+    """Keep one row of each subject, and exclude those who have no baseline."""
+    rows = rows.assign(is_baseline=baseline_rows(rows)).sort_values("is_baseline", kind="stable")
+    rows = rows.drop_duplicates("subject", keep="last").sort_index()
+    return flow.keep(rows, rows["is_baseline"], "No baseline visit")
+
+
 def conversions(
     rows: pd.DataFrame,
     stages: list[str],

@@ -22,6 +22,10 @@ FOLLOW_UP = "follow_up"
 TIME_TO_EVENT = "time_to_event"
 
 
+def time_text(time: float, in_months: bool) -> str:
+    return f"{time:g} {'months' if in_months else 'units of time'}"
+
+
 @dataclass
 class Flow:
     """Exclusions in the order in which they were made, and remarks on the way.
@@ -197,8 +201,8 @@ class Cohort:
                 labels = numbers_as_text(self.shown_labels()["label"][rows]).unique()
                 when = ""
                 if self.has_event_times:
-                    unit = "months" if self.facts["time_in_months"] else "units of time"
-                    when = f" at {round(self.labels['time'][rows][0], 2):g} {unit}"
+                    time = round(self.labels["time"][rows][0], 2)
+                    when = f" at {time_text(time, self.facts['time_in_months'])}"
                 return f"{name} is included, as {', '.join(labels)}{when}."
         raise CohortError(f"There is no subject {subject!r} in the data.")
 

@@ -23,6 +23,9 @@ from cohortlens.settings.fields import (
 DEATH_WINDOW = 24.0  # months; it spans one missed yearly visit
 
 
+EVENT_OPTIONS = ("duration", "start", "event", "competing")
+
+
 def _name_of(reader: object) -> str:
     return reader if isinstance(reader, str) else type(reader).__name__
 

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal, TypeAlias
 
 from pydantic import BeforeValidator
 
-from cohortlens.settings.definition import Definition
+from cohortlens.settings.definition import EVENT_OPTIONS, Definition
 from cohortlens.settings.fields import File, Files, Names, Word, lower, option
 
 Protocol = Annotated[Literal["default", "paper"], BeforeValidator(lower)]
@@ -134,7 +134,7 @@ SETTINGS_OF: dict[str, type[Settings]] = {
 }
 # What `predict` takes over from training.
 FROM_THE_RUN = ("quick", "merge", "outcome", "start", "measures")
-_OF_OTHER_OUTCOMES = ("outcome", "duration", "start", "event", "competing")
+_OF_OTHER_OUTCOMES = ("outcome", *EVENT_OPTIONS)
 _PREDICT_OPTIONS = (
     "label",
     "id",
@@ -149,7 +149,7 @@ _PREDICT_OPTIONS = (
     "join",
     "threshold",
 )
-_FOR_SCORING = ("merge", "duration", "start", "event", "competing", "family", "covariates")
+_FOR_SCORING = ("merge", *EVENT_OPTIONS, "family", "covariates")
 
 
 def options_of(kind: type[Definition]) -> list[str]:

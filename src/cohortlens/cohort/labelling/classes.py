@@ -27,12 +27,13 @@ from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError
 from cohortlens.outcomes import Classes
 from cohortlens.settings import Definition
+from cohortlens.settings.definition import EVENT_OPTIONS
 
 
 def label_classes(
     source: Source, settings: Definition, purpose: Purpose, with_scans: WithScans
 ) -> Labelled:
-    refuse_options(settings, "is for --outcome time", "duration", "start", "event", "competing")
+    refuse_options(settings, "is for --outcome time", *EVENT_OPTIONS)
     flow, horizon = source.flow, settings.one_horizon()
     if purpose == "select" and not horizon:
         refuse_options(settings, "needs --horizon or --outcome time", "death_window")

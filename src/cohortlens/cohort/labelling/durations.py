@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from cohortlens.cohort.conversion import baseline_rows
+from cohortlens.cohort.conversion import only_baselines
 from cohortlens.cohort.model import TIME_TO_EVENT
 from cohortlens.cohort.readers.times import unit_of
 from cohortlens.cohort.restriction import restrict
@@ -113,9 +113,7 @@ def from_durations(
     endings = _endings(rows, settings)
     if not rows["subject"].is_unique:
         flow.count_subjects_only()
-    rows = rows.assign(is_baseline=baseline_rows(rows)).sort_values("is_baseline", kind="stable")
-    rows = rows.drop_duplicates("subject", keep="last").sort_index()
-    rows = flow.keep(rows, rows["is_baseline"], "No baseline visit")
+    rows = only_baselines(rows, flow)
     rows = rows[["subject", "start"]].join(endings, on="subject")
     # Rounded, so that 73.4 less 71.4 years is on a horizon of 24 months and not beside it.
     times = ((rows["end"] - rows["start"]) * (scale or 1)).round(9)

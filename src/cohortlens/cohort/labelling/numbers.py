@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from cohortlens.cohort.conversion import baseline_rows
+from cohortlens.cohort.conversion import baseline_rows, only_baselines
 from cohortlens.cohort.labelling.base import (
     Labelled,
     WithScans,
@@ -17,6 +17,7 @@ from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, listing
 from cohortlens.outcomes import outcome_kind
 from cohortlens.settings import Definition
+from cohortlens.settings.definition import EVENT_OPTIONS
 from cohortlens.stats.slopes import Slopes
 from cohortlens.tables.table import bare, fold
 
@@ -26,7 +27,7 @@ def _measured(source: Source, settings: Definition, purpose: Purpose) -> tuple[s
     kind = f"--outcome {settings.outcome}"
     for_classes = ("classes", "positive", "merge", "from_", "to", "horizon", "death_window")
     refuse_options(settings, f"is for classes, and not for {kind}", *for_classes)
-    refuse_options(settings, "is for --outcome time", "duration", "start", "event", "competing")
+    refuse_options(settings, "is for --outcome time", *EVENT_OPTIONS)
     if purpose == "markers":
         raise CohortError(f"markers classifies visits, and cannot take {kind}.")
     if not settings.label:
@@ -56,8 +57,7 @@ def label_slopes(
     name, rows = _measured(source, settings, purpose)
     require_visits(rows, source, settings, "A slope")
     require_time_unit(source, settings, "A slope is a change per year")
-    flow, is_baseline = source.flow, baseline_rows(rows)
-    baselines = rows[is_baseline].set_index("subject")["months"]
+    flow, baselines = source.flow, rows[baseline_rows(rows)].set_index("subject")["months"]
     elapsed = rows["months"] - rows["subject"].map(baselines)
     # A score that is too high at baseline by chance is followed by a fall. If that score were both
     # a feature and part of the slope, the model would learn to predict its error.
@@ -67,9 +67,7 @@ def label_slopes(
     times = visits.groupby("subject")["years"]
 
     flow.count_subjects_only()
-    rows = rows.assign(is_baseline=is_baseline).sort_values("is_baseline", kind="stable")
-    rows = rows.drop_duplicates("subject", keep="last").sort_index()
-    rows = flow.keep(rows, rows["is_baseline"], "No baseline visit")
+    rows = only_baselines(rows, flow)
     enough = rows["subject"].map(times.nunique()) >= 2
     reason = f"Fewer than two scores{'' if from_baseline else ' after the baseline'}"
     if not (from_baseline or enough.any()):

@@ -18,7 +18,7 @@ from cohortlens.cohort.labelling.base import (
 from cohortlens.cohort.labelling.durations import from_durations
 from cohortlens.cohort.labelling.statuses import read_statuses
 from cohortlens.cohort.labels import is_death, read_labels
-from cohortlens.cohort.model import TIME_TO_EVENT, Flow, Purpose
+from cohortlens.cohort.model import TIME_TO_EVENT, Flow, Purpose, time_text
 from cohortlens.cohort.mortality import death_facts, death_window, deaths_of
 from cohortlens.cohort.restriction import restrict
 from cohortlens.cohort.source import Source
@@ -50,7 +50,7 @@ def label_times(
     if not (settings.horizons or source.readings.trained):
         how = "Choose others with --horizon." if in_months else "--time-unit names the unit."
         source.flow.note(
-            f"Risks are given at {_span(horizons[0], in_months)}, a round time within the "
+            f"Risks are given at {time_text(horizons[0], in_months)}, a round time within the "
             f"follow-up. {how}"
         )
     censored, events, competing = np.bincount(rows["status"], minlength=3).tolist()
@@ -156,10 +156,6 @@ def _from_visits(
     return rows, facts | {"time_in_months": source.time_in_months}
 
 
-def _span(time: float, in_months: bool) -> str:
-    return f"{time:g} {'months' if in_months else 'units of time'}"
-
-
 def _round_horizon(rows: pd.DataFrame) -> float:
     """Return the default horizon, rounded down to two digits."""
     horizon = default_horizon(event_times(rows[TIME_TO_EVENT], rows["status"]))
@@ -170,11 +166,11 @@ def _check_horizons(rows: pd.DataFrame, horizons: tuple[float, ...], in_months: 
     times, last = rows[TIME_TO_EVENT], horizons[-1]
     if not (times.gt(last) | (times.eq(last) & rows["status"].eq(CENSORED))).any():
         raise CohortError(
-            f"No one was followed for {_span(last, in_months)} without an event; the longest "
-            f"follow-up is {times.max():.4g}. Shorten --horizon."
+            f"No one was followed for {time_text(last, in_months)} without an event; the "
+            f"longest follow-up is {times.max():.4g}. Shorten --horizon."
         )
     if (first := times[rows["status"] == EVENT].min()) > horizons[0]:
         raise CohortError(
-            f"No event came within {_span(horizons[0], in_months)}; the first is at {first:.4g}. "
-            "Lengthen --horizon."
+            f"No event came within {time_text(horizons[0], in_months)}; the first is at "
+            f"{first:.4g}. Lengthen --horizon."
         )
