@@ -13,10 +13,9 @@ from cohortlens.errors import CohortError, listing
 from cohortlens.settings.config import Kind
 from cohortlens.tables.files import read_table
 from cohortlens.tables.numbers import number_of
-from cohortlens.tables.reading import Reading, Role, Type, Unit
+from cohortlens.tables.reading import CODEBOOK, Reading, Role, Type, Unit
 from cohortlens.tables.table import Table, bare
 
-CODEBOOK = "codebook"
 FIELDS = ("type", "role", "missing", "low", "high", "categories", "unit", "title")
 _REMARKS = ("column", "source", "note")
 _BETWEEN = re.compile(r"(?<!\\)\|")

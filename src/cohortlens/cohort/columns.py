@@ -12,7 +12,7 @@ from cohortlens.cohort.roles import FAMILY, context_columns, follow_up_columns
 from cohortlens.cohort.source import Source
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Definition
-from cohortlens.tables.reading import GUESS
+from cohortlens.tables.reading import CODEBOOK, GUESS, OPTION
 from cohortlens.vocabulary.scores import MARKER_FEATURES, SELECTION_FEATURES
 
 # The tables of a run use these names for their own columns.
@@ -22,7 +22,6 @@ _DOUBTED = "Used as a feature, although it {}: {}. Check it, and --drop it if in
 _FOLLOWS_UP = "tells how long the subject was followed"
 _DATES = "holds dates"
 _USELESS = (_DATES, screening.NO_VALUES, screening.CONSTANT)
-_OPTION = "option"
 
 
 class Target(NamedTuple):
@@ -77,16 +76,16 @@ def _held_back(source: Source, settings: Definition) -> dict[str, tuple[str, str
     roles, reasons = context_columns(source, settings), {}
     lengths = source.find_all(settings.follow_up, settings.duration)
     for name in follow_up_columns(source, settings):
-        reasons[name] = _FOLLOWS_UP, _OPTION if name in lengths else GUESS
+        reasons[name] = _FOLLOWS_UP, OPTION if name in lengths else GUESS
     for role, given in (("site", settings.site), (FAMILY, settings.family)):
         if role in roles:
-            reasons[roles[role]] = f"names the {role}", _OPTION if given else GUESS
+            reasons[roles[role]] = f"names the {role}", OPTION if given else GUESS
     for name in map(source.find, settings.covariates):
-        reasons[name] = "serves for audits and adjustment", _OPTION
+        reasons[name] = "serves for audits and adjustment", OPTION
     for name in _in_codebook("ignore", source):
-        reasons[name] = "is to be ignored", "codebook"
+        reasons[name] = "is to be ignored", CODEBOOK
     for name in _named(settings.drop, source):
-        reasons[name] = "is named in --drop", _OPTION
+        reasons[name] = "is named in --drop", OPTION
     return reasons
 
 
@@ -99,7 +98,7 @@ def choose_features(
     if settings.features:
         vouched, candidates = asked, []
         if n_others := len({*source.candidates, *source.unread} - {label, *asked}):
-            readings.record(f"{n_others:,} others", "left out: not in --features", 0, _OPTION)
+            readings.record(f"{n_others:,} others", "left out: not in --features", 0, OPTION)
     else:
         own = (
             _papers_own(source, rows, purpose) if source.is_built_in else []

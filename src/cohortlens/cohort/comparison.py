@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.arrays import Array
-from cohortlens.cohort.codebook import CODEBOOK
 from cohortlens.cohort.codes import far_codes
 from cohortlens.cohort.guessing import none_is_missing
 from cohortlens.errors import CohortError, listing
 from cohortlens.stats.privacy import withheld
 from cohortlens.tables.cells import numbers_as_text
-from cohortlens.tables.reading import GUESS, Reading
+from cohortlens.tables.reading import CODEBOOK, GUESS, Reading
 from cohortlens.tables.spelling import spelled_as
 
 Profile = dict[str, dict[str, Any]]

@@ -31,7 +31,7 @@ from cohortlens.cohort.traits import carry_traits
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Definition
 from cohortlens.tables.cells import numbers_as_text
-from cohortlens.tables.reading import Reading
+from cohortlens.tables.reading import OPTION, Reading
 from cohortlens.tables.spelling import spelled_as, spelling_key
 from cohortlens.vocabulary import region_title
 from cohortlens.vocabulary.regions import MEASURES, VOLUME, by_measure, collective
@@ -65,7 +65,7 @@ def _gather(
     """Read the data, and give its columns the training features' names. Also return absent ones."""
     known, facts, readings = main.profile, main.facts, dict(main.readings)
     if settings.family:
-        readings.setdefault(settings.family, Reading("option", "category"))
+        readings.setdefault(settings.family, Reading(OPTION, "category"))
     names = {name: own_name(name) for name in known}
     trained = readings | {
         spelling: reading_for_new_rows(known[name], readings.get(plain))

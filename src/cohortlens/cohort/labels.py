@@ -13,7 +13,7 @@ from cohortlens.limits import MAX_CLASSES, check_classes
 from cohortlens.settings import Definition
 from cohortlens.tables.cells import numbers_as_text
 from cohortlens.tables.numbers import number_of
-from cohortlens.tables.reading import Reading
+from cohortlens.tables.reading import OPTION, Reading
 from cohortlens.tables.spelling import NO_NUMBER, spelled_as, spelling_key
 
 # Words whose clinical order is not in doubt, mildest first.
@@ -170,7 +170,7 @@ def read_labels(source: Source, settings: Definition, all_occur: bool = True) ->
             if merged.setdefault(old, new) != new:
                 raise CohortError(f"--merge puts the class {old!r} into two classes.")
             change = f"merged: the class {old!r} into {new!r}"
-            source.readings.record(name, change, values.eq(old).sum(), "option")
+            source.readings.record(name, change, values.eq(old).sum(), OPTION)
     if merged:
         values = values.replace(merged)
         renamed = [merged.get(each, each) for each in order or named]

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.cohort import guessing
-from cohortlens.cohort.codebook import CODEBOOK
 from cohortlens.cohort.dictionary import Dictionary
 from cohortlens.cohort.guessing import Settled
 from cohortlens.errors import CohortError
 from cohortlens.tables.applying import OUT_OF_RANGE, USUAL
 from cohortlens.tables.numbers import Numbers
-from cohortlens.tables.reading import GUESS, Change, Reading
+from cohortlens.tables.reading import CODEBOOK, GUESS, Change, Reading
 from cohortlens.tables.spelling import spelled_as
 from cohortlens.tables.table import Table, bare
 from cohortlens.vocabulary.regions import VOLUME

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from cohortlens.cohort.codebook import CODEBOOK, codebook_table
+from cohortlens.cohort.codebook import codebook_table
 from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.labels import read_labels
 from cohortlens.cohort.model import FOLLOW_UP
@@ -17,7 +17,7 @@ from cohortlens.errors import CohortError, listing
 from cohortlens.limits import MAX_CLASSES
 from cohortlens.settings import Definition
 from cohortlens.tables.applying import OUT_OF_RANGE
-from cohortlens.tables.reading import GUESS, Change, Reading
+from cohortlens.tables.reading import CODEBOOK, GUESS, Change, Reading
 from cohortlens.tables.table import bare, fold
 from cohortlens.vocabulary.scores import SCORES
 

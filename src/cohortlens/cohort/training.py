@@ -6,11 +6,10 @@ from typing import Any, Self
 from pydantic import TypeAdapter
 
 from cohortlens.cohort import comparison
-from cohortlens.cohort.codebook import CODEBOOK
 from cohortlens.cohort.columns import own_name
 from cohortlens.cohort.model import Cohort, Purpose
 from cohortlens.outcomes import Outcome
-from cohortlens.tables.reading import Reading
+from cohortlens.tables.reading import CODEBOOK, Reading
 from cohortlens.tables.table import bare
 
 

@@ -8,7 +8,8 @@ Role = Literal[
     "feature", "ignore", "id", "label", "time", "site", "family", "covariate", "follow_up"
 ]
 Unit = Literal["days", "weeks", "months", "years"]
-GUESS = "guess"
+# Who says so, where it is neither the file nor a cohort.
+GUESS, CODEBOOK, OPTION = "guess", "codebook", "option"
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Definition
 from cohortlens.stats.events import CENSORED, COMPETING, EVENT
 from cohortlens.tables.numbers import number_of
+from cohortlens.tables.reading import OPTION
 from cohortlens.tables.spelling import spelling_key
 from cohortlens.tables.table import fold
 
@@ -64,7 +65,7 @@ def read_statuses(source: Source, settings: Definition) -> Statuses:
         )
     for name in censored:
         count = labels.values.eq(name).sum()
-        source.readings.record(column, f"recoded: {name!r} as censored", count, "option")
+        source.readings.record(column, f"recoded: {name!r} as censored", count, OPTION)
     codes = (
         dict.fromkeys(censored, CENSORED)
         | dict.fromkeys(events, EVENT)

@@ -12,7 +12,7 @@ from cohortlens.cohort.visit_codes import visit_times
 from cohortlens.errors import CohortError
 from cohortlens.settings import Definition
 from cohortlens.tables.dates import COMPACT_DATES, are_numbered_dates
-from cohortlens.tables.reading import Reading
+from cohortlens.tables.reading import CODEBOOK, Reading
 from cohortlens.tables.table import Table, fold
 
 _UNIT_IN_NAME = {
@@ -47,7 +47,7 @@ def read_times(table: Table, name: str, readings: Readings) -> TimeColumn:
         if np.isinf(numbers).any():
             raise CohortError(f"Column {name!r} holds an infinite time.")
         return TimeColumn(numbers, unit)
-    text = table.read(name, Reading("codebook", "text", missing))
+    text = table.read(name, Reading(CODEBOOK, "text", missing))
     times, in_months = visit_times(text)
     if (unknown := times.isna() & text.notna()).any():
         raise CohortError(
