@@ -140,7 +140,7 @@ def _of_markers(run):
         rf"{course}, in # subjects": size,
         rf"{course} is tracked .*? and # more": lambda course: len(rising(course)) - 5,
         rf"{course} is tracked .*? in the # who": lambda course: rising(course)["subjects"].iloc[0],
-        r"Of # groups? of visits": lambda: len(tables["subgroups"]),
+        r"of # large enough to search": lambda: len(tables["subgroups"]),
         r"(\S+ as \S+) \(# among #": lambda name: _row(
             tables["subgroups"], ["k", "rows"], group=name
         ),

@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from cohortlens.cohort.roles import DEMOGRAPHICS
 from cohortlens.markers.change import LEAST_FOR_SIGN_FLIPS, REVERTED
 from cohortlens.report.document import (
     INTERVAL,
@@ -96,6 +97,10 @@ def findings(results: MarkersResults) -> list[str]:
     return found
 
 
+def _in_words(covariates: tuple[str, ...], title: Titles) -> list[str]:
+    return [name if name in DEMOGRAPHICS else title(name) for name in covariates]
+
+
 def _named(courses: pd.DataFrame) -> list[str]:
     return [f"{capital(str(row.course))} ({row.subjects:,})" for row in courses.itertuples()]
 
@@ -123,7 +128,7 @@ def _distance_parts(results: MarkersResults, courses: pd.DataFrame) -> list[Part
     plot = Plot("course_distance", "Distance from the first visit to the last", caption, draw)
     if tests is None:
         return [plot, *skipped(results, "Tests between courses")]
-    adjusted = [title(name) for name in results.summary.covariates]
+    adjusted = _in_words(results.summary.covariates, title)
     adjusted += ["elapsed time"] if protocol.adjusts_for_elapsed_time else []
     adjusted += ["the pattern of gaps"] if has_gaps(results) else []
     caption = (
@@ -165,6 +170,9 @@ def _score_parts(results: MarkersResults, courses: pd.DataFrame) -> list[Part]:
     caption = sentences(
         f"Mean SHAP values toward {toward}, on one scale; the black ring is zero. A star marks "
         f"{test}.",
+        "A line breaks where too few have the score at both visits."
+        if changes["p"].isna().any()
+        else "",
         leading(min(markers.MOST_SPOKES, n_features), n_features),
     )
     draw = partial(markers.radars, changes)
@@ -217,7 +225,7 @@ def section(results: MarkersResults) -> Section:
                 else ""
             )
         )
-        known = ["the current class", *map(titles_of(results), about.traits)]
+        known = ["the current class", *_in_words(about.traits, titles_of(results))]
         known += ["which features are missing"] if has_gaps(results) else []
         cells = pd.DataFrame(
             {

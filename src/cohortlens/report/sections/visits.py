@@ -13,7 +13,6 @@ from cohortlens.report.document import (
     Plot,
     Section,
     capital,
-    counted,
     number,
     percent,
     sentences,
@@ -46,10 +45,8 @@ def _subgroups_finding(table: pd.DataFrame, protocol: Protocol) -> str:
             f"Subgroups appear in {series(names, len(names))}, "
             f"{beyond if protocol.tests_against_twins else stable}."
         )
-    return (
-        f"Of {counted(len(table), 'group')} of visits large enough to search, none shows subgroups "
-        f"{beyond if protocol.tests_against_twins else 'that are stable under resampling'}."
-    )
+    kind = beyond if protocol.tests_against_twins else "that are stable under resampling"
+    return f"No group of visits shows subgroups {kind}, of {len(table)} large enough to search."
 
 
 def findings(results: MarkersResults) -> list[str]:
@@ -120,8 +117,8 @@ def _by_gaps(results: MarkersResults) -> list[Part]:
     )
     caption = (
         "The mean probability given to the recorded class, with the number of visits. A "
-        "prediction averages over what the visit lacks, so it is less sure, and a missing "
-        "feature's SHAP value is zero."
+        "prediction averages over what the visit lacks, and a missing feature's SHAP value is "
+        "zero. Visits with gaps may differ in more than their gaps."
     )
     return [Grid("Visits with gaps", caption, cells.rename_axis("Class").reset_index(), "by_gaps")]
 
