@@ -18,6 +18,7 @@ from cohortlens.selection.harmonising import harmonising_for
 from cohortlens.selection.procedure import Procedure
 from cohortlens.selection.record import dataset_of
 from cohortlens.store.models import read_model
+from cohortlens.valuation.methods import METHODS
 
 WHOLE = at_sites((80, 70, 60, 50)).rename(columns={"site": "scanner"})
 TRAIN, LATER = WHOLE[WHOLE.index % 4 > 0], WHOLE[WHOLE.index % 4 == 0]
@@ -208,3 +209,13 @@ def test_sites_left_out_are_scored_within_them_too(run):
     estimate, low, high = run.summary["within_new_sites"]
     assert 0.5 < low < estimate < high
     assert f"; within them, {estimate:.2f}" in run.findings[0]
+
+
+def test_out_of_bag_values_are_those_of_the_harmonised_rows():
+    cohort = cl.load_cohort(TRAIN, **KEYS)
+    data, procedure = dataset_of(cohort)[0], procedure_for(cohort, "logistic")
+    problem = procedure.problem(data, Seed(0))
+    by_hand = replace(problem, train=procedure.steps.harmonised(data), steps=Steps())
+    with Executor(1) as executor:
+        found, expected = (METHODS["oob"](each, 50, executor) for each in (problem, by_hand))
+    assert_array_equal(found.values, expected.values)

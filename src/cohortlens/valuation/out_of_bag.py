@@ -38,7 +38,7 @@ def _moments_block(bagging: Bagging, seed: Seed, count: int) -> BlockOutput:
 def out_of_bag(problem: Problem, budget: int | None, executor: Executor) -> Estimate:
     """Needs neither validation rows nor a metric, and its cost per subject is nearly flat."""
     require_budget(budget, LEAST_BAGS, "out-of-bag valuation")
-    bagging = Bagging.of(problem.train, problem.learner.bag_member())
+    bagging = Bagging.of(problem.steps.harmonised(problem.train), problem.learner.bag_member())
     limit = budget or fit_cap(bagging.seconds_each)
     moments, used = np.zeros((3, problem.train.n_subjects)), 0
     for number, count in enumerate(round_sizes(first_round(bagging.seconds_each), limit)):
