@@ -128,3 +128,11 @@ def test_a_repeating_identifier_stops_the_run(name):
 def test_signs_of_visits_are_named_without_an_identifier():
     cohort = cl.load_cohort(CASES / "visits-without-id/visits.csv", label="Group")
     assert "as one person's visits would" in " ".join(cohort.flow.cautions)
+
+
+@pytest.mark.parametrize(("column", "option"), [("household", "household"), ("famid", None)])
+def test_a_condition_on_the_family_is_not_quoted(column, option):
+    names = [f"Ames{number // 2}" for number in range(40)]
+    table = pd.DataFrame({column: names, "x": np.sin(range(40)), "dx": ["CN", "AD"] * 20})
+    cohort = cl.load_cohort(table, label="dx", family=option, where=f"{column} != Ames3")
+    assert cohort.flow.steps[-1][:2] == ("Does not meet: a condition on the family", 2)

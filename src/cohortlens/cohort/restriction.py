@@ -4,9 +4,11 @@ import pandas as pd
 
 from cohortlens.cohort.conditions import Condition
 from cohortlens.cohort.conversion import baseline_rows
+from cohortlens.cohort.roles import FAMILY, has_usual_name
 from cohortlens.cohort.source import Source, among
 from cohortlens.errors import CohortError
 from cohortlens.settings import Definition
+from cohortlens.tables.table import bare
 
 
 def restrict(rows: pd.DataFrame, source: Source, settings: Definition) -> pd.DataFrame:
@@ -27,12 +29,18 @@ def restrict(rows: pd.DataFrame, source: Source, settings: Definition) -> pd.Dat
         holds = condition.holds(source).loc[rows.index]
         if "months" in rows:
             holds = among(rows["subject"], rows["subject"][holds & baseline_rows(rows)])
-        # A condition on the identifier would put subjects' names into the report.
-        names_subjects = any(
-            source.find(name).casefold() in map(str.casefold, source.key_names)
-            for name in condition.columns
-        )
-        shown = "a condition on the identifier" if names_subjects else condition.text
+        shown = _as_quoted(condition, source, settings)
         when = " at baseline" if "months" in rows else ""
         rows = flow.keep(rows, holds, f"Does not meet{when}: {shown}", always=True)
     return rows
+
+
+def _as_quoted(condition: Condition, source: Source, settings: Definition) -> str:
+    """A condition on subjects or families would put their names into the report."""
+    columns = source.find_all(*condition.columns)
+    if {*map(str.casefold, columns)} & {*map(str.casefold, source.key_names)}:
+        return "a condition on the identifier"
+    family = bare(settings.family or "")
+    if any(bare(name) == family or has_usual_name(name, FAMILY) for name in columns):
+        return "a condition on the family"
+    return condition.text
