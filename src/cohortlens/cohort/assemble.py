@@ -16,7 +16,7 @@ from cohortlens.cohort.incomplete import losses_of, with_half
 from cohortlens.cohort.joined_scans import join_sheets, sheets_among
 from cohortlens.cohort.joining import join_table
 from cohortlens.cohort.labelling import Labelled
-from cohortlens.cohort.labels import label_column
+from cohortlens.cohort.labels import label_column, note_classes_left
 from cohortlens.cohort.measure_words import (
     caution_about_unused,
     require_measures,
@@ -36,8 +36,7 @@ from cohortlens.cohort.roles import (
 )
 from cohortlens.cohort.source import Source, among
 from cohortlens.cohort.traits import carry_traits, fixed_traits
-from cohortlens.errors import listing
-from cohortlens.limits import check_classes, check_finite
+from cohortlens.limits import check_finite
 from cohortlens.outcomes import outcome_kind
 from cohortlens.settings import Definition
 from cohortlens.stats.events import event_times
@@ -187,9 +186,7 @@ def _without_patterns(settings: Definition, source: Source) -> Definition:
 
 def _with_classes_left(found: Labelled, flow: Flow) -> Labelled:
     left = [name for name in found.outcome.classes if found.rows["label"].eq(name).any()]
-    check_classes(left, "After the exclusions, the label")
-    if empty := [name for name in found.outcome.classes if name not in left]:
-        flow.notes.append(f"No row of class {listing(empty)} is left.")
+    note_classes_left(left, found.outcome.classes, flow)
     if not found.facts.get("classes_ordered", True):
         flow.note(_order_unknown(left), grave=True)
     return found._replace(outcome=replace(found.outcome, names=tuple(left)))

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from cohortlens.arrays import Bools
+from cohortlens.cohort.labels import note_classes_left
 from cohortlens.cohort.model import Cohort, Flow
-from cohortlens.errors import listing
-from cohortlens.limits import check_classes
 
 TOO_FEW = "More than half of the features are missing"
 INCOMPLETE = "A feature is missing"
@@ -46,9 +45,7 @@ def complete_cases(cohort: Cohort) -> Cohort:
     flow.keep(cohort.keys(), kept, INCOMPLETE, always=True)
     present, labels = np.unique(cohort.labels[kept], return_inverse=True)
     classes = [cohort.classes[label] for label in present]
-    check_classes(classes, "After the exclusions, the label")
-    if empty := [name for name in cohort.classes if name not in classes]:
-        flow.notes.append(f"No row of class {listing(empty)} is left.")
+    note_classes_left(classes, cohort.classes, flow)
     families, facts = cohort.families, cohort.facts | {"complete_cases": True}
     if families is not None:
         subjects = pd.unique(pd.factorize(cohort.subjects)[0][kept])

@@ -1,12 +1,13 @@
 """Merge a label column's classes, and put them in order."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from cohortlens.cohort.model import Purpose
+from cohortlens.cohort.model import Flow, Purpose
 from cohortlens.cohort.source import DIAGNOSES, Source
 from cohortlens.errors import CohortError, listing
 from cohortlens.limits import MAX_CLASSES, check_classes
@@ -192,6 +193,13 @@ def _given_order(labels: Labels, settings: Definition, source: str, all_occur: b
     if len(set(classes)) < len(classes):
         raise CohortError(f"--classes names a class twice: {listing(classes)}.")
     return classes
+
+
+def note_classes_left(left: list[str], classes: Sequence[str], flow: Flow) -> None:
+    """Name the classes that exclusions have emptied, and stop if too few remain."""
+    check_classes(left, "After the exclusions, the label")
+    if empty := [name for name in classes if name not in left]:
+        flow.note(f"No row of class {listing(empty)} is left.")
 
 
 def order_needed(found: list[str]) -> CohortError:

@@ -143,6 +143,11 @@ class Cohort:
         return self.outcome.classes
 
     @property
+    def purpose(self) -> Purpose:
+        """The study that it was loaded for."""
+        return "select" if self.losses is None else "markers"
+
+    @property
     def volumes(self) -> tuple[str, ...]:
         """Those of the `brain_measures` that are volumes."""
         return tuple(by_measure(self.brain_measures).get(VOLUME, ()))

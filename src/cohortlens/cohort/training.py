@@ -30,7 +30,7 @@ class Training:
     def of(cls, cohort: Cohort, features: list[str] | None = None) -> Self:
         return cls(
             cohort.name,
-            "select" if cohort.losses is None else "markers",
+            cohort.purpose,
             cohort.outcome,
             cohort.facts,
             cohort.brain_measures,
