@@ -8,7 +8,8 @@ from pandas.testing import assert_frame_equal
 import cohortlens as cl
 from cohortlens.api.execute import fingerprint
 from cohortlens.api.resolving import settings_for
-from cohortlens.cohort.external import external_cohort, new_subjects
+from cohortlens.cohort.external import external_cohort
+from cohortlens.cohort.new_subjects import new_subjects
 from cohortlens.cohort.training import Training
 from cohortlens.settings import Definition, PredictSettings
 from cohortlens.settings.config import to_toml

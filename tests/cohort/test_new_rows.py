@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cohortlens as cl
-from cohortlens.cohort.external import new_subjects
+from cohortlens.cohort.new_subjects import new_subjects
 from cohortlens.cohort.training import Training
 from cohortlens.settings import Definition
 

@@ -15,8 +15,8 @@ from cohortlens.api.runs import Run
 from cohortlens.api.trained import Trained, trained_model
 from cohortlens.arrays import Array
 from cohortlens.cohort import comparison
-from cohortlens.cohort.external import new_subjects
 from cohortlens.cohort.model import Cohort
+from cohortlens.cohort.new_subjects import new_subjects
 from cohortlens.cohort.recognition import is_download, reader_for_other
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import replace
 
 import pandas as pd
@@ -13,7 +12,7 @@ from cohortlens.cohort.labels import read_labels
 from cohortlens.cohort.model import FOLLOW_UP
 from cohortlens.cohort.roles import FAMILY, context_columns, follow_up_columns
 from cohortlens.cohort.source import Source
-from cohortlens.errors import CohortError, listing
+from cohortlens.errors import listing
 from cohortlens.limits import MAX_CLASSES
 from cohortlens.settings import Definition
 from cohortlens.tables.applying import OUT_OF_RANGE
@@ -43,10 +42,8 @@ def _named_in_rules(source: Source, settings: Definition) -> set[str]:
     names = [settings.label, settings.id, settings.time, settings.duration, settings.start]
     names += [name for text in settings.where for name in Condition.parse(text).columns]
     found = {"diagnosis", "date", "death_date"} if source.name else set()
-    for name in filter(None, names):
-        with suppress(CohortError):  # new subjects need not have the training data's columns
-            found.add(source.find(name))
-    return found
+    # New subjects need not have the training data's columns.
+    return found | {source.find(name) for name in names if name and source.has(name)}
 
 
 def _is_used(column: str, source: Source, needed: Collection[str]) -> bool:

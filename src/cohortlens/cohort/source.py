@@ -138,6 +138,14 @@ class Source:
             return name
         return match_name(name, [*self.columns, *self.unread], "column", self.name or "the table")
 
+    def has(self, name: str) -> bool:
+        """Return whether `find` would find one column."""
+        try:
+            self.find(name)
+        except CohortError:
+            return False
+        return True
+
     def find_all(self, *names: str | None) -> list[str]:
         """Return the columns of those options that are given."""
         return [self.find(name) for name in names if name]
