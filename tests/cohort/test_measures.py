@@ -263,3 +263,8 @@ def test_external_data_and_new_subjects_are_read_by_the_models_measures(simulate
     np.testing.assert_allclose(
         measured.set_index("subject").loc[aibl.subjects, features], aibl.features
     )
+
+
+@pytest.mark.parametrize(("value", "text"), [(1981.0, "1981"), (19810.0, "19,810")])
+def test_a_value_that_may_be_a_year_is_not_grouped(value, text):
+    assert vocabulary.value_text("born", value) == text

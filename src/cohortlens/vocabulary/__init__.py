@@ -12,7 +12,7 @@ from cohortlens.vocabulary.regions import (
 )
 from cohortlens.vocabulary.scores import score_named
 
-__all__ = ["expected_direction", "region_title", "title", "value_text"]
+__all__ = ["expected_direction", "grouping", "region_title", "title", "value_text"]
 
 
 def title(feature: str) -> str:
@@ -40,4 +40,11 @@ def value_text(feature: str, value: object) -> str:
         return f"{100 * value:.3g}% of eTIV^(2/3)"
     if measure == THICKNESS and 0 < value < 6:
         return f"{value:.2f} mm"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
+    if 1000 <= abs(value) < 1e9:
+        return f"{value:{grouping(value)}.0f}"
+    return f"{value:.3g}"
+
+
+def grouping(*values: float) -> str:
+    """Return the separator of thousands for measurements. Four digits may be a year."""
+    return "," if any(abs(value) >= 10_000 for value in values) else ""
