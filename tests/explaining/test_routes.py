@@ -85,7 +85,7 @@ def test_bushy_trees_with_several_columns_to_a_player(route, n_rows, n_backgroun
         assert_interactions(route, *shapes, np.arange(6), [4, 0, 3])
 
 
-@pytest.mark.parametrize("route", WALKS)
+@pytest.mark.parametrize("route", [*WALKS, Route.ROW_BY_ROW])
 @pytest.mark.parametrize("n_players", [16, 17, 32, 33, 64, 100])
 def test_paths_with_more_players_than_a_word_has_bits(route, n_players):
     rng = np.random.default_rng(n_players)
@@ -96,7 +96,8 @@ def test_paths_with_more_players_than_a_word_has_bits(route, n_players):
     shapes = trees, rows[:90], rows[90:], np.arange(n_players), varied
     assert survey(trees, np.arange(n_players)).most_players == n_players
     assert_values(route, *shapes)
-    assert_interactions(route, *shapes, [0, 1, 2, 3, 4, 5])
+    if route in WALKS:
+        assert_interactions(route, *shapes, [0, 1, 2, 3, 4, 5])
 
 
 @pytest.mark.parametrize("n_rows", [1, 2000])
@@ -111,5 +112,5 @@ def test_a_plan_covers_each_tree_and_background_row_once(n_rows, n_background):
     for parts in plan(paths, n_rows, n_background, 0, worth_storing(paths)):
         for part in parts:
             covered[part.trees, part.background] += 1
-            assert (part.route == Route.WITHIN_REACH) or part.trees.max() < 20
+            assert part.route in (Route.WITHIN_REACH, Route.ROW_BY_ROW) or part.trees.max() < 20
     assert (covered == 1).all()

@@ -77,7 +77,8 @@ def boosted_trees(model: Any, scales: Floats | float = 1.0) -> Trees:
 
 
 def _finite(rows: Any) -> Floats:
-    return check_array(numbers(rows), dtype=np.float32, order="C")
+    cells = np.ascontiguousarray(numbers(rows), np.float32)
+    return cells if np.isfinite(cells).all() else check_array(cells)  # which is slow, and says why
 
 
 def _boosting(model: Any) -> Converted:

@@ -15,7 +15,8 @@ from cohortlens.seeds import Seed
 
 Runner = Callable[[list[Block]], Iterable[BlockOutput]]
 
-_ROWS_PER_BLOCK, _MOST_ROWS_PER_BLOCK, _LEAST_ROWS_PER_BLOCK = 2048, 8192, 32
+_ROWS_PER_BLOCK, _MOST_ROWS_PER_BLOCK, _LEAST_ROWS_PER_BLOCK = 2048, 32_768, 32
+_LEAST_WORK = 2**20  # rows times leaves: a small model takes more rows to repay a block
 _MOST_SUMS = 2**22  # in a block, of which a few per core are held at a time
 _NANOSECONDS_PER_CELL = 3  # to read or add a number
 _MOST_PLANS = 64
@@ -91,7 +92,9 @@ class Game:
         """Return each block's rows, its parts of the trees, and whether it adds the lines."""
         cells = max(n_sums * self.n_outputs, rows.shape[1])
         # Each block of rows pays again for the background and for the leaves' tables.
-        most = min(max(_ROWS_PER_BLOCK, self.n_background // 2), _MOST_ROWS_PER_BLOCK)
+        n_leaves = self.trees.n_leaves if self.trees else 0
+        most = max(_ROWS_PER_BLOCK, self.n_background // 2, _LEAST_WORK // (n_leaves + cells))
+        most = min(most, _MOST_ROWS_PER_BLOCK)
         most = min(most, max(_LEAST_ROWS_PER_BLOCK, _MOST_SUMS // cells))
         step = ceil(len(rows) / ceil(len(rows) / most))
         groups = self._plan(step, cells, pairwise)

@@ -12,13 +12,14 @@ from cohortlens.kernels.leaf_interactions import Interactions, interactions_for
 from cohortlens.kernels.paths import survey
 from cohortlens.kernels.reach import walk_within_reach
 from cohortlens.kernels.reach_credit import PARTNERS, live_for, path_values_for
+from cohortlens.kernels.row_by_row import lists_for, walk_row_by_row
 from cohortlens.kernels.stored_tables import StoredTables, add_from_tables, blank_tables
 from cohortlens.kernels.tree_shap import walk_every_leaf, walk_for
 from cohortlens.kernels.trees import LEAF, Trees, by_feature
 
 
 class TreeGame:
-    """Sums over the background. Nothing in it changes once it is made, so threads may share it."""
+    """Means over the background. Nothing in it changes once it is made, so threads may share it."""
 
     def __init__(
         self, trees: Trees, background: Floats, player_of: Ints, sums_to_one: bool, reused: bool
@@ -28,15 +29,16 @@ class TreeGame:
                 f"The rows have {background.shape[1]} features, but the model uses at least "
                 f"{trees.feature.max() + 1}."
             )
-        self._implied = None
+        self._implied, value = None, trees.value / len(background)  # so that sums are means
         if sums_to_one:  # one class follows from the rest, so its pure leaves need no work
-            value, is_leaf = trees.value.copy(), trees.feature == LEAF
+            is_leaf = trees.feature == LEAF
             counts = [np.count_nonzero(is_leaf & (shares > 0)) for shares in value.T]
             self._implied = int(np.argmax(counts))
             value[:, self._implied] = 0
-            trees = trees._replace(value=value)
+        trees = trees._replace(value=value)
         self._trees, self._background = trees, by_feature(background)
         self.paths = survey(trees, np.ascontiguousarray(player_of, np.int64))
+        self.n_leaves = int(self.paths.leaves.sum())
         self.stored: Bools | None = worth_storing(self.paths) if reused else None
         self._tables = None if self.stored is None else self._filled_tables(self.stored)
 
@@ -59,14 +61,20 @@ class TreeGame:
             walk_every_leaf(ledger, trees, paths, walk)
             return
         background = np.ascontiguousarray(self._background[:, part.background])
+        if part.route == Route.ROW_BY_ROW:
+            assert isinstance(ledger, Values)
+            lists = lists_for(paths, background.shape[1])
+            walk_row_by_row(trees, paths, columns, background, lists, ledger.sums)
+            return
         walk = walk_for(paths, columns, background, min(PARTNERS, background.shape[1]))
         own = path_values_for(ledger.sums, walk.space) if isinstance(ledger, Values) else ledger
         walk_within_reach(own, trees, paths, walk, live_for(paths, columns.shape[1]))
 
     def _complete(self, by_output: Floats) -> None:
         if self._implied is not None:
-            by_output[self._implied] = -by_output.sum(axis=0)
-        by_output /= self._background.shape[1]
+            for output, sums in enumerate(by_output):
+                if output != self._implied:
+                    by_output[self._implied] -= sums
 
     def values(self, rows: Floats, n_players: int, parts: list[Part]) -> Floats:
         """Return these parts' share of the values, (n_outputs, n_players, n_rows)."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.kernels.jit import inner, kernel, lean_kernel
-from cohortlens.kernels.lanes import count_bits
+from cohortlens.kernels.lanes import TILE, count_bits
 from cohortlens.kernels.leaf_games import WORD, Leaf, LeafSpace, count_within, credit_by_pairs
 from cohortlens.kernels.paths import Paths
 from cohortlens.kernels.tree_shap import Turn, Walk, leaf_at, mark_fails, next_turn
@@ -52,7 +52,10 @@ def _sum_over_subsets(table: Floats, width: int) -> None:
 def _credit_by_tables(values: GapValues, leaf: Leaf, space: LeafSpace, width: int) -> None:
     """As for complete rows, but each number of gaps has its own weights, and so its own Q and R."""
     n_players, n_rows, fails = leaf.players.size, values.sums.shape[2], leaf.fails[0]
-    counts, tables = space.tables[0, : max(4, 1 << n_players)], values.tables[: width << n_players]
+    counts, tables = (
+        space.tables[0, : max(TILE, 1 << n_players)],
+        values.tables[: width << n_players],
+    )
     count_within(fails[n_rows:], n_players, counts)
     for size in range(n_players + 1):
         for n_gaps in range(width // 2):

@@ -5,16 +5,19 @@ reach the leaf together exactly when the coalition holds all that the background
 none that the row fails. So only the patterns matter, and there are two ways to sum over them.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.kernels.jit import inner
-from cohortlens.kernels.lanes import count_bits, lowest_bit
+from cohortlens.kernels.lanes import TILE, count_bits, load_doubles, lowest_bit, store
 
 WORD = 32
 MOST_PLAYERS_FOR_TABLES = 18
+# Adding to a few counters waits on each last addition, so vectors count their subsets sooner.
+_FEW_PLAYERS, _MANY_ROWS = 3, 128
 
 
 class Leaf(NamedTuple):
@@ -35,22 +38,28 @@ class Values(NamedTuple):
 class LeafSpace(NamedTuple):
     """Constants and scratch arrays."""
 
-    orders: Floats  # [a, b] is a! b! / (a + b)!
+    orders: Floats  # see `order_chances`
     tables: Floats
     scratch: Floats
     partners: Ints
     gaps: Ints  # per row: how many of the players that it fails are missing, and so do not play
 
 
-def leaf_space(most_players: int, n_rows: int, n_background: int) -> LeafSpace:
-    """Allocate for one thread, and for paths that test up to `most_players`."""
+@lru_cache(maxsize=8)
+def order_chances(most_players: int) -> Floats:
+    """Return the table whose [a, b] is a! b! / (a + b)!."""
     counts = np.arange(most_players + 1)
     factors = np.maximum(counts, 1) / np.maximum(counts + counts[:, None], 1)
     factors[:, 0] = 1
+    return np.asarray(factors.cumprod(axis=1))
+
+
+def leaf_space(most_players: int, n_rows: int, n_background: int) -> LeafSpace:
+    """Allocate for one thread, and for paths that test up to `most_players`."""
     return LeafSpace(
-        orders=factors.cumprod(axis=1),
-        tables=np.empty((3, max(4, 1 << min(most_players, MOST_PLAYERS_FOR_TABLES)))),
-        scratch=np.zeros(n_rows + most_players + 4),
+        orders=order_chances(most_players),
+        tables=np.empty((3, max(TILE, 1 << min(most_players, MOST_PLAYERS_FOR_TABLES)))),
+        scratch=np.zeros(n_rows + most_players + 5),
         partners=np.zeros(n_background + 1, np.uint32),
         gaps=np.zeros(n_rows, np.int32),
     )
@@ -58,17 +67,19 @@ def leaf_space(most_players: int, n_rows: int, n_background: int) -> LeafSpace:
 
 @inner
 def sum_over_subsets(table: Floats, n_bits: int) -> None:
-    """Replace each entry by the sum over its index's subsets. Tables have four entries or more."""
-    for start in range(0, table.size, 4):
-        four = table[start : start + 4]
-        a, b, c, d = four[0], four[1], four[2], four[3]
-        four[1], four[2], four[3] = a + b, a + c, a + b + c + d
-    for bit in range(2, n_bits):
+    """Replace each entry by the sum over its index's subsets. There are `TILE` or more."""
+    for start in range(0, table.size, TILE):
+        own = table[start : start + TILE]
+        a, c, e, g = own[0], own[2], own[4], own[6]
+        b, d, f, h = a + own[1], c + own[3], e + own[5], g + own[7]
+        c, d, g, h = a + c, b + d, e + g, f + h
+        own[1], own[2], own[3], own[4], own[5], own[6], own[7] = b, c, d, a + e, b + f, c + g, d + h
+    for bit in range(3, n_bits):
         half = 1 << bit
-        for start in range(0, table.size, 2 * half):
-            without, within = table[start : start + half], table[start + half : start + 2 * half]
-            for place in range(half):
-                within[place] += without[place]
+        for count in range(table.size // (2 * TILE)):
+            without = count * TILE + (count * TILE & -half)  # the next place that lacks the bit
+            total = load_doubles(table, without) + load_doubles(table, without + half)
+            store(table, without + half, total)
 
 
 @inner
@@ -76,6 +87,13 @@ def count_within(patterns: Ints, n_players: int, table: Floats) -> None:
     """Fill `table` with Z(S), the number of these background rows that fail only within S."""
     for subset in range(table.size):
         table[subset] = 0
+    if n_players <= _FEW_PLAYERS and patterns.size > _MANY_ROWS:
+        for subset in range(1 << n_players):
+            outside, count = np.uint32(~subset), np.int32(0)
+            for row in range(patterns.size):
+                count = np.int32(count + (np.uint32(patterns[row] & outside) == 0))
+            table[subset] = count
+        return
     for pattern in patterns:
         table[pattern] += 1
     sum_over_subsets(table, n_players)
@@ -93,7 +111,7 @@ def fill_tables(
     """
     count_within(patterns, n_players, both)
     weight = space.scratch
-    for members in range(n_players + 3):
+    for members in range(n_players + 4):
         inside = 1 <= members <= n_players
         weight[members] = (
             space.orders[members - 1, n_players - members] / n_players if inside else 0
@@ -110,7 +128,7 @@ def fill_tables(
 def _credit_by_tables(leaf: Leaf, space: LeafSpace, output: Floats) -> None:
     """Cost D * 2**D + background + D * rows, with no term in rows times background."""
     n_players, n_rows = leaf.players.size, output.shape[2]
-    size = max(4, 1 << n_players)
+    size = max(TILE, 1 << n_players)
     joining, both = space.tables[0, :size], space.tables[1, :size]
     per_row, fails = space.scratch, leaf.fails[0]
     fill_tables(fails[n_rows:], n_players, space, joining, both)

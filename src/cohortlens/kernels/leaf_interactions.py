@@ -6,7 +6,7 @@ import numpy as np
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.kernels.jit import inner, lean_kernel
-from cohortlens.kernels.lanes import count_bits, lowest_bit
+from cohortlens.kernels.lanes import TILE, count_bits, lowest_bit
 from cohortlens.kernels.leaf_games import (
     WORD,
     Leaf,
@@ -70,11 +70,11 @@ def _credit_by_tables(pairs: Interactions, leaf: Leaf, space: LeafSpace) -> None
     w(|S| - 2) + 2 w(|S| - 1) + w(|S|), where w is the index's weight of a coalition's size.
     """
     n_players, n_rows, fails = leaf.players.size, pairs.sums.shape[2], leaf.fails[0]
-    size, weight = 1 << n_players, space.scratch
+    size, weight = max(TILE, 1 << n_players), space.scratch
     whole, less_one = space.tables[0, :size], space.tables[1, :size]
     less_two = space.tables[2, :size]
     count_within(fails[n_rows:], n_players, less_two)
-    for members in range(n_players + 3):
+    for members in range(n_players + 4):
         weight[members] = _weight(space.orders, members - 2, n_players - members)
     for subset in range(size):
         near, count = weight[count_bits(subset) :], less_two[subset]
@@ -84,7 +84,7 @@ def _credit_by_tables(pairs: Interactions, leaf: Leaf, space: LeafSpace) -> None
     for table in range(3):
         sum_over_subsets(space.tables[table, :size], n_players)
 
-    everyone = np.uint32(size - 1)
+    everyone = np.uint32((1 << n_players) - 1)
     for first in range(n_players):
         mine, without = pairs.singles[first], everyone & ~np.uint32(1 << first)
         for row in range(n_rows):

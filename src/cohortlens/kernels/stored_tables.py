@@ -6,6 +6,7 @@ import numpy as np
 
 from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.kernels.jit import kernel
+from cohortlens.kernels.lanes import TILE
 from cohortlens.kernels.leaf_games import Leaf, LeafSpace, fill_tables
 from cohortlens.kernels.paths import Paths
 from cohortlens.kernels.trees import LEAF, Trees, goes_left
@@ -29,7 +30,7 @@ def blank_tables(trees: Trees, paths: Paths, chosen: Bools) -> StoredTables:
     leaves = leaves[np.argsort(paths.above[leaves], kind="stable")]
     place_of = np.zeros(trees.feature.size, np.uint32)
     place_of[leaves] = np.arange(leaves.size)
-    sizes = 2 << np.maximum(2, paths.above[leaves])
+    sizes = 2 * np.maximum(TILE, 1 << paths.above[leaves])
     starts = np.append(0, sizes).cumsum().astype(np.uint32)
     players = np.zeros((leaves.size, paths.above[leaves].max(initial=0)), np.uint32)
     return StoredTables(splits, leaves, place_of, starts, np.empty(starts[-1]), players)
