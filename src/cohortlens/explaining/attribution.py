@@ -22,6 +22,7 @@ from cohortlens.learners.predictor import Predictor
 from cohortlens.seeds import Seed
 
 _ROWS_PER_ESTIMATE = 4
+_BACKGROUND_FOR_PAIRS = 100
 # The paper's setting. Each sample runs the model on every background row, so those are few.
 KERNEL_SAMPLES, KERNEL_BACKGROUND = 3000, 20
 
@@ -125,6 +126,32 @@ def explain_outputs(
     values[:, features.columns.get_indexer(pd.Index(predictor.columns))] = result.values * sides
     explained = predictor.calibrator.explained(values, result.base_values * sides)
     return Attribution(*explained, result.units, result.exact)
+
+
+def explain_pairs(
+    predictor: Predictor, features: pd.DataFrame, names: pd.Index, seed: Seed, executor: Executor
+) -> tuple[Floats, Floats]:
+    """Return the named features' interactions in the last output, and the other values' sum.
+
+    The model must have an exact form. A feature that it lacks gets zeros.
+    """
+    transform, places = predictor.transform, pd.Index(predictor.columns).get_indexer(names)
+    used = np.flatnonzero(places >= 0)
+    result = attribute(
+        from_survival.score_only(predictor.model),
+        transform(features[predictor.columns]),
+        predictor.background[:_BACKGROUND_FOR_PAIRS],
+        seed,
+        executor,
+        transform.column_of_output if isinstance(transform, Encoder) else None,
+        among=places[used],
+    )
+    assert result.interactions is not None
+    own, _ = predictor.calibrator.explained(result.interactions, result.base_values)
+    values, _ = predictor.calibrator.explained(result.values, result.base_values)
+    pairs = np.zeros((len(features), len(names), len(names)))
+    pairs[:, used[:, None], used] = own[..., -1]
+    return pairs, np.delete(values[..., -1], places[used], axis=1).sum(axis=1)
 
 
 def shap_table(

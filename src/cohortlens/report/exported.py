@@ -25,7 +25,8 @@ AnyDescribed = TypeVar("AnyDescribed", bound=Described)
 
 _FIGURES = re.compile(
     r"(external_)?(flow|roc|calibration|risk_groups|decision_curves|thresholds|shift)|"
-    r"sites|harmonising|effects_over_time|brain|importance|audit|removal_curve|random_removals|confusion|modalities|"
+    r"sites|harmonising|effects_over_time|dependence|interactions|brain|importance|audit|"
+    r"removal_curve|random_removals|confusion|modalities|"
     r"learning_curve|radar|silhouettes|course_distance|group_(shap|probability|distance)"
 )
 _SCORE = "{0} {0}_low {0}_high "
@@ -48,6 +49,9 @@ _COLUMNS = {
     "plausibility": "panel feature mean_abs_shap correlation expected verdict",
     "effects_over_time": "feature months mean_abs_shap",
     "shift": "feature level training mean estimate low high",
+    "dependence": "feature level value shap shap_low shap_high",
+    "interactions": "feature other mean_abs_index folds held_out_z confirmed",
+    "interaction_dependence": "feature against side level value shap shap_low shap_high",
     "recalibration": "metric before after estimate low high",
 }
 _BANNER = (

@@ -103,6 +103,9 @@ class SelectTables(ValueTables, HeldOutTables):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NestedTables(SelectTables):
     folds: DataFrame
+    dependence: DataFrame | None = None
+    interactions: DataFrame | None = None  # if the model is explained exactly, and has any
+    interaction_dependence: DataFrame | None = None  # of the pairs that are confirmed
     harmonising: DataFrame | None = None
     sample_size: DataFrame | None = None
     learning_curve: DataFrame | None = None

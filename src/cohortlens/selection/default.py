@@ -285,11 +285,14 @@ class NestedStudy:
                 # This model gets only a summary, for which a few thousand subjects are plenty.
                 some = [fold.thinned(_MOST_SUBJECTS_FOR_SUMMARY // len(folds)) for fold in folds]
                 shown = shown.take(np.sort(np.concatenate([fold.rows for fold in some])))
-                with executor.part(0.5, 0.8):
+                with executor.part(0.5, 0.7):
                     before = _explain_folds(some, EVERYONE, explanations, executor)
             explanations.add_summary(f"{name} before", before, shown)
             explanations.add_summary(f"{name} after", after, seen)
-            with executor.part(0.8, 1):
+            explanations.add_dependence(after, seen, self.data.subjects)
+            with executor.part(0.7, 0.85):
+                explanations.add_interactions(after, folds, self.data)
+            with executor.part(0.85, 1):
                 explanations.add_value_drivers(
                     self.valuation.problem.learner.name, final.train, values
                 )

@@ -12,7 +12,7 @@ from cohortlens.vocabulary.regions import (
 )
 from cohortlens.vocabulary.scores import score_named
 
-__all__ = ["expected_direction", "grouping", "region_title", "title", "value_text"]
+__all__ = ["expected_direction", "grouping", "region_title", "title", "unit_of", "value_text"]
 
 
 def title(feature: str) -> str:
@@ -27,19 +27,28 @@ def expected_direction(feature: str) -> int:
     return score.worse if score else worse_in_region(feature)
 
 
+def unit_of(feature: str, value: float) -> tuple[float, str]:
+    """Return the factor that gives a measurement its usual unit, and that unit if it is known.
+
+    Volumes and areas are kept as shares of the head's.
+    """
+    measure = measure_of(feature)
+    if measure == VOLUME and 0 < value < 1:
+        return 100, "% of eTIV"
+    if measure == AREA and 0 < value < 2:
+        return 100, "% of eTIV^(2/3)"
+    return 1, "mm" if measure == THICKNESS and 0 < value < 6 else ""
+
+
 def value_text(feature: str, value: object) -> str:
-    """Write a measurement in its own units. Volumes and areas are kept as shares of the head's."""
+    """Write a measurement in its own units."""
     if not isinstance(value, float):
         return "missing" if value is None else str(value)
     if math.isnan(value):
         return "missing"
-    measure = measure_of(feature)
-    if measure == VOLUME and 0 < value < 1:
-        return f"{100 * value:.3g}% of eTIV"
-    if measure == AREA and 0 < value < 2:
-        return f"{100 * value:.3g}% of eTIV^(2/3)"
-    if measure == THICKNESS and 0 < value < 6:
-        return f"{value:.2f} mm"
+    factor, unit = unit_of(feature, value)
+    if unit:
+        return f"{value:.2f} mm" if unit == "mm" else f"{factor * value:.3g}{unit}"
     if 1000 <= abs(value) < 1e9:
         return f"{value:{grouping(value)}.0f}"
     return f"{value:.3g}"

@@ -8,7 +8,7 @@ from cohortlens.explaining.summaries import MOST_POINTS
 from cohortlens.report.document import Grid, Part, Plot, Section, capital, number, sentences, series
 from cohortlens.report.figures import brain, explanations
 from cohortlens.report.outcomes import presenter_of
-from cohortlens.report.sections import over_time, ratios
+from cohortlens.report.sections import dependence, over_time, ratios
 from cohortlens.report.titles import Titles, titles_of
 from cohortlens.report.words import in_file_names, model_name, whose_shap
 from cohortlens.results import MarkersResults, NestedResults, PaperResults, SelectResults
@@ -204,6 +204,8 @@ def section(results: SelectResults | MarkersResults) -> Section:
         models.setdefault(panel.partition(" ")[0], {})[panel] = _moment(results, panel)
     for model, panels in models.items():
         parts += _model_parts(results, model, panels)
+    if isinstance(results, NestedResults):
+        parts += dependence.parts(results)
     if isinstance(results, SelectResults):
         parts += over_time.effects(results)
     importance = leading_features(results).set_index("feature")["mean_abs_shap"]

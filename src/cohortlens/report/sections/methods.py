@@ -3,7 +3,7 @@
 import re
 
 from cohortlens.report import words
-from cohortlens.report.document import Bullets, Section, people, series
+from cohortlens.report.document import Bullets, Section, people, sentences, series
 from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.sections import sites
 from cohortlens.report.sections.added_value import base_model
@@ -66,7 +66,15 @@ def _shap(results: SelectResults) -> str:
         if isinstance(results, NestedResults)
         else "Predictions"
     )
-    return f"{whose} were explained in {units} by {how} (Lundberg and Lee, 2017)."
+    paired = isinstance(results, NestedResults) and results.tables.interactions is not None
+    return sentences(
+        f"{whose} were explained in {units} by {how} (Lundberg and Lee, 2017).",
+        "Pairs of leading features were ranked by their Shapley interaction index, and reported if "
+        "stable between folds and significant in a Bonferroni-corrected score test on held-out "
+        "outcomes."
+        if paired
+        else "",
+    )
 
 
 def _brain_measures(results: SelectResults) -> str:

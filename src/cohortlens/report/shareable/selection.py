@@ -63,6 +63,11 @@ def _complete_cases(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**{name: table[name].where(enough) for name in figures})
 
 
+def _large_groups(table: pd.DataFrame | None) -> pd.DataFrame | None:
+    """No count or total is shown, so the other groups do not give a small one back."""
+    return None if table is None else table[~too_few(table["people"])]
+
+
 def tables(results: SelectResults) -> SelectTables:
     stored, classes = results.tables, results.cohort.classes
     scored = dict.fromkeys(("held_out", "new_sites", "test"), stored.predictions)
@@ -95,6 +100,12 @@ def tables(results: SelectResults) -> SelectTables:
         stored = replace(stored, ratios=ratios[ratios["people"] >= LEAST_PEOPLE])
     if isinstance(stored, NestedTables) and (cases := stored.complete_cases) is not None:
         stored = replace(stored, complete_cases=_complete_cases(cases))
+    if isinstance(stored, NestedTables):
+        stored = replace(
+            stored,
+            dependence=_large_groups(stored.dependence),
+            interaction_dependence=_large_groups(stored.interaction_dependence),
+        )
     subgroups = _subgroups(results)
     stored = replace(stored, subgroup_scores=_subgroup_scores(results, subgroups))
     if "held_out" in unscored:
