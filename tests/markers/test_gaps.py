@@ -206,6 +206,17 @@ def test_groups_that_hardly_share_their_gaps_are_not_tested():
     assert comparable(everyone // 50, groups, everyone, 3)[1] == {0: 50, 1: 50}
 
 
+def test_visits_that_all_have_their_own_gaps_have_no_distance_and_no_test():
+    explained = made_up_explanations(0, 60)
+    own_gaps = np.arange(60)[:, None] >> np.arange(6) & 1
+    features = pd.DataFrame(np.where(own_gaps, np.nan, 1))
+    tables = compare_groups(
+        replace(explained, features=features, shap=explained.shap.repeat(2, 1)), Seed(0)
+    )
+    assert tables["groups"]["mean"].isna().tolist() == [False, False, True, True]
+    assert "group_tests" not in tables
+
+
 def copied(explained, rows):
     """Give each subject a relative with the same visits."""
     names = ("labels", "standardised", "probabilities", "shap", "noise")

@@ -25,9 +25,10 @@ def mean_distance(vectors: Floats, subjects: Ints, n_subjects: int) -> tuple[flo
     counts = np.bincount(subjects, minlength=n_subjects)
     similarity = sums @ sums.sum(axis=0) - np.sum(sums**2, axis=1)  # of each subject with the rest
     pairs = counts * (counts.sum() - counts)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        without_each = (similarity.sum() - 2 * similarity) / (pairs.sum() - 2 * pairs)
-        return 1 - similarity.sum() / pairs.sum(), 1 - without_each
+    totals = similarity.sum() - 2 * np.append(0, similarity)
+    n_pairs = pairs.sum() - 2 * np.append(0, pairs)
+    means = 1 - totals / np.where(n_pairs > 0, n_pairs, np.nan)
+    return float(means[0]), means[1:]
 
 
 def all_pairs_moments(vectors: Floats) -> tuple[float, float, float]:
