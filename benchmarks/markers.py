@@ -12,6 +12,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import GroupKFold
 
 import cohortlens as cl
+from cohortlens.cohort.incomplete import complete_cases
 from cohortlens.execution import Executor
 from cohortlens.markers import forests
 from cohortlens.markers.study import MarkerStudy
@@ -58,7 +59,8 @@ def peer_forest(visits, held, seed):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        cohort = cl.load_cohort(cl.simulate(folder) / "adni", "markers")
+        # shap cannot average over gaps, so both sides take complete visits.
+        cohort = complete_cases(cl.load_cohort(cl.simulate(folder) / "adni", "markers"))
     with Executor(1) as executor:
         study = MarkerStudy(cohort, MarkerSettings(), executor)
         visits, folds = study.visits, study.data.folds(10, Seed(0))
