@@ -76,12 +76,14 @@ def with_woodelf(model, rows, background, part):
     tree, set_up = seconds(WoodelfExplainer, model, pd.DataFrame(background))
     explain = tree.shap_interaction_values if part == "interactions" else tree.shap_values
     n_trees, table = len(tree.model.trees), pd.DataFrame(rows)
-    one = seconds(explain, table, tree_limit=1, verbose=False)[1]
-    count = min(n_trees, max(2, int(4 * SAMPLE_SECONDS / one)))
-    if n_trees == 1:
-        return {"seconds": set_up + one}
-    some = seconds(explain, table, tree_limit=count, verbose=False)[1]
-    return {"seconds": set_up + some + max(0, some - one) * (n_trees - count) / (count - 1)}
+    one = some = seconds(explain, table, tree_limit=1, verbose=False)[1]
+    count = 1
+    while count < n_trees and (count == 1 or some < 4 * SAMPLE_SECONDS):
+        # The line must rise well above the fixed cost, or noise would set its slope.
+        count = min(n_trees, max(2 * count, int(6 * SAMPLE_SECONDS * count / some)))
+        some = seconds(explain, table, tree_limit=count, verbose=False)[1]
+    rest = max(0, some - one) * (n_trees - count) / max(1, count - 1)
+    return {"seconds": set_up + some + rest}
 
 
 def with_own(model, rows, background, part):
@@ -120,7 +122,7 @@ def apart(job):
     if answer.exists():
         return json.loads(answer.read_text())
     out_of_time = process.exitcode == -signal.SIGXCPU
-    return {"failure": f"over {MOST_SECONDS} s" if out_of_time else "crashed"}
+    return {"failure": f"stopped at {MOST_SECONDS} s" if out_of_time else "crashed"}
 
 
 def main(path):

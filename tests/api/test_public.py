@@ -42,7 +42,9 @@ def test_signatures_list_the_settings_with_their_defaults(function):
     assert listed == {name: kind.model_fields[name].default for name in options_of(kind)}
 
 
-@pytest.mark.parametrize("function", [*WITH_EXAMPLES, cl.Run.predict, cl.Run.validate])
+@pytest.mark.parametrize(
+    "function", [*WITH_EXAMPLES, cl.Run.predict, cl.Run.validate, cl.Explainer.explain]
+)
 def test_docstrings_describe_every_argument_and_the_result(function):
     arguments = re.search(r"Args:\n(.*)\nReturns:", inspect.getdoc(function), re.DOTALL)[1]
     expected = [name for name in inspect.signature(function).parameters if name != "self"]
@@ -50,7 +52,7 @@ def test_docstrings_describe_every_argument_and_the_result(function):
     assert "--" not in arguments
 
 
-@pytest.mark.parametrize("function", WITH_EXAMPLES)
+@pytest.mark.parametrize("function", [*WITH_EXAMPLES, cl.Explainer])
 def test_docstring_examples_run(function, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     example = doctest.DocTestParser().get_doctest(function.__doc__, {}, function.__name__, None, 0)

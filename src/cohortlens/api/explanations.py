@@ -168,6 +168,9 @@ class Explainer:
             check: Have the model predict the rows, and require that the values add up to that.
                 For one row, this can take most of the time. Without it, exact values are also
                 given for rows that the model would refuse.
+
+        Returns:
+            The values, as rows x features x outputs, with the base values that they add to.
         """
         data, rows = self._layout.read(X, "X")
         among = self._features if interactions else None
