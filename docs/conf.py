@@ -11,7 +11,7 @@ from cohortlens import __version__
 SIDEBAR = {
     "Guides": "tutorial guides/conversion guides/biomarker guides/records guides/another-site "
     "guides/explain",
-    "Reference": "data cohorts report sites sharing clusters commands python api",
+    "Reference": "data cohorts report files sites sharing clusters commands python api",
     "Methods": "methods methods/models methods/scores methods/values methods/removal "
     "methods/times methods/explanations methods/markers papers benchmarks",
     "Project": "architecture ../CONTRIBUTING ../CHANGELOG",
@@ -37,6 +37,7 @@ napoleon_attr_annotations = False
 html_theme = "furo"
 html_title = f"cohortlens {release}"
 html_copy_source = html_show_copyright = html_use_index = False
+html_show_search_summary = False  # a browser refuses to fetch them from a folder
 html_static_path = ["site.css"]
 html_css_files = ["site.css"]
 html_math_renderer = "mathml"  # browsers draw it themselves, with no script or font to fetch
