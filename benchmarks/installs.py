@@ -1,6 +1,6 @@
-"""Install from a wheel and from a git URL, outside the checkout, and run the demo.
+"""Install from a wheel and a git URL, outside the checkout, and run the demo and each outcome.
 
-Needs `uv`. As root, the wheel's demo runs as an unprivileged user, to whom the install and the
+Needs `uv`. As root, the wheel's commands run as an unprivileged user, to whom the install and the
 home folder are read-only.
 """
 
@@ -11,6 +11,9 @@ import tempfile
 from pathlib import Path
 
 from harness import HERE, show
+
+# isort: split
+from killing import KINDS, arguments
 
 NOBODY = 65534
 
@@ -25,22 +28,18 @@ def installed(home, python, *requirement):
     )
 
 
-def demo_runs(home, out, unprivileged):
+def what_runs(home, out, unprivileged):
+    """Return whether the demo ends with its reports, and `select` for each kind of outcome."""
     out.mkdir()
     out.chmod(0o777)
     user = {"user": NOBODY, "group": NOBODY, "env": {"HOME": str(home)}} if unprivileged else {}
-    done = run(
-        home / "bin/cohortlens",
-        "demo",
-        "--quick",
-        "--subjects",
-        300,
-        "--out",
-        "demo",
-        cwd=out,
-        **user,
-    )
-    return done and len(list(out.glob("demo/*/report.html"))) == 2
+
+    def reports(name, *command):
+        done = run(home / "bin/cohortlens", *command, "--out", name, cwd=out, **user)
+        return len(list((out / name).rglob("report.html"))) if done else 0
+
+    demo = reports("demo", "demo", "--quick", "--subjects", 300) == 2
+    return {"demo": demo} | {case: reports(case, *arguments(case, out)) == 1 for case in KINDS}
 
 
 def main(oldest=sys.executable, newest=sys.executable):
@@ -56,10 +55,10 @@ def main(oldest=sys.executable, newest=sys.executable):
         }
         rows = []
         for number, (case, (python, requirement, unprivileged)) in enumerate(cases.items()):
-            works = installed(home := folder / f"env{number}", python, *requirement) and demo_runs(
-                home, folder / f"out{number}", unprivileged
-            )
-            rows.append({"install": case, "read-only, not root": unprivileged, "demo runs": works})
+            works = {"installs": installed(home := folder / f"env{number}", python, *requirement)}
+            if works["installs"]:
+                works |= what_runs(home, folder / f"out{number}", unprivileged)
+            rows.append({"install": case, "read-only, not root": unprivileged} | works)
     show("installs", rows)
 
 

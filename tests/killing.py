@@ -8,12 +8,48 @@ import time
 import numpy as np
 from made_up import CLASSES, cohort
 
-CASES = {
-    "value": ["value", "--budget", "8000"],
-    "value, XGBoost": ["value", "--model", "xgboost", "--budget", "300"],
-    "select": ["select", "--quick", "--budget", "1000"],
-    "markers": ["markers", "--quick", "--budget", "30"],
+VISITS = "--id id --time month"
+STAGES = f"{VISITS} --label dx --classes {','.join(CLASSES)}"
+SELECT = "select --quick --budget 1000"
+KINDS = {  # of outcome, each with the default blend
+    "select": f"{SELECT} {STAGES}",
+    "select, numbers, harmonised": (
+        f"{SELECT} {VISITS} --label score0 --outcome number --site site --harmonise"
+    ),
+    "select, slopes": f"{SELECT} {VISITS} --label score0 --outcome slope",
+    "select, times": (
+        f"{SELECT} --label ending --duration months --event ill --competing dead --horizon 12,24"
+    ),
 }
+CASES = {
+    "value": f"value --budget 8000 {STAGES}",
+    "value, XGBoost": f"value --model xgboost --budget 300 {STAGES}",
+    **KINDS,
+    "markers": f"markers --quick --budget 30 {STAGES}",
+}
+
+
+def table_for(options):
+    """Return simulated visits of 70 subjects, or one row each if the options name a duration."""
+    visits = cohort("continuum", 0, 70)
+    if "--site" in options:
+        sites = visits["id"] % 3
+        return visits.assign(site=sites, score1=visits["score1"] + sites)
+    if "--duration" not in options:
+        return visits
+    scores, rng = visits.query("month == 0").filter(like="score"), np.random.default_rng(0)
+    ends = rng.exponential([60, 25, 80], (len(scores), 3))
+    ends[:, 1] *= np.exp(-0.5 * scores["score0"].to_numpy())
+    endings = np.array(["left", "ill", "dead"])[ends.argmin(axis=1)]
+    return scores.assign(ending=endings, months=ends.min(axis=1))
+
+
+def arguments(case, folder):
+    """Return a case's command line but for `--out`, with its table written into `folder`."""
+    name, *options = CASES[case].split()
+    if not (data := folder / f"{case}.csv").exists():
+        table_for(options).to_csv(data, index=False)
+    return [name, data, *options]
 
 
 def csv_files(folder):
@@ -22,22 +58,8 @@ def csv_files(folder):
 
 def start(case, folder, out, *more):
     """Start a run, and return once it has claimed its folder."""
-    if not (data := folder / "visits.csv").exists():
-        cohort("continuum", 0, 70).to_csv(data, index=False)
-    name, *options = CASES[case]
-    columns = ["--id", "id", "--time", "month", "--label", "dx", "--classes", ",".join(CLASSES)]
-    command = [
-        sys.executable,
-        "-m",
-        "cohortlens",
-        name,
-        data,
-        *columns,
-        *options,
-        "--out",
-        folder / out,
-        *more,
-    ]
+    command = [sys.executable, "-m", "cohortlens", *arguments(case, folder)]
+    command += ["--out", folder / out, *more]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while process.poll() is None and not (folder / out / "run.json").exists():
         time.sleep(0.01)
@@ -66,6 +88,12 @@ def trial(case, folder, n_kills, seed):
         finished(start(case, folder, out, "--jobs", str(rng.choice([1, 3]))))
         same.append(csv_files(folder / out) == expected)
     return {"run": case, "kills": n_kills, "same bytes": sum(same) if expected else 0}
+
+
+def same_on_cluster(case, folder, address):
+    """Return whether a Dask cluster writes the bytes of the unbroken run that `trial` left."""
+    finished(start(case, folder, "cluster", "--scheduler", address))
+    return csv_files(folder / "cluster") == csv_files(folder / "unbroken") != {}
 
 
 def interrupt(folder):
