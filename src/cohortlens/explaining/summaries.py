@@ -49,7 +49,7 @@ def _rank_correlations(features: pd.DataFrame, shap: Floats) -> Floats:
     text = features.select_dtypes(exclude=["number", "bool"])
     numbers = features.assign(**{name: _ranks(text[name]) for name in text})
     own = pd.DataFrame(numbers.to_numpy(float, na_value=np.nan)).rank().to_numpy()
-    theirs = np.where(np.isnan(own), np.nan, pd.DataFrame(shap).rank())
+    theirs = pd.DataFrame(shap).mask(np.isnan(own)).rank().to_numpy()
     with np.errstate(invalid="ignore", divide="ignore"):
         counts = np.sum(~np.isnan(own), axis=0)
         a, b = (np.nan_to_num(each - np.nansum(each, axis=0) / counts) for each in (own, theirs))
