@@ -9,6 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 import cohortlens as cl
 from cohortlens.learners.bagging import Bagging
+from cohortlens.learners.blend.learner import Blend
+from cohortlens.learners.blend.training import Prepared
 from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.forest import Forest
 from cohortlens.markers import forests
@@ -59,9 +61,9 @@ def test_relatives_would_leak_without_the_option():
 def test_no_family_helps_to_predict_itself_in_markers(monkeypatch):
     tuned, tune = [], forests.tune
 
-    def watched(grower, sample, units, *rest):
+    def watched(sample, units, *rest):
         tuned.append(pd.Series(sample.features[:, 0]).groupby(units).agg(np.ptp))
-        return tune(grower, sample, units, *rest)
+        return tune(sample, units, *rest)
 
     monkeypatch.setattr(forests, "tune", watched)
     assert held_out_auc(cl.run_markers(relatives(), family="kin", budget=20, **QUICK)) < 0.7
@@ -136,3 +138,9 @@ def test_a_condition_on_the_family_is_not_quoted(column, option):
     table = pd.DataFrame({column: names, "x": np.sin(range(40)), "dx": ["CN", "AD"] * 20})
     cohort = cl.load_cohort(table, label="dx", family=option, where=f"{column} != Ames3")
     assert cohort.flow.steps[-1][:2] == ("Does not meet: a condition on the family", 2)
+
+
+def test_the_blends_inner_folds_take_whole_families():
+    data = dataset()
+    inner = Prepared(data.prepare(Blend())[0])
+    assert not any(is_split(data.clusters[inner.order], inner.folds == fold) for fold in range(5))

@@ -17,6 +17,7 @@ from cohortlens.learners.base import Sample, Subsets
 from cohortlens.learners.blend.learner import Blend
 from cohortlens.learners.blend.links import link_for
 from cohortlens.learners.blend.model import MEMBERS, TREE_MEMBERS
+from cohortlens.learners.blend.training import Prepared
 
 BLEND = Blend().replicate()
 
@@ -247,3 +248,9 @@ def test_three_classes_get_their_known_risks():
     y = (risks.cumsum(axis=1) < rng.random((2000, 1))).sum(axis=1)
     model = BLEND.fit(Sample(X, y, np.ones(2000), 3), 0)
     assert np.abs(model.predict(X) - risks).mean() < 0.03
+
+
+def test_a_subjects_rows_are_together_one_piece_of_evidence():
+    groups = np.arange(50).repeat(4)
+    sample = replace(sample_of(50, 3, 2).take(groups), groups=groups)
+    assert_allclose(np.bincount(groups, Prepared(sample).evidence), 1)

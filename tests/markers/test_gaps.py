@@ -292,3 +292,12 @@ def test_every_forecast_knows_the_traits_and_the_gaps(run, monkeypatch):
     assert areas(none, none.assign(age=rng.normal(3 * events))).min() > 0.9
     assert areas(none.assign(score=np.where(events, np.nan, 1)), none).min() > 0.9
     assert areas(none, none).max() < 0.65
+
+
+def test_tuning_fills_each_fold_apart(visits, monkeypatch):
+    given, sizes, fill = encoded(visits[:120]), [], forests.filled
+    monkeypatch.setattr(
+        forests, "filled", lambda rows, *rest: sizes.append(len(rows)) or fill(rows, *rest)
+    )
+    forests.tune(given.sample, given.subjects, [2], Seed(0))
+    assert sizes == [40, 40, 40]

@@ -17,6 +17,8 @@ from cohortlens.selection import nested
 from cohortlens.selection.harmonising import harmonising_for
 from cohortlens.selection.procedure import Procedure
 from cohortlens.selection.record import dataset_of
+from cohortlens.selection.removal import refit_without
+from cohortlens.selection.sufficiency import Sufficiency
 from cohortlens.store.models import read_model
 from cohortlens.valuation.methods import METHODS
 
@@ -219,3 +221,54 @@ def test_out_of_bag_values_are_those_of_the_harmonised_rows():
     with Executor(1) as executor:
         found, expected = (METHODS["oob"](each, 50, executor) for each in (problem, by_hand))
     assert_array_equal(found.values, expected.values)
+
+
+def test_each_calibration_fold_fits_its_own_step(monkeypatch):
+    cohort, pairs = cl.load_cohort(TRAIN, **KEYS), []
+    data = dataset_of(cohort)[0]
+
+    def watched(train, test, *rest):
+        pairs.append((train, test))
+        return refit_without(train, test, *rest)
+
+    monkeypatch.setattr("cohortlens.selection.procedure.refit_without", watched)
+    one_fold(data, procedure_for(cohort, "logistic"))
+    train, test = pairs[0]
+    seen, held = (
+        data.of_subjects(data.features.index.isin(each.features.index)) for each in pairs[0]
+    )
+    own = Steps(harmonising=harmonising_for(cohort)).harmonised(seen)
+    assert train.features.equals(own.features)
+    assert test.features.equals(held.through(own.harmoniser).features)
+
+
+def test_refits_on_fewer_subjects_score_harmonised_rows():
+    cohort = cl.load_cohort(TRAIN, **KEYS)
+    data, procedure = dataset_of(cohort)[0], procedure_for(cohort, "logistic")
+    fold = one_fold(data, procedure)
+    with Executor(1) as executor:
+        refits = Sufficiency(data, [fold], procedure, None, executor)
+        again = refits._refitted([np.arange(data.n_subjects) % 3 > 0], Seed(0))
+    assert_allclose(again.risks, nested.held_out_predictions([fold])["everyone"].risks)
+
+
+def test_thickness_from_freesurfer_is_harmonised_and_then_filtered(tmp_path):
+    names = ("cuneus", "entorhinal", "fusiform", "insula", "lingual", "precuneus")
+    regions = [f"{side}_{name}_thickness" for side in ("lh", "rh") for name in names]
+    sides = (TRAIN, at_sites((80, 70, 60, 50), seed=1).loc[TRAIN.index])
+    for side, table, own in zip(("lh", "rh"), sides, (regions[:6], regions[6:]), strict=True):
+        people = TRAIN["id"].rename(f"{side}.aparc.thickness")
+        pd.DataFrame(table[MEASURES].to_numpy() / 8, people, own).to_csv(tmp_path / f"{side}.csv")
+    cohort = cl.load_cohort(
+        TRAIN.drop(columns=MEASURES), **KEYS, volumes=tmp_path, measures="thickness"
+    )
+    steps = Steps(cohort.brain_measures, harmonising_for(cohort))
+    fold = one_fold(dataset_of(cohort)[0], replace(procedure_for(cohort, "logistic"), steps=steps))
+    predictor = fold.selected.predictors["selected"]
+    before, after = (
+        each[regions].groupby(TRAIN["scanner"].to_numpy()).mean().std().mean()
+        for each in (cohort.features, predictor.inputs(cohort))
+    )
+    assert after < before / 4
+    assert "lh_cuneus_thickness" in predictor.columns  # illness shows only there
+    assert not set(regions) <= set(predictor.columns)

@@ -14,6 +14,7 @@ from cohortlens.learners.dataset import Dataset
 from cohortlens.learners.registry import learner_for
 from cohortlens.learners.steps import NO_STEPS
 from cohortlens.outcomes import Classes, Times
+from cohortlens.report.shareable.selection import _complete_cases
 from cohortlens.seeds import Seed
 from cohortlens.selection import nested
 from cohortlens.selection.procedure import Procedure
@@ -134,3 +135,10 @@ def test_the_boundary_and_similar_subjects_are_blamed_only_where_they_can_be():
     assert reasons(people(), 0.5)["reason"].str.contains("boundary").any()
     assert not reasons(people(), 0.9)["reason"].str.contains("boundary").any()
     assert "similar" not in TWO.doubt(1, np.ones(10), 0.1)
+
+
+@pytest.mark.parametrize(("n_incomplete", "is_shown"), [(4, False), (5, True)])
+def test_complete_cases_do_not_give_a_few_others_away(study, n_incomplete, is_shown):
+    table = study[2]["complete_cases"].copy()
+    table.loc[0, "subjects"] = n_incomplete
+    assert _complete_cases(table)["estimate"][1:].notna().tolist() == [is_shown] * 2

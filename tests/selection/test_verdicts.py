@@ -133,3 +133,27 @@ def test_never_removing_gives_the_model_on_everyone(run, noisy):
     assert plain.values["kept"].all()
     assert plain.summary["auc"] == pytest.approx(held_out(run, "everyone", "auc"))
     assert "removals" not in plain.tables
+
+
+def gain_among(people, weights):
+    """The gain in accuracy of a model that is always right over one that errs on the first 40."""
+    scored = ScoredRows(people % 2, people, weights, OUTCOME.names, people)
+    right = np.eye(2)[scored.labels]
+    worse = np.where(people[:, None] < 40, 1 - right, right)
+    gains = Gains(scored, None, Seed(0))
+    return gains.between(ACCURACY, Predictions(right, right), Predictions(worse, worse))
+
+
+def test_copies_of_a_subjects_row_do_not_narrow_a_gains_interval():
+    once, often = (gain_among(np.arange(100).repeat(n), np.ones(100 * n)) for n in (1, 4))
+    assert often == pytest.approx(once)
+
+
+def test_a_gain_follows_the_subjects_weights():
+    assert gain_among(np.arange(100), np.repeat([3.0, 1], [40, 60])).estimate == pytest.approx(
+        2 / 3
+    )
+
+
+def test_no_changed_prediction_is_no_proof_of_no_gain():
+    assert gain_among(40 + np.arange(100), np.ones(100)) == pytest.approx((0, -0.02, 0.02))

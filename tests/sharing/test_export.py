@@ -14,6 +14,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import cohortlens as cl
+from cohortlens.api.trained import trained_model
+from cohortlens.sharing.predictor import TrainingRows
 
 OLD_RUNS = Path(__file__).parents[1] / "runs/format_1"
 MEASURES = ["thick", "tau", "marker"]
@@ -245,3 +247,10 @@ def test_a_released_runs_forest_is_pruned_and_the_difference_stated(command, tmp
     )
     largest = 100 * (after - before).abs().max(axis=None)
     assert f"the largest difference is {largest:.2g} percentage points" in printed
+
+
+def test_the_background_is_summarised_from_one_visit_of_each_person():
+    trained = trained_model(OLD_RUNS / "markers")
+    rows = TrainingRows.of(trained.results(), trained.predictor, trained.training.profile)
+    assert np.bincount(rows.people).max() > 1
+    assert np.bincount(rows.people[rows.reference]).max() == 1

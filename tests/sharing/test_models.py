@@ -1,6 +1,7 @@
 """Each kind of model, as an export holds it."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -160,3 +161,16 @@ def test_xgboost_is_not_handed_a_tree_that_points_outside_itself(field):
     booster["learner"]["gradient_booster"]["model"]["trees"][0][field][0] = 10**6
     with pytest.raises(ValueError, match="not well formed"):
         check_booster(json.dumps(booster).encode(), sample.features.shape[1])
+
+
+def test_leaves_hold_five_of_those_who_were_kept_in_the_replicates_too():
+    data, learner = visits("class", 0), learner_for("forest").replicate()
+    kept = np.arange(N_PEOPLE) % 3 > 0
+    own = fit_predictor(data, learner, kept, Unchanged(1, np.zeros(3)), Seed(0))
+    own, learnt = replace(own, replicates=(own.model,)), kept[data.subjects]
+    encoded = own.transform(data.features)
+    rows = TrainingRows(data.features, encoded, data.subjects, learnt, data.first_rows)
+    known = profile(data.features, data.subjects)
+    shared = shared_predictor(own, rows, known, data.outcome, False).predictor
+    for model in (shared.model, *shared.replicates):
+        assert min(people_by_leaf(model.trees, encoded[learnt], data.subjects[learnt])) >= 5

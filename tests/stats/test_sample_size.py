@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from pandas.testing import assert_frame_equal
 from sklearn.metrics import log_loss
 from statsmodels.duration.hazard_regression import PHReg
 
@@ -64,3 +65,16 @@ def test_the_r2_of_times_is_that_of_statsmodels():
     expected = 1 - np.exp(-2 * (model.fit().llf - model.loglike(np.zeros(1))) / 200)
     found = sample_size.cox_snell_r2(score, event_times(time, status), np.ones(200))
     assert found == pytest.approx(expected)
+
+
+def test_a_weight_counts_as_copies_do_and_events_are_people():
+    rng, people = np.random.default_rng(0), np.arange(200)
+    risk = rng.beta(1, 4, 200)
+    cases = rng.random(200) < risk
+
+    def sizes(rows, weights):
+        scored = ScoredRows(1 * cases[rows], rows, weights, ("a", "b"), rows)
+        return sample_size.for_a_class(Risk("b", risk[rows], cases[rows]), scored, 5)
+
+    copies = people.repeat(1 + cases)
+    assert_frame_equal(sizes(people, 1.0 + cases), sizes(copies, np.ones(copies.size)))

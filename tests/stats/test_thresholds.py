@@ -47,6 +47,8 @@ def test_weighted_figures_are_those_of_scikit_learn(threshold):
     assert row["npv"] == pytest.approx(precision_score(**given, pos_label=0))
     _, mistaken, _, found = confusion_matrix(**given, normalize="all").ravel()
     assert row["net_benefit"] == pytest.approx(found - mistaken * threshold / (1 - threshold))
+    share = np.average(ill, weights=weights)
+    assert row["treat_all"] == pytest.approx((share - threshold) / (1 - threshold))
 
 
 def test_a_share_of_all_is_not_certain():
@@ -91,3 +93,21 @@ def test_subgroups_have_intervals_and_add_up():
     assert first["auc_low"] < first["auc"] - 0.05 < first["auc"] + 0.05 < first["auc_high"]
     assert table["subjects"].sum() == ill.size
     assert shareable.subgroup_scores(table, "auc")["group"].tolist() == ["A", "B"]
+
+
+def test_copies_of_a_subjects_row_narrow_no_interval():
+    predictions, ill = two_classes()
+    people = np.arange(ill.size).repeat(3)
+    copied = ScoredRows(ill[people], people, np.ones(people.size), TWO.names, people)
+    pd.testing.assert_frame_equal(
+        table_of(TWO, predictions.take(people), copied),
+        table_of(TWO, predictions, scored(ill, TWO.names)),
+    )
+
+
+def test_a_subgroup_with_four_cases_shares_no_auc():
+    predictions, _ = two_classes(60)
+    ill = np.repeat([1, 0, 1, 0], [4, 26, 5, 25])
+    groups = groupings(pd.DataFrame({"site": np.repeat([*"AB"], 30)}), np.arange(60))
+    table = subgroup_scores(TWO, groups, predictions, scored(ill, TWO.names), Seed(0))
+    assert shareable.subgroup_scores(table, "auc")["auc"].isna().tolist() == [True, False]
