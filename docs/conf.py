@@ -32,6 +32,7 @@ default_role = "literal"
 autodoc_typehints = "none"
 autodoc_default_options = {"members": True, "inherited-members": "ndarray, BaseException"}
 napoleon_use_ivar = True
+strip_signature_backslash = True  # or else `from_` loses its underscore
 napoleon_attr_annotations = False
 
 html_theme = "furo"
