@@ -124,7 +124,7 @@ def test_an_option_without_effect_in_a_config_is_noted(path, write):
     assert run.summary["notes"][-1].startswith("metric= had no effect")
 
 
-@pytest.mark.parametrize("study", SETTINGS_OF)
+@pytest.mark.parametrize("study", ["value", "select", "markers", "predict"])
 def test_released_configs_give_their_own_settings_and_define_a_cohort(study):
     config = RELEASED / study / "config.toml"
     written = tomllib.loads(config.read_text("utf-8"))

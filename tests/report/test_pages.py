@@ -222,7 +222,7 @@ def test_a_report_made_to_stand_alone_has_no_link_to_subjects():
 def pasted(page, table):
     """Drag over a table from its first cell, copy, and return the cells of what is pasted."""
     cells = table.locator("th, td")
-    table.scroll_into_view_if_needed()
+    table.evaluate("table => table.scrollIntoView({block: 'center'})")  # a drag at an edge scrolls
     first, last = cells.first.bounding_box(), cells.last.bounding_box()
     page.mouse.move(first["x"] + 1, first["y"] + first["height"] - 10)
     page.mouse.down()
