@@ -56,7 +56,8 @@ def test_every_table_that_was_passed_over_is_named(write, tmp_path):
     write("search.csv", "Image ID,Subject ID,Study Date | 7,999_S_0001,soon")
     notes = "\n".join(cl.load_cohort(tmp_path).flow.notes)
     assert "VITALS.csv has doubled or stray quotes" in notes
-    assert "search.csv should hold dates" in notes
+    assert "A list of images was passed over" in notes
+    assert "soon" not in notes
     assert "more.zip is packed" in notes
     assert "no rows: 'CDR.csv'" in notes
     assert "not needed: 'MEDHIST.csv', '<subject>.csv', 'search.csv'." in notes
