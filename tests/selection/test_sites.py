@@ -145,3 +145,10 @@ def test_abide_with_labels_by_site_has_no_auc_within_sites(abide):
     assert valued.summary["auc"] > 0.65
     assert valued.summary["within_site_auc"] == pytest.approx(0.5, abs=0.06)
     assert valued.findings[1].startswith(ALARM)
+
+
+def test_a_subjects_own_label_does_not_make_a_small_site_predictive():
+    table = at_sites((6,) * 40)
+    data, risks = rows_and_risks(table, np.linspace(0, 1, len(table)))
+    found = check_sites(data, risks, table["site"], Seed(0))[0]["sites"]
+    assert found["alone"].estimate < 0.6
