@@ -11,6 +11,7 @@ from cohortlens.cohort.model import Cohort, Purpose
 from cohortlens.cohort.roles import has_usual_name
 from cohortlens.cohort.traits import FILLED
 from cohortlens.errors import CohortError, worded
+from cohortlens.selection.protocols import PROTOCOLS
 from cohortlens.settings import Definition, MarkerSettings, SelectSettings, ValueSettings
 from cohortlens.settings.config import Kind, checked, config_for
 from cohortlens.settings.fields import option_name
@@ -48,11 +49,10 @@ def _with_definition(settings: Kind, definition: Definition) -> Kind:
 
 def require_purpose(cohort: Cohort, purpose: Purpose) -> None:
     """Refuse a cohort of the other study, unless both would read its data alike."""
-    loaded_for = "select" if cohort.losses is None else "markers"
-    if loaded_for != purpose and not _serves_both(cohort):
+    if cohort.purpose != purpose and not _serves_both(cohort):
         raise CohortError(
-            f"This cohort was loaded for {loaded_for}, which takes other rows, labels or features "
-            f"than {purpose}. Load it with purpose={purpose!r}."
+            f"This cohort was loaded for {cohort.purpose}, which takes other rows, labels or "
+            f"features than {purpose}. Load it with purpose={purpose!r}."
         )
 
 
@@ -84,9 +84,8 @@ def _idle_options(settings: Definition, cohort: Cohort) -> dict[str, str]:
     idle = {}
     if not (settings.time or settings.duration or settings.join):
         idle["time_unit"] = "it is the unit of --time, which is not given"
-    if isinstance(settings, SelectSettings) and settings.protocol == "paper":
-        idle["site"] = "--protocol paper does not validate on sites left out"
-        idle["threshold"] = "--protocol paper predicts the class that the model itself favours"
+    if isinstance(settings, SelectSettings):
+        idle |= PROTOCOLS[settings.protocol].idle_options
     if (
         isinstance(settings, ValueSettings)
         and settings.method in _WITHOUT_A_METRIC

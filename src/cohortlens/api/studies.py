@@ -40,6 +40,7 @@ from cohortlens.outcomes import outcome_kind
 from cohortlens.progress import Progress
 from cohortlens.results import External
 from cohortlens.seeds import Seed
+from cohortlens.selection.protocols import PROTOCOLS
 from cohortlens.settings import (
     Definition,
     MarkerSettings,
@@ -79,9 +80,10 @@ def _begin(
     update: dict[str, Any] = {"metric": outcome.metric_name(settings.metric)}
     default = "forest"
     if isinstance(settings, SelectSettings):
-        if settings.protocol == "default":
-            # The verdict follows the metric only if the user chose one.
-            default, update["metric"] = "blend", settings.metric
+        protocol = PROTOCOLS[settings.protocol]
+        default = protocol.model
+        if protocol.has_own_metric:
+            update["metric"] = settings.metric
         if not isinstance(data, Cohort):
             update["keep"] = tuple(dict.fromkeys((*settings.keep, *settings.base)))
     learner = learner_for((settings.model or default) if is_named else model, outcome.task)
@@ -98,8 +100,10 @@ def _begin(
 def _to_be_harmonised(cohort: Cohort, settings: ValuationSettings) -> Cohort:
     from cohortlens.selection.harmonising import noted_for_training
 
-    if isinstance(settings, SelectSettings) and settings.protocol == "paper":
-        raise CohortError("--harmonise is no part of --protocol paper. Leave one of them out.")
+    if isinstance(settings, SelectSettings) and not PROTOCOLS[settings.protocol].can_harmonise:
+        raise CohortError(
+            f"--harmonise is no part of --protocol {settings.protocol}. Leave one of them out."
+        )
     return noted_for_training(cohort)
 
 
@@ -246,8 +250,6 @@ def run_selection(
         >>> run.summary["auc"] > 0.6
         True
     """
-    from cohortlens.selection import default, paper
-
     second = as_pandas(options.pop("external")) if is_frame(options.get("external")) else None
     cohort, settings, learner = _begin(SelectSettings, data, out, options)
     if settings.threshold and not cohort.outcome.takes_threshold:
@@ -259,7 +261,7 @@ def run_selection(
     external = _external(settings.external if second is None else second, settings, cohort)
 
     def compute(executor: Executor) -> Computed:
-        outputs, predictor = (paper if settings.protocol == "paper" else default).run(
+        outputs, predictor = PROTOCOLS[settings.protocol].run(
             cohort, external, learner, settings, executor
         )
         outputs.summary["model"] = learner.name

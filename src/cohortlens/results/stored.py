@@ -19,7 +19,7 @@ from cohortlens.results import (
 from cohortlens.results.methods import Methods
 from cohortlens.results.summaries import CohortSummary, Provenance
 from cohortlens.results.tables import CheckTables, CohortTables
-from cohortlens.settings import SelectSettings, Settings
+from cohortlens.settings import Settings
 
 _STUDIES: dict[Kind, type[Results]] = {
     "value": ValueResults,
@@ -28,6 +28,8 @@ _STUDIES: dict[Kind, type[Results]] = {
     "predict": PredictResults,
     "validate": ValidateResults,
 }
+# Where a study's protocol finds other things than its default one.
+_OF_PROTOCOL: dict[tuple[Kind, str], type[Results]] = {("select", "paper"): PaperResults}
 
 
 def stored_summary(results: Results) -> dict[str, object]:
@@ -53,8 +55,7 @@ def results_from(
     tables: Mapping[str, pd.DataFrame],
 ) -> Results:
     """Check and type the stored form. Keys and tables that have no field are ignored."""
-    as_published = isinstance(settings, SelectSettings) and settings.protocol == "paper"
-    study = PaperResults if as_published else _STUDIES[kind]
+    study = _OF_PROTOCOL.get((kind, settings.protocol), _STUDIES[kind])
     types, external = get_type_hints(study), None
     if "external" in summary:
         external = External(
