@@ -127,7 +127,7 @@ def test_predict_averages_over_gaps_and_carries_traits(run, visits, tmp_path):
     row = stored.transform(features)[1]
     each = ForestModel(stored.model.trees).predict(np.where(np.isnan(row), stored.background, row))
     assert_allclose(predicted.predictions.filter(regex="^p_").iloc[1], each.mean(axis=0))
-    assert_allclose(stored(features).probabilities[1], each.mean(axis=0))
+    assert_allclose(stored(features).outputs[1], each.mean(axis=0))
 
 
 def test_forests_do_not_learn_who_has_gaps():

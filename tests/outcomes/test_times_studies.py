@@ -108,12 +108,12 @@ def test_a_stored_model_gives_rising_curves_and_explanations_that_add_up(model, 
     assert_allclose(curves[:, [5, 11]], new.predictions[["risk_6", "risk_12"]])
     assert np.all(np.diff(curves) >= 0)
     assert np.abs(curves[:, -1] - true_risk(features.to_numpy(), 1)).mean() < 0.09
-    scores = stored.predictor(features).probabilities[:, 0]
+    scores = stored.predictor(features).outputs[:, 0]
     assert_allclose(new.shap.loc[:, "base_value":].sum(axis=1), scores, atol=1e-4)
     assert ("shap_over_time" in new.tables) == (model in ("blend", "forest"))
     if model == "forest":
         totals = new.tables["shap_over_time"].loc[:, "base_value":].sum(axis=1)
-        assert_allclose(totals, stored.predictor(features).probabilities[:, 1:].ravel(), atol=1e-6)
+        assert_allclose(totals, stored.predictor(features).outputs[:, 1:].ravel(), atol=1e-6)
 
 
 @pytest.mark.parametrize("model", ["blend", "forest"])

@@ -143,7 +143,7 @@ def test_risks_stay_calibrated_after_removal(executor):
     predictions = result.predictors["selected"](fresh.features)
     raw, risk = (
         calibration_slope(each[:, 1], fresh.labels == 1, fresh.weights[None])[0]
-        for each in (predictions.probabilities, predictions.risks)
+        for each in (predictions.outputs, predictions.risks)
     )
     assert not result.kept.all()
     assert raw < 0.65

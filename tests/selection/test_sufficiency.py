@@ -73,7 +73,7 @@ def test_no_refit_sees_the_subjects_that_score_it(study):
 
 def test_the_scores_are_those_of_the_held_out_predictions(study):
     data, folds, tables, _ = study
-    risk = nested.held_out_predictions(folds)["everyone"].probabilities[:, 1]
+    risk = nested.held_out_predictions(folds)["everyone"].outputs[:, 1]
     curve, cases = tables["learning_curve"], tables["complete_cases"]
     assert curve["estimate"].iloc[-1] == pytest.approx(roc_auc_score(data.labels, risk))
     assert (curve["estimate"] + curve["gain"])[:3].tolist() == pytest.approx(
@@ -103,7 +103,7 @@ def test_a_blends_ratios_are_those_of_its_ridge_member():
     data = people().with_columns(["a", "b"])
     predictor, middle = fitted(data, "blend"), data.features.median()
     rows = pd.DataFrame([middle, middle + np.array([data.features["a"].std(), 0])])
-    change = np.diff(logit(predictor.members(rows)["linear"].probabilities[:, 1])).item()
+    change = np.diff(logit(predictor.members(rows)["linear"].outputs[:, 1])).item()
     own = change / predictor.model.alone["linear"].weights.item()
     assert ratios(predictor, data)["ratio"][0] == pytest.approx(np.exp(own), rel=1e-4)
 

@@ -123,9 +123,9 @@ def _in_a_study(model: CheckedModel) -> Converted | None:
     """A study needs values for each of its classes, or in the units of its number."""
     native = getattr(model.model, "native", None)
     converted = convert(native, nan if hasattr(native, "inplace_predict") else None)
-    if converted is None or model.held.size < model.n_classes:
+    if converted is None or model.held.size < model.n_outputs:
         return None
-    return converted if model.n_classes > 1 or converted.form.units == PREDICTION else None
+    return converted if model.n_outputs > 1 or converted.form.units == PREDICTION else None
 
 
 def _own_form(model: Any) -> Form | None:
@@ -168,7 +168,7 @@ def own_output(model: Any) -> tuple[Callable[[Any], Floats], str]:
     if hasattr(model, "inplace_predict"):  # an XGBoost booster's `predict` takes no plain table
         return model.inplace_predict, PREDICTION
     if isinstance(model, CheckedModel):
-        return model.predict, PROBABILITY if model.n_classes > 1 else PREDICTION
+        return model.predict, PROBABILITY if model.n_outputs > 1 else PREDICTION
     for method, units in (
         ("predict_proba", PROBABILITY),
         ("decision_function", SCORE),

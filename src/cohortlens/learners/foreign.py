@@ -15,24 +15,24 @@ from cohortlens.learners.base import Learner, Model, OneByOne, Refitter, Sample,
 
 @dataclass(frozen=True, eq=False)
 class CheckedModel:
-    """A model of the classes in `held`, which answers for all `n_classes`."""
+    """A model of the classes in `held`, which answers for all. A number has one output."""
 
     model: Model
     held: Ints
-    n_classes: int
+    n_outputs: int
     name: str
     winner_only: bool = False  # only the most probable class must be right
 
     def predict(self, features: Any) -> Floats:
-        probabilities = np.zeros((len(features), self.n_classes))
+        outputs = np.zeros((len(features), self.n_outputs))
         predict = getattr(self.model, "predict_winner", None) if self.winner_only else None
         try:
-            probabilities[:, self.held] = (predict or self.model.predict)(features)
+            outputs[:, self.held] = (predict or self.model.predict)(features)
         except Exception as error:
             raise FitError(f"{self.name} failed to predict: {error}") from error
-        if not np.isfinite(probabilities).all():
+        if not np.isfinite(outputs).all():
             raise FitError(f"{self.name} gave predictions that are missing or infinite.")
-        return probabilities
+        return outputs
 
 
 class ForeignLearner(Learner):

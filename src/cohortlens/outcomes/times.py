@@ -291,7 +291,7 @@ class Times(Outcome):
         self, keys: pd.DataFrame, predictions: Predictions, labels: Array
     ) -> pd.DataFrame:
         risks = {f"risk_{time:g}": own for time, own in self._by_horizon(predictions).items()}
-        score = scores.ranking(predictions.probabilities)
+        score = scores.ranking(predictions.outputs)
         return keys.assign(**self.label_columns(labels), score=score, **risks)
 
     def subject_tables(

@@ -50,7 +50,7 @@ class Controls:
             )
             parts.append(fold.selected.predictors[EVERYONE].from_outputs(outputs))
         return Predictions(
-            pooled(self._folds, [part.probabilities for part in parts], axis=1),
+            pooled(self._folds, [part.outputs for part in parts], axis=1),
             pooled(self._folds, [part.risks for part in parts], axis=1),
             parts[0].threshold,
         )

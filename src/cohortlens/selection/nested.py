@@ -69,7 +69,7 @@ def held_out(
     parts = [predict(fold.selected, fold.test.features) for fold in folds]
     return {
         name: Predictions(
-            pooled(folds, [part[name].probabilities for part in parts]),
+            pooled(folds, [part[name].outputs for part in parts]),
             pooled(folds, [part[name].risks for part in parts]),
             first.threshold,
         )

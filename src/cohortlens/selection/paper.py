@@ -185,7 +185,7 @@ class PaperStudy:
     ) -> dict[tuple[str, str], cutoffs.Curve]:
         scored, executor, curves = self.scored, self.executor, {}
         yardstick = {
-            name: clinical(part.features).probabilities for name, part in scored.items() if clinical
+            name: clinical(part.features).outputs for name, part in scored.items() if clinical
         }
         for model in FINAL_MODELS:
             with executor.stage(f"Removal curves: {model}"):

@@ -70,7 +70,7 @@ def refit_without(
     executor: Executor,
     states: Ints | None = None,
 ) -> Floats:
-    """Fit on each mask's subjects and return probabilities (n_masks, n_test_rows, n_classes)."""
+    """Fit on each mask's subjects and return outputs (n_masks, n_test_rows, n_outputs)."""
     sample, transform = train.prepare(learner)
     shared = (
         learner.refitter(sample, transform(test.features[list(train.features)])),

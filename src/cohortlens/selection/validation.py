@@ -37,7 +37,7 @@ def recalibration(data: Dataset, predictions: Predictions, seed: Seed) -> dict[s
 
     Each subject is scored by a calibration that was fitted without their fold.
     """
-    outcome, scored, outputs = data.outcome, data.scored, predictions.probabilities
+    outcome, scored, outputs = data.outcome, data.scored, predictions.outputs
     n_families = data.by_family.n_subjects
     if n_families < LEAST_GROUP or outcome.fewest_in_a_group(scored) < 2 * LEAST_PEOPLE:
         return {}

@@ -64,7 +64,7 @@ def shared_model(model: Any, learnt: Learnt) -> Model:
                 model.slopes * ~learnt.blanked, model.centre * ~learnt.blanked, baselines
             )
         case CheckedModel() if hasattr(model.model, "native"):
-            return SummedTrees(_boosted(model.model.native, learnt), model.n_classes)
+            return SummedTrees(_boosted(model.model.native, learnt), model.n_outputs)
     if hasattr(model, "event_booster"):  # asking for its class would load XGBoost
         by_cause = (_boosted(booster, learnt) for booster in model.boosters)
         pairs = zip(by_cause, np.eye(len(model.boosters)), strict=True)

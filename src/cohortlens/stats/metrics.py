@@ -101,8 +101,8 @@ class Metric:
     needs_variety: bool = False  # it is undefined if all labels are equal
     has_units: bool = False  # those of the outcome
 
-    def __call__(self, probabilities: Floats, labels: Array, weights: Floats) -> Floats:
-        scores = self.statistic(probabilities, labels, weights)
+    def __call__(self, outputs: Floats, labels: Array, weights: Floats) -> Floats:
+        scores = self.statistic(outputs, labels, weights)
         return -scores if self.is_loss else scores
 
 

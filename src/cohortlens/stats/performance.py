@@ -42,24 +42,24 @@ class ScoredRows:
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """A model's own outputs and their calibrated risks, each (..., n_rows, n_outputs).
+    """A model's own `outputs`, and as `risks` the same calibrated: (..., n_rows, n_outputs).
 
     With a `threshold`, the predicted class follows the risks: of two classes, it is the second from
     that risk on. Without one, it follows the model's own outputs, as in the papers.
     """
 
-    probabilities: Floats
+    outputs: Floats
     risks: Floats
     threshold: float | None = None
 
     def take(self, rows: Ints) -> "Predictions":
-        return Predictions(self.probabilities[rows], self.risks[rows], self.threshold)
+        return Predictions(self.outputs[rows], self.risks[rows], self.threshold)
 
     @property
     def decisions(self) -> Floats:
         """Scores whose largest is the predicted class."""
         if self.threshold is None:
-            return self.probabilities
+            return self.outputs
         if self.risks.shape[-1] != 2:
             return self.risks
         positive = self.risks[..., 1] >= self.threshold
@@ -68,12 +68,12 @@ class Predictions:
     def scored_by(self, metric: Metric) -> Floats:
         if metric.winner_only:
             return self.decisions
-        return self.risks if metric.calibrated else self.probabilities
+        return self.risks if metric.calibrated else self.outputs
 
 
 def performance(predictions: Predictions, outcomes: ScoredRows, seed: Seed) -> pd.DataFrame:
     """Return `metric, class, estimate, low, high`, with intervals that resample subjects."""
-    labels, own, risks = outcomes.labels, predictions.probabilities[None], predictions.risks
+    labels, own, risks = outcomes.labels, predictions.outputs[None], predictions.risks
     decisions, commonest = (
         predictions.decisions[None],
         np.bincount(labels, outcomes.weights).argmax(),
@@ -114,7 +114,7 @@ def calibration_curves(predictions: Predictions, outcomes: ScoredRows) -> pd.Dat
             scores[:, label], outcomes.labels == label, outcomes.weights, outcomes.subjects
         ).assign(**{"class": outcomes.classes[label], "output": output})
         for label in outcomes.reported_labels
-        for output, scores in (("risk", predictions.risks), ("model", predictions.probabilities))
+        for output, scores in (("risk", predictions.risks), ("model", predictions.outputs))
     ]
     return pd.concat(tables, ignore_index=True)
 
@@ -127,7 +127,7 @@ def roc_curves(predictions: Predictions, outcomes: ScoredRows) -> pd.DataFrame:
     for label in outcomes.reported_labels:
         mistaken, found, _ = roc_curve(
             outcomes.labels == label,
-            predictions.probabilities[:, label],
+            predictions.outputs[:, label],
             sample_weight=outcomes.weights,
             drop_intermediate=False,
         )
@@ -145,7 +145,7 @@ def predictions_table(
     columns = {"label": names[labels], "predicted": names[predictions.decisions.argmax(axis=1)]}
     for label, name in enumerate(classes):
         columns |= {
-            f"p_{name}": predictions.probabilities[:, label],
+            f"p_{name}": predictions.outputs[:, label],
             f"risk_{name}": predictions.risks[:, label],
         }
     return pd.concat([keys, pd.DataFrame(columns)], axis=1)
