@@ -2,10 +2,12 @@
 
 import inspect
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import cohortlens as cl
-from cohortlens.errors import ARGUMENT_OF
+from cohortlens.errors import ARGUMENT_OF, command_line_wording
 from cohortlens.settings import SETTINGS_OF
 from cohortlens.settings.fields import option_name
 from cohortlens.settings.studies import options_of
@@ -51,6 +53,19 @@ def test_one_caution_is_worded_for_each_caller(write, command):
     table = write("t.csv", "x,y | 1,red | 4,blue | 3,red | 2,blue | 1,blue | 4,red")
     assert "--positive settles it" in command("inspect", table, "--label", "y")[1]
     assert "positive= settles it" in cl.load_cohort(table, label="y").flow.cautions[0]
+
+
+@pytest.mark.parametrize("load", [cl.load_cohort, lambda table, label: table])
+def test_a_run_stores_its_cautions_for_either_caller(load):
+    table = pd.DataFrame({"x": np.sin(range(30)), "y": ["red", "blue"] * 15})
+    run = cl.run_valuation(
+        load(table, label="y"), label="y", model="logistic", method="random", n_jobs=1
+    )
+    assert "--positive settles it" in run.summary["cautions"][0]
+    assert "positive= settles it" in repr(run)
+    assert "positive= settles it" in run._repr_html_()
+    with command_line_wording():
+        assert "--positive settles it" in repr(run)
 
 
 def test_an_error_within_an_error_keeps_its_flags(write, command, tmp_path):

@@ -1,12 +1,13 @@
 """Load a cohort, or make one up."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
 import pandas as pd
 
 from cohortlens.api.options import Data, DataOptions, lists_options
-from cohortlens.api.resolving import require_purpose, settings_for, with_worded_remarks
+from cohortlens.api.resolving import require_purpose, settings_for
 from cohortlens.cohort.assemble import assemble, gather_for
 from cohortlens.cohort.columns import safe_name
 from cohortlens.cohort.model import Cohort, Purpose
@@ -46,16 +47,17 @@ def load_cohort(
     """
     if purpose not in ("select", "markers"):
         raise CohortError(f"purpose must be 'select' or 'markers', not {purpose!r}.")
-    return cohort_for(data, settings_for(Definition, data, options), purpose)
+    cohort = cohort_for(data, settings_for(Definition, data, options), purpose)
+    return replace(cohort, flow=cohort.flow.worded())
 
 
 def cohort_for(data: object, settings: Definition, purpose: Purpose) -> Cohort:
     """Read the data, or check a cohort that has been loaded."""
     if isinstance(data, Cohort):
         require_purpose(data, purpose)
-        return data
+        return replace(data, flow=data.flow.as_written())
     source, scans = gather_for(data_of(data, settings), settings, purpose)
-    return with_worded_remarks(assemble(source, scans, settings, purpose))
+    return assemble(source, scans, settings, purpose)
 
 
 def draft_codebook(

@@ -10,7 +10,7 @@ import pandas as pd
 from cohortlens.api.cohorts import data_of
 from cohortlens.api.execute import Computed, Job, RunOptions, Tables, execute_run, fingerprint
 from cohortlens.api.options import Data, PredictOptions, lists_options
-from cohortlens.api.resolving import require_two_classes, settings_for, with_worded_remarks
+from cohortlens.api.resolving import require_two_classes, settings_for
 from cohortlens.api.runs import Run
 from cohortlens.api.trained import Trained, trained_model
 from cohortlens.arrays import Array
@@ -155,7 +155,6 @@ def predict(
     if settings.site and not predictor.harmoniser:
         raise CohortError("--site would have no effect, since this model is not harmonised.")
     note_new_rows(predictor.harmoniser, cohort)
-    cohort = with_worded_remarks(cohort)
 
     def compute(executor: Executor) -> Computed:
         summary, tables = explained_predictions(trained, predictor, cohort, labels, executor)

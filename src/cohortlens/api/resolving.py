@@ -10,7 +10,7 @@ from cohortlens.cohort.labels import is_death
 from cohortlens.cohort.model import Cohort, Purpose
 from cohortlens.cohort.roles import has_usual_name
 from cohortlens.cohort.traits import FILLED
-from cohortlens.errors import CohortError, worded
+from cohortlens.errors import CohortError
 from cohortlens.selection.protocols import PROTOCOLS
 from cohortlens.settings import Definition, MarkerSettings, SelectSettings, ValueSettings
 from cohortlens.settings.config import Kind, checked, config_for
@@ -112,11 +112,5 @@ def without_idle_options(
             raise CohortError(
                 f"{option_name(name)} would have no effect, since {why}. Leave it out."
             )
-        notes.append(worded(f"{option_name(name)} had no effect on the study, since {why}."))
+        notes.append(f"{option_name(name)} had no effect on the study, since {why}.")
     return replace(cohort, flow=replace(cohort.flow, notes=[*cohort.flow.notes, *notes]))
-
-
-def with_worded_remarks(cohort: Cohort) -> Cohort:
-    """Name the options in a cohort's notes and cautions as the caller would type them."""
-    notes, cautions = ([*map(worded, texts)] for texts in (cohort.flow.notes, cohort.flow.cautions))
-    return replace(cohort, flow=replace(cohort.flow, notes=notes, cautions=cautions))

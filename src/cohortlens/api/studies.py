@@ -18,12 +18,7 @@ from cohortlens.api.options import (
     lists_options,
 )
 from cohortlens.api.overlap import refuse_training_subjects
-from cohortlens.api.resolving import (
-    require_two_classes,
-    settings_for,
-    with_worded_remarks,
-    without_idle_options,
-)
+from cohortlens.api.resolving import require_two_classes, settings_for, without_idle_options
 from cohortlens.api.runs import Run
 from cohortlens.cohort import comparison
 from cohortlens.cohort.external import external_cohort
@@ -132,7 +127,7 @@ def _external(
         external,
         "external",
     )
-    return with_worded_remarks(external)
+    return external
 
 
 @lists_options(ValueSettings)

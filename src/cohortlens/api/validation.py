@@ -12,7 +12,7 @@ from cohortlens.api.execute import Computed, Job, RunOptions, execute_run
 from cohortlens.api.options import Data, Names, ValidateOptions, lists_options
 from cohortlens.api.overlap import refuse_training_subjects
 from cohortlens.api.prediction import explained_predictions, fingerprint_with, with_threshold
-from cohortlens.api.resolving import settings_for, with_worded_remarks
+from cohortlens.api.resolving import settings_for
 from cohortlens.api.runs import Run
 from cohortlens.api.trained import Trained, trained_model
 from cohortlens.cohort import comparison
@@ -147,7 +147,6 @@ def validate(
     training = _with_means(trained.training, results)
     cohort = _read(data, settings, trained, training)
     names_compared = _is_new(cohort, results)
-    cohort = with_worded_remarks(cohort)
 
     def compute(executor: Executor) -> Computed:
         seed, name = Seed(trained.settings.seed) / "intervals", cohort.outcome.headline.name

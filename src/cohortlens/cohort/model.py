@@ -1,13 +1,13 @@
 """The cohort that a study analyses, and the record of who was left out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from cohortlens.arrays import Array, Floats, Ints
-from cohortlens.errors import CohortError
+from cohortlens.errors import CohortError, worded
 from cohortlens.outcomes import Outcome
 from cohortlens.settings import Definition
 from cohortlens.stats.events import CENSORED, COMPETING, EVENT, EVENT_TIMES
@@ -39,12 +39,27 @@ class Flow:
     notes: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
     counts_rows: bool = True
+    _originals: dict[str, str] = field(default_factory=dict)  # of the remarks that are `worded`
 
     def note(self, text: str, grave: bool = False) -> None:
         """Make a remark. A `grave` one is also a caution."""
         self.notes.append(text)
         if grave:
             self.cautions.append(text)
+
+    def worded(self) -> "Flow":
+        """Name the options in the remarks as the caller would type them."""
+        originals = {worded(text): text for text in (*self.notes, *self.cautions)}
+        notes, cautions = ([*map(worded, texts)] for texts in (self.notes, self.cautions))
+        return replace(self, notes=notes, cautions=cautions, _originals=originals)
+
+    def as_written(self) -> "Flow":
+        """Undo `worded`. A run stores the flags, since its next reader may be either caller."""
+        notes, cautions = (
+            [self._originals.get(text, text) for text in texts]
+            for texts in (self.notes, self.cautions)
+        )
+        return replace(self, notes=notes, cautions=cautions, _originals={})
 
     def start(self, subjects: pd.Series) -> None:
         self.steps.append(("In the data", 0, 0, subjects.nunique(), len(subjects)))

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import jinja2
 
-from cohortlens.errors import listing
+from cohortlens.errors import listing, worded
 from cohortlens.report.document import (
     INTERVAL,
     Answer,
@@ -79,6 +79,7 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.globals["version"] = __version__
 TEMPLATES.filters["kind"] = lambda part: type(part).__name__
+TEMPLATES.filters["worded"] = worded
 TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 
