@@ -13,8 +13,8 @@ from pandas.testing import assert_frame_equal
 from reading_pages import changed, grid
 
 import cohortlens as cl
-from cohortlens.report.document import RISK_LIMITS, Document, Grid
-from cohortlens.report.pages import render, report_files
+from cohortlens.report.document import RISK_LIMITS, Document, Grid, Section
+from cohortlens.report.pages import document_of, render, report_files, subjects_page
 
 pytestmark = pytest.mark.xdist_group("pages")
 
@@ -251,6 +251,28 @@ def test_the_list_of_subjects_pastes_under_its_headings(hostile, visit):
     page.set_viewport_size({"width": 1400, "height": 2000})
     rows = [row.locator("th, td").all_inner_texts() for row in page.locator("#list tr").all()]
     assert pasted(page, page.locator("#list")) == rows
+
+
+def test_a_name_is_not_pasted_as_a_formula(visit, tmp_path):
+    names = ["=1+1", "@x", "-2+A1", "+1+A1", "'x"]
+    figures = ["+0.3 (\u22121.0 to +1.6)", "+1.2 \u2192 \u22120.4", "-4", "-", "a=b"]
+    cells = pd.DataFrame({"=name": names, "Figure": figures})
+    document = Document("Title", ["Verdict."], [Section("Part", [Grid("Names", "", cells)])])
+    (tmp_path / "report.html").write_bytes(report_files(document)["report.html"])
+    page = visit(tmp_path / "report.html")
+    expected = [[f"'{name}", figure] for name, figure in [list(cells), *cells.to_numpy()]]
+    assert pasted(page, page.locator("table")) == expected
+
+
+def test_a_subject_is_not_pasted_as_a_formula(visit, tmp_path):
+    names = [f"{start}{number}+A1" for start in "=@-" for number in range(6)]
+    table = pd.DataFrame({"id": names, "x": np.sin(range(18)), "y": ["=a", "@b"] * 9})
+    run = cl.run_valuation(table, id="id", label="y", model="logistic", method="random", n_jobs=1)
+    (tmp_path / "subjects.html").write_bytes(subjects_page(run.results, document_of(run.results)))
+    page = visit(tmp_path / "subjects.html")
+    page.set_viewport_size({"width": 1400, "height": 2000})
+    rows = {(name, label) for name, label, _ in pasted(page, page.locator("#list"))[1:]}
+    assert rows == set(zip("'" + table["id"], "'" + table["y"], strict=True))
 
 
 def test_a_table_without_a_corner_gets_one():

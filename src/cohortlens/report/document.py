@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import pandas as pd
 
 from cohortlens.stats.privacy import LEAST_PEOPLE, too_few
+from cohortlens.tables.formulas import RISKY
 
 if TYPE_CHECKING:  # the terminal uses this module too, and need not wait for Matplotlib
     from matplotlib.figure import Figure
@@ -17,6 +18,8 @@ if TYPE_CHECKING:  # the terminal uses this module too, and need not wait for Ma
 WITHHELD = "withheld"
 INTERVAL = "95% interval "
 RISK_LIMITS = "95% stability range"
+# A signed figure of the report's own, alone or with its limits. It cannot call or refer.
+SIGNED_FIGURE = r"[-+]\d[\d.,]*%?(?: [(\u2192][\d.,%) +\u2212to]+)?"
 _MOST_ROWS_UNFOLDED = 14
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -226,6 +229,12 @@ def series(items: Iterable[str], most: int = 12) -> str:
 def visible(text: str) -> str:
     """Spell out control characters, which would make an SVG or a Word file unreadable."""
     return _NOT_IN_XML.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def needs_disarming(cell: object) -> bool:
+    """Return whether a cell must bring an apostrophe along when it is copied from a page."""
+    text = str(cell).strip()
+    return bool(re.fullmatch(RISKY, text) and not re.fullmatch(SIGNED_FIGURE, text))
 
 
 def capital(text: str) -> str:

@@ -11,12 +11,14 @@ import jinja2
 from cohortlens.errors import listing, worded
 from cohortlens.report.document import (
     INTERVAL,
+    SIGNED_FIGURE,
     Answer,
     Bullets,
     Document,
     Grid,
     Section,
     counted,
+    needs_disarming,
     people,
     percent,
     sentences,
@@ -68,6 +70,7 @@ from cohortlens.results import (
 )
 from cohortlens.settings.formats import FIGURE_FORMATS
 from cohortlens.stats.privacy import too_few
+from cohortlens.tables.formulas import RISKY
 from cohortlens.version import __version__
 
 TEMPLATES = jinja2.Environment(
@@ -78,6 +81,8 @@ TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.globals["version"] = __version__
+TEMPLATES.globals["risky"], TEMPLATES.globals["signed_figure"] = RISKY, SIGNED_FIGURE
+TEMPLATES.tests["risky"] = needs_disarming
 TEMPLATES.filters["kind"] = lambda part: type(part).__name__
 TEMPLATES.filters["worded"] = worded
 TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

@@ -7,15 +7,15 @@ import pandas as pd
 import pyarrow.csv
 from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
-# A spreadsheet would run these as formulas. An apostrophe disarms them, so it is escaped too.
-_RISKY = r"(?s)['=@\t\r].*|[-+].+"
+from cohortlens.tables.formulas import RISKY
+
 _MANY_CELLS = 1_000_000
 _NUMBER = r"[-+]\d+(?:\.\d+)?"
 
 
 def _escaped(text: pd.Series) -> pd.Series:
     text = text.astype("str")
-    return text.mask(text.str.fullmatch(_RISKY) & ~text.str.fullmatch(_NUMBER), "'" + text)
+    return text.mask(text.str.fullmatch(RISKY) & ~text.str.fullmatch(_NUMBER), "'" + text)
 
 
 def column_types(table: pd.DataFrame) -> dict[str, str]:

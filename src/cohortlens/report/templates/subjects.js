@@ -55,6 +55,11 @@ function cellText(column, subject) {
   return column === "value" || column === "distance" ? value.toPrecision(3) : String(value);
 }
 
+function disarmed(text, content = text) {
+  const is = (pattern) => new RegExp(`^(?:${pattern})$`).test(text.trim());
+  return is(RISKY) && !is(SIGNED_FIGURE) ? element("span", { className: "disarmed" }, element("span", { ariaHidden: "true" }, "'"), content) : content;
+}
+
 const choosing = (subject) => addressWith({ subject: subjects.subject[subject], visit: null, page: null });
 
 // The name is a link, so that the keyboard reaches it and it can open in a new tab.
@@ -67,8 +72,8 @@ function row(subject, isChosen) {
     go(choosing(subject));
     if (isNarrow()) toPanel(); else toList();
   };
-  return element("tr", { className: isChosen ? "chosen" : "", onclick }, element("td", {}, link),
-    ...data.columns.slice(1).map(([column]) => element("td", {}, cellText(column, subject))));
+  return element("tr", { className: isChosen ? "chosen" : "", onclick }, element("td", {}, disarmed(subjects.subject[subject], link)),
+    ...data.columns.slice(1).map(([column]) => element("td", {}, disarmed(cellText(column, subject)))));
 }
 
 function drawList(state) {
