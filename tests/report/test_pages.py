@@ -13,7 +13,14 @@ from pandas.testing import assert_frame_equal
 from reading_pages import changed, grid
 
 import cohortlens as cl
-from cohortlens.report.document import RISK_LIMITS, Document, Grid, Section
+from cohortlens.report.document import (
+    RISK_LIMITS,
+    Document,
+    Grid,
+    Section,
+    mean_and_sd,
+    median_and_quartiles,
+)
 from cohortlens.report.pages import document_of, render, report_files, subjects_page
 
 pytestmark = pytest.mark.xdist_group("pages")
@@ -291,3 +298,9 @@ def test_subgroups_add_up_to_the_cohort(hostile):
         "Sex: F": "117",
         "Sex: not shown": "fewer than 5",
     }
+
+
+def test_a_measurement_that_may_be_a_year_is_not_grouped():
+    assert mean_and_sd(1981.7, 8.2) == "1981.7 \u00b1 8.2"
+    assert median_and_quartiles(1975, 1981, 1990) == "1981 [1975, 1990]"
+    assert median_and_quartiles(8000, 9500, 12_000) == "9,500 [8,000, 12,000]"

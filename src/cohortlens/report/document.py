@@ -10,6 +10,7 @@ import pandas as pd
 
 from cohortlens.stats.privacy import LEAST_PEOPLE, too_few
 from cohortlens.tables.formulas import RISKY
+from cohortlens.vocabulary import grouping
 
 if TYPE_CHECKING:  # the terminal uses this module too, and need not wait for Matplotlib
     from matplotlib.figure import Figure
@@ -156,7 +157,8 @@ def mean_and_sd(mean: float, sd: float) -> str:
     if math.isnan(mean):
         return number(mean)
     if digits <= 6:
-        return f"{number(mean, digits)} \u00b1 {number(sd, digits)}"
+        text = f"{number(mean, digits)} \u00b1 {number(sd, digits)}"
+        return text.replace(",", grouping(mean, sd))
     power = math.floor(math.log10(max(abs(mean), abs(size))))
     parts = (number(value, digits + power, 10.0**-power) for value in (mean, sd))
     return " \u00b1 ".join(f"{part}e{power}" for part in parts).replace("-", "\u2212")
@@ -169,7 +171,7 @@ def median_and_quartiles(q1: float, median: float, q3: float) -> str:
         return number(median)
     digits = decimals(q3 - q1 or median, 1) if any(value % 1 for value in values) else 0
     texts = (number(value, digits) if digits <= 6 else f"{value:.3g}" for value in values)
-    return "{} [{}, {}]".format(*texts)
+    return "{} [{}, {}]".format(*(text.replace(",", grouping(*values)) for text in texts))
 
 
 def percent(share: float | None, digits: int = 0) -> str:
