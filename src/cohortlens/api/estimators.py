@@ -1,18 +1,18 @@
 """Our models as scikit-learn estimators."""
 
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
-from sklearn.utils import check_array, check_consistent_length, check_random_state, get_tags
+from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.utils import check_array, check_consistent_length, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cohortlens.api.inputs import subjects_of, training_data, with_plain_gaps
+from cohortlens.api.estimator_base import OwnEstimator, checked_count, checked_weights
+from cohortlens.api.inputs import subjects_of, training_data
 from cohortlens.arrays import Array, Floats, Ints
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor, one_blas_thread
@@ -22,57 +22,16 @@ from cohortlens.learners.estimator import unseeded, weight_keyword
 from cohortlens.learners.forest import Forest, RegressionForest
 from cohortlens.seeds import Seed
 from cohortlens.selection.removal_rule import rule_for
-from cohortlens.tables.frames import as_pandas, is_frame
 
 
-def _weights(sample_weight: Any, n_rows: int) -> Floats:
-    if sample_weight is None:
-        return np.ones(n_rows)
-    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
-    if weights.shape != (n_rows,):
-        raise CohortError(
-            f"sample_weight has the shape {weights.shape}. Give one weight for each of the "
-            f"{n_rows} rows."
-        )
-    if weights.min() < 0 or weights.max() == 0:
-        raise CohortError("sample_weight must hold no negative weight, and not be all zero.")
-    return weights
-
-
-def _count(name: str, value: Any) -> int:
-    if not isinstance(value, Integral) or value < 1:
-        raise CohortError(f"{name} must be a whole number of at least 1, not {value!r}.")
-    return int(value)
-
-
-class _Estimator(BaseEstimator):
-    random_state: Any
-
-    def _by_name(self, X: Any, reset: bool) -> Any:
-        """Return any frame as a DataFrame, with its columns in the order of the fit."""
-        if not is_frame(X):
-            return X
-        frame = with_plain_gaps(as_pandas(X))
-        fitted = [] if reset else list(getattr(self, "feature_names_in_", ()))
-        return frame[fitted] if set(fitted) == set(frame) else frame
-
-    def _state(self) -> int:
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
-
-class _Classifier(ClassifierMixin, _Estimator):
+class _Classifier(ClassifierMixin, OwnEstimator):
     def _labels(self, y: Any) -> Ints:
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         return labels
 
 
-class _Forest(_Estimator):
+class _Forest(OwnEstimator):
     n_estimators: int
     max_features: int | None
 
@@ -81,9 +40,9 @@ class _Forest(_Estimator):
         return validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
 
     def _grow(self, forest: Forest, sample: Sample) -> Self:
-        forest = replace(forest, n_trees=_count("n_estimators", self.n_estimators))
+        forest = replace(forest, n_trees=checked_count("n_estimators", self.n_estimators))
         if self.max_features is not None:
-            forest = replace(forest, max_features=_count("max_features", self.max_features))
+            forest = replace(forest, max_features=checked_count("max_features", self.max_features))
         # Rows that weigh nothing must not add to the size of the bootstrap either.
         sample = sample.take(np.flatnonzero(sample.weights))
         self.explained_model_ = forest.fit(sample, self._state())
@@ -129,7 +88,7 @@ class ForestClassifier(_Classifier, _Forest):
             sample_weight: Each row's relative chance of being drawn for a tree.
         """
         X, y = self._training_rows(X, y)
-        labels, weights = self._labels(y), _weights(sample_weight, len(y))
+        labels, weights = self._labels(y), checked_weights(sample_weight, len(y))
         return self._grow(Forest(), Sample(X, labels, weights, max(2, len(self.classes_))))
 
     def predict(self, X: Any) -> Array:
@@ -182,9 +141,9 @@ class ForestRegressor(RegressorMixin, _Forest):
         """
         X, y = self._training_rows(X, y)
         targets = check_array(y.astype(float), ensure_2d=False, input_name="y")
-        min_leaf = _count("min_samples_leaf", self.min_samples_leaf)
+        min_leaf = checked_count("min_samples_leaf", self.min_samples_leaf)
         forest = RegressionForest(max_features=X.shape[1], min_leaf=min_leaf)
-        return self._grow(forest, Sample(X, targets, _weights(sample_weight, len(y)), 1))
+        return self._grow(forest, Sample(X, targets, checked_weights(sample_weight, len(y)), 1))
 
     def predict(self, X: Any) -> Floats:
         """Return the trees' mean prediction for each row."""
@@ -228,7 +187,7 @@ class BlendClassifier(_Classifier):
     def _sample(self, X: Any, y: Any, groups: Any, sample_weight: Any) -> Sample:
         X = self._by_name(X, reset=True)
         X, y = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan")
-        labels, weights = self._labels(y), _weights(sample_weight, len(y))
+        labels, weights = self._labels(y), checked_weights(sample_weight, len(y))
         if np.unique(labels[weights > 0]).size < 2:
             raise CohortError("The rows that count hold only one class; at least two are needed.")
         subjects = None if groups is None else subjects_of(groups, len(y))[0]
@@ -303,7 +262,7 @@ class ValueSelectedClassifier(_Classifier):
         labels = self._labels(y)
         state = self._state()
         check_consistent_length(rows, y)
-        weights = _weights(sample_weight, len(y))
+        weights = checked_weights(sample_weight, len(y))
         if (
             self.estimator is None
             and isinstance(rows, pd.DataFrame)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cohortlens.api.estimators import _count, _Estimator, _weights
+from cohortlens.api.estimator_base import OwnEstimator, checked_count, checked_weights
 from cohortlens.api.event_times import as_event_times, as_times
 from cohortlens.api.inputs import subjects_of
 from cohortlens.arrays import Array, Floats
@@ -25,14 +25,14 @@ _TIMES_AT_ONCE, _ROWS_AT_ONCE = 64, 4096
 _SCORED_SHARE = 0.9  # of follow-up times; the few rows beyond would get enormous weights
 
 
-class _Survival(_Estimator):
+class _Survival(OwnEstimator):
     _dtype: type = float
 
     def _sample(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Sample:
         """Return the rows that have weight, without a grid of times."""
         rows, labels = self._rows(X, reset=True), as_event_times(y)
         _require_same_length(rows, labels)
-        weights = _weights(sample_weight, len(labels))
+        weights = checked_weights(sample_weight, len(labels))
         subjects = None if groups is None else subjects_of(groups, len(labels))[0]
         sample = Sample(rows, labels, weights, 1, subjects).take(np.flatnonzero(weights))
         if not np.any(sample.targets["status"] == EVENT):
@@ -68,7 +68,7 @@ class _Survival(_Estimator):
         """
         scores, labels = self.predict(X), as_event_times(y)
         _require_same_length(scores, labels)
-        weights = _weights(sample_weight, len(labels))
+        weights = checked_weights(sample_weight, len(labels))
         until = float(np.quantile(labels["time"][weights > 0], _SCORED_SHARE))
         score = float(concordance(scores[None], labels, weights[None], until)[0, 0])
         if np.isnan(score):
@@ -128,7 +128,7 @@ class SurvivalForest(_Survival):
             y: A `TimeToEvent`, or scikit-survival's structured array.
             sample_weight: Each row's chance of being drawn for a tree, and its weight in a leaf.
         """
-        learner = forest.SurvivalForest(_count("n_estimators", self.n_estimators))
+        learner = forest.SurvivalForest(checked_count("n_estimators", self.n_estimators))
         sample = self._training = InTimeOrder.of(self._sample(X, y, sample_weight)).sample
         events = sample.targets["time"][sample.targets["status"] == EVENT]
         model = learner.fit(on_grid(sample, _spread_over(events, _TIMES_IN_SCORE)), self._state())
