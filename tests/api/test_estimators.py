@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import sklearn
 from made_up import simulated_table
+from numpy.testing import assert_array_equal
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.neighbors import KNeighborsClassifier
@@ -130,3 +132,19 @@ def test_the_regressors_shap_values_match_enumeration():
     assert explanation.exact
     assert explanation.units == "prediction"
     np.testing.assert_allclose(explanation.values[0, :, 0], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("lightest", [1, 0])
+def test_a_blend_keeps_its_removal_rule_inside_a_pipeline(lightest, tmp_path):
+    X, y = simulated_table(120, 3, separation=3)
+    y[:12], weights = 1 - y[:12], np.append(np.ones(119), lightest)
+    steps = make_pipeline(
+        SimpleImputer(), make_pipeline(cl.BlendClassifier()), memory=str(tmp_path)
+    )
+    alone, within = (
+        cl.ValueSelectedClassifier(each).fit(X, y, sample_weight=weights)
+        for each in (cl.BlendClassifier(), steps)
+    )
+    assert not alone.kept_[:12].all()
+    assert_array_equal(within.agreement_, alone.agreement_)
+    assert_array_equal(within.predict_proba(X), alone.predict_proba(X))

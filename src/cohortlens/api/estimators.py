@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, check_consistent_length, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
@@ -13,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cohortlens.api.estimator_base import OwnEstimator, checked_count, checked_weights
 from cohortlens.api.inputs import subjects_of, training_data
-from cohortlens.arrays import Array, Floats, Ints
+from cohortlens.arrays import Array, Bools, Floats, Ints
 from cohortlens.errors import CohortError
 from cohortlens.execution import Executor, one_blas_thread
 from cohortlens.learners.base import Learner, Sample
@@ -211,12 +212,31 @@ class BlendClassifier(_Classifier):
         return self.explained_model_.predict(rows)
 
 
+def _last_step(estimator: Any) -> Any:
+    """A subclass of `Pipeline` may resample its rows, so it is not opened."""
+    return _last_step(estimator[-1]) if type(estimator) is Pipeline else estimator
+
+
+def _fit_earlier_steps(estimator: Any, rows: Any, y: Array, counted: Bools) -> Any:
+    """Fit all but the `_last_step` on the `counted` rows. Return every row as that step gets it."""
+    if type(estimator) is not Pipeline:
+        return rows
+    if (earlier := estimator[:-1]).steps:
+        if counted.all():
+            rows = earlier.fit_transform(rows, y)
+        else:
+            rows = earlier.fit(rows[counted], y[counted]).transform(rows)
+        estimator.steps[:-1] = earlier.steps  # with `memory`, it fits copies
+    return _fit_earlier_steps(estimator[-1], rows, y, counted)
+
+
 class ValueSelectedClassifier(_Classifier):
     """Fit a classifier on the subjects that `cohortlens select` would keep.
 
     Args:
-        estimator: The classifier to fit; None is `ForestClassifier()`. A `BlendClassifier` has
-            a removal rule of its own, and stays calibrated for everyone.
+        estimator: The classifier to fit; None is `ForestClassifier()`. A `BlendClassifier`,
+            alone or at the end of a pipeline, has a removal rule of its own, and stays calibrated
+            for everyone.
         random_state: The seed of the selection, and of an estimator that has none.
         n_jobs: Threads for the selection.
 
@@ -277,10 +297,11 @@ class ValueSelectedClassifier(_Classifier):
         )
         estimator.set_params(**dict.fromkeys(unseeded(estimator), state))
         keyword = None if sample_weight is None else weight_keyword(estimator)
-        if isinstance(estimator, BlendClassifier):
-            sample = estimator._sample(rows, y, groups, weights)
+        if isinstance(blend := _last_step(estimator), BlendClassifier):
+            features = _fit_earlier_steps(estimator, rows, y, weights > 0)
+            sample = blend._sample(features, y, groups, weights)
             self._select(Blend(), rows, labels, groups, weights, state)
-            estimator._fit_on(sample, np.flatnonzero(self.kept_))
+            blend._fit_on(sample, np.flatnonzero(self.kept_))
         else:
             self._select(Forest(), rows, labels, groups, weights, state)
             options = {keyword: weights[self.kept_]} if keyword else {}
