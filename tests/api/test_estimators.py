@@ -17,6 +17,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cohortlens as cl
 from cohortlens.api import estimators
+from cohortlens.api.trained import Trained
+from cohortlens.learners.registry import learner_for
+from cohortlens.settings import SelectSettings
 
 # scikit-learn's own forests are excused from the same check.
 RANDOM_DRAWS = {
@@ -148,3 +151,9 @@ def test_a_blend_keeps_its_removal_rule_inside_a_pipeline(lightest, tmp_path):
     assert not alone.kept_[:12].all()
     assert_array_equal(within.agreement_, alone.agreement_)
     assert_array_equal(within.predict_proba(X), alone.predict_proba(X))
+
+
+def test_a_trained_estimator_goes_by_the_name_of_its_class():
+    signature = learner_for(cl.ForestClassifier()).signature
+    settings = SelectSettings().model_copy(update={"model": signature})
+    assert Trained(None, None, settings, None, None).model_name == "ForestClassifier"

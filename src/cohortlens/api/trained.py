@@ -1,5 +1,6 @@
 """The model of a run or of an export, with all that is known of its training."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +27,8 @@ class Trained:
 
     @property
     def model_name(self) -> str:
-        return str(getattr(self.settings, "model", None) or "forest").partition("(")[0]
+        """An estimator's setting goes on with a hash of its parameters."""
+        return re.split("[ (]", getattr(self.settings, "model", None) or "forest")[0]
 
     def results(self) -> SelectResults | MarkersResults | None:
         if self.run is None:
