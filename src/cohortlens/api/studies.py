@@ -199,8 +199,7 @@ def run_valuation(
             "valuation": values.summary(),
             "too_large_for_shapley": valuation.fell_back,
             "model": learner.name,
-            name: score.estimate,
-            f"{name}_interval": list(score[1:]),
+            **score.stored(name),
         }
         return summary | about_sites, values_tables(values, rows) | by_site, None
 

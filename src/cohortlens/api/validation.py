@@ -29,6 +29,7 @@ from cohortlens.selection.evaluation import SELECTED, Criterion
 from cohortlens.selection.record import SelectionRecord, dataset_of
 from cohortlens.settings import Definition, ValidateSettings
 from cohortlens.settings.studies import options_of
+from cohortlens.stats.intervals import Interval
 from cohortlens.tables.files import read_table
 from cohortlens.tables.frames import from_frame
 
@@ -163,8 +164,7 @@ def validate(
         del record.tables["comparisons"]  # there is one model
         scores = record.tables["performance"].set_index("metric").loc[name]
         summary |= {
-            name: scores["estimate"],
-            f"{name}_interval": [scores["low"], scores["high"]],
+            **Interval(*scores[["estimate", "low", "high"]]).stored(name),
             "model": trained.model_name,
             "names_compared": names_compared,
         }

@@ -48,8 +48,7 @@ def check_sites(
         "outcome_differs": differs,
         "owes_much": differs and _falls_within_sites(overall, within, loss, outcome.chance),
     }
-    key = f"within_site_{headline.name}"
-    summary = {key: within.estimate, f"{key}_interval": within[1:], "sites": found}
+    summary = within.stored(f"within_site_{headline.name}") | {"sites": found}
     return summary, {"sites": _by_site(data, rows, own, dict(zip(names, groups, strict=True)))}
 
 

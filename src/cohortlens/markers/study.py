@@ -39,6 +39,7 @@ from cohortlens.markers.reference import References
 from cohortlens.seeds import Seed
 from cohortlens.settings import MarkerSettings
 from cohortlens.stats.calibration import PlattScaling
+from cohortlens.stats.intervals import Interval
 from cohortlens.stats.performance import (
     calibration_curves,
     performance,
@@ -201,12 +202,8 @@ class MarkerStudy:
         about_sites, by_site = check_sites(data, predictions, sites_of(self.cohort), seed)
         self.summary |= about_sites
         self.tables |= by_site
-        auc = self.tables["performance"].iloc[0]
-        self.summary |= {
-            "auc": auc["estimate"],
-            "auc_interval": [auc["low"], auc["high"]],
-            "noise_floor": explained.noise.mean(),
-        }
+        auc = Interval(*self.tables["performance"][["estimate", "low", "high"]].iloc[0])
+        self.summary |= auc.stored("auc") | {"noise_floor": explained.noise.mean()}
 
     def compare(self, explained: Explained, references: References | None) -> None:
         self.tables |= compare_groups(explained, self.seed / "pairs")

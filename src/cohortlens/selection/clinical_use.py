@@ -9,6 +9,7 @@ from cohortlens.outcomes import Outcome
 from cohortlens.seeds import Seed
 from cohortlens.selection.audit import LEAST_GROUP, groups_of
 from cohortlens.selection.evaluation import BASE, SELECTED
+from cohortlens.stats.intervals import interval_columns
 from cohortlens.stats.performance import Predictions, ScoredRows
 
 
@@ -38,9 +39,9 @@ def subgroup_scores(
             if part.n_subjects() >= LEAST_GROUP and np.unique(part.labels).size > 1:
                 row["second_class"] = outcome.fewest_in_a_group(part)
                 for name, score in outcome.scores(predictions.take(members), part, seed).items():
-                    row |= zip((name, f"{name}_low", f"{name}_high"), score, strict=True)
+                    row |= zip(interval_columns(name), score, strict=True)
             table.append(row)
-    figures = [f"{name}{end}" for name in outcome.score_names for end in ("", "_low", "_high")]
+    figures = interval_columns(*outcome.score_names)
     columns = ["variable", "group", "subjects", *figures, "second_class"]
     return pd.DataFrame(table, columns=columns).astype({"group": "str"})
 

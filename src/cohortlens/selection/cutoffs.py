@@ -13,7 +13,7 @@ from cohortlens.learners.dataset import Dataset
 from cohortlens.seeds import Seed
 from cohortlens.selection.removal import refit_without
 from cohortlens.stats import metrics
-from cohortlens.stats.intervals import percentile_interval, resample_subjects
+from cohortlens.stats.intervals import interval_columns, percentile_interval, resample_subjects
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,10 +129,6 @@ def cutoff_table(
             own = draws[:, column]
             intervals = map(percentile_interval, (own, own - draws[:, 0], own - draws[:, -1]))
             rows.append((name, cutoff, count, f1[places[column]], *chain(*intervals)))
-    measures = [
-        f"{measure}{end}"
-        for measure in ("accuracy", "gain", "against_clinical")
-        for end in ("", "_low", "_high")
-    ]
+    measures = interval_columns("accuracy", "gain", "against_clinical")
     table = pd.DataFrame(rows, columns=["cohort", "cutoff", "removed", "f1", *measures])
     return table if clinical else table.assign(**dict.fromkeys(measures[-3:], np.nan))

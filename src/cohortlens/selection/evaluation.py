@@ -7,7 +7,12 @@ import pandas as pd
 
 from cohortlens.outcomes import Outcome
 from cohortlens.stats.gains import Gains
-from cohortlens.stats.intervals import Interval, percentile_interval, resample_subjects
+from cohortlens.stats.intervals import (
+    Interval,
+    interval_columns,
+    percentile_interval,
+    resample_subjects,
+)
 from cohortlens.stats.metrics import Metric
 from cohortlens.stats.performance import Predictions
 
@@ -87,7 +92,7 @@ def candidates_table(
         lead = (None, None, None) if each is first else gains.between(headline, first, each)
         error = score(scored.weights[None], outcome.error)[0]
         rows.append((name, *percentile_interval(draws), error, *lead))
-    own = [f"{headline.name}{end}" for end in ("", "_low", "_high")]
+    own = interval_columns(headline.name)
     table = pd.DataFrame(
         rows, columns=["model", *own, outcome.error.name, "lead", "lead_low", "lead_high"]
     )
@@ -112,14 +117,12 @@ def headline(
     assert gain
     assert error_gain
     figures = {
-        name: score.estimate,
-        f"{name}_interval": list(score[1:]),
+        **score.stored(name),
         "metric": criterion.metric.name,
-        "gain": gain.estimate,
-        "gain_interval": list(gain[1:]),
+        **gain.stored("gain"),
         "smallest_detectable_gain": gain.estimate - gain.low,
         "verdict": criterion.verdict(gain, score.low, error_gain.estimate, anyone_removed),
     }
     if added := figure("comparisons", against=BASE, metric=name):
-        figures |= {f"added_{name}": added.estimate, f"added_{name}_interval": list(added[1:])}
+        figures |= added.stored(f"added_{name}")
     return figures

@@ -51,7 +51,7 @@ class SitesLeftOut:
             percentile_interval(resample_subjects(score, clusters, rows.weights, gains.seed))
             for clusters in (rows.clusters, self.site_of_row)
         )
-        return Interval(first.estimate, min(first.low, second.low), max(first.high, second.high))
+        return first.covering(second.low, second.high)
 
     def scores(
         self, predictions: dict[str, Predictions], gains: Gains, criterion: Criterion

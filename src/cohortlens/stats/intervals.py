@@ -24,6 +24,19 @@ class Interval(NamedTuple):
     low: float
     high: float
 
+    def stored(self, name: str) -> dict[str, object]:
+        """Return the keys by which `summary.json` holds it."""
+        return {name: self.estimate, f"{name}_interval": [self.low, self.high]}
+
+    def covering(self, low: float, high: float) -> "Interval":
+        """Widen the limits to these, where they are narrower."""
+        return Interval(self.estimate, min(self.low, low), max(self.high, high))
+
+
+def interval_columns(*names: str) -> list[str]:
+    """Return the columns in which a table holds each estimate and its limits."""
+    return [f"{name}{end}" for name in names for end in ("", "_low", "_high")]
+
 
 def resample_subjects(
     statistic: Callable[[Floats], Floats],
@@ -66,6 +79,4 @@ def share_interval(draws: Floats, n_subjects: int) -> Interval:
     if n_subjects == 0 or np.isnan(resampled.estimate):
         return resampled
     floor = wilson_interval(min(resampled.estimate, 1.0), n_subjects)
-    return Interval(
-        resampled.estimate, min(resampled.low, floor.low), max(resampled.high, floor.high)
-    )
+    return resampled.covering(floor.low, floor.high)

@@ -8,7 +8,12 @@ import pandas as pd
 
 from cohortlens.arrays import Bools, Floats
 from cohortlens.seeds import Seed
-from cohortlens.stats.intervals import percentile_interval, resample_subjects, share_interval
+from cohortlens.stats.intervals import (
+    interval_columns,
+    percentile_interval,
+    resample_subjects,
+    share_interval,
+)
 from cohortlens.stats.metrics import ratio
 from cohortlens.stats.performance import ScoredRows
 
@@ -77,6 +82,6 @@ def threshold_table(risk: Risk, rows: ScoredRows, chosen: float | None, seed: Se
             interval = (
                 share_interval(own, counts[SHARES[name]]) if is_share else percentile_interval(own)
             )
-            row |= zip((name, f"{name}_low", f"{name}_high"), interval, strict=True)
+            row |= zip(interval_columns(name), interval, strict=True)
         table.append(row)
     return pd.DataFrame(table)

@@ -23,6 +23,7 @@ from cohortlens.report.outcomes.base import Presenter
 from cohortlens.report.tables import with_remainders
 from cohortlens.report.titles import Titles
 from cohortlens.selection.audit import LEAST_GROUP
+from cohortlens.stats.intervals import interval_columns
 
 _LISTED = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _PER_HUNDRED = Style(1, 100)
@@ -42,7 +43,7 @@ class Scoring:
 
 
 def _with_limits(rows: pd.DataFrame, name: str) -> list[list[float]]:
-    return list(rows[[name, f"{name}_low", f"{name}_high"]].to_numpy(float).tolist())
+    return list(rows[interval_columns(name)].to_numpy(float).tolist())
 
 
 def _percent(threshold: float) -> str:

@@ -27,6 +27,7 @@ from cohortlens.report.tables import performance_cells
 from cohortlens.report.titles import Titles, titles_of
 from cohortlens.results import External, MarkersResults, SelectResults
 from cohortlens.results.summaries import CohortSummary
+from cohortlens.stats.intervals import interval_columns
 
 COHORTS = {"held_out": "Held out", "new_sites": "Sites left out", "external": "External cohort"}
 OVER_SUBJECTS = "Estimates with 95% intervals over subjects."
@@ -159,7 +160,7 @@ def _members(results: SelectResults) -> list[Part]:
         return []
     presenter = presenter_of(results.cohort)
     headline, error = presenter.outcome.headline, presenter.outcome.error
-    figures = table[[f"{headline.name}{end}" for end in ("", "_low", "_high")]].to_numpy()
+    figures = table[interval_columns(headline.name)].to_numpy()
     style = presenter.style(error.name, table[error.name].median() / 10)
     cells = pd.DataFrame(
         {

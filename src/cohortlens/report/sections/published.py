@@ -8,6 +8,7 @@ from cohortlens.report.document import Grid, Part, Plot, Section, number, percen
 from cohortlens.report.figures.values import published_curves
 from cohortlens.report.words import model_name, valuation_name
 from cohortlens.results import PaperResults
+from cohortlens.stats.intervals import interval_columns
 
 _COHORTS = {"test": "test set", "external": "external cohort"}
 
@@ -54,7 +55,7 @@ def _at_cutoffs(cutoffs: pd.DataFrame) -> pd.DataFrame:
             continue
         table[heading] = [
             with_limits(row, 0, 100, sign=name != "accuracy")
-            for row in cutoffs[[name, f"{name}_low", f"{name}_high"]].to_numpy()
+            for row in cutoffs[interval_columns(name)].to_numpy()
         ]
     return table
 

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from cohortlens.stats.intervals import interval_columns
 from cohortlens.stats.privacy import LEAST_PEOPLE, too_few, withheld
 
 
@@ -18,5 +19,5 @@ def subgroup_scores(table: pd.DataFrame, headline: str) -> pd.DataFrame:
     shown = table.drop(named.index[hidden]).dropna(subset="second_class")
     # An AUC compares two classes, so it rests on the smaller.
     enough = shown["second_class"] >= LEAST_PEOPLE
-    columns = (f"{headline}{end}" for end in ("", "_low", "_high"))
+    columns = interval_columns(headline)
     return shown.assign(**{name: shown[name].where(enough) for name in columns})
