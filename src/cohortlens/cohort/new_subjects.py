@@ -22,6 +22,7 @@ from cohortlens.cohort.restriction import restrict
 from cohortlens.cohort.training import Training
 from cohortlens.errors import CohortError, listing
 from cohortlens.settings import Definition
+from cohortlens.stats.events import NOT_YET_KNOWN
 from cohortlens.tables.spelling import spelling_key
 
 _KEYS = ("id", "time", "time_unit", "label")
@@ -79,7 +80,7 @@ def new_subjects(
     }
     rows = rows.assign(label=None)
     if main.has_event_times:
-        rows = rows.assign(**{TIME_TO_EVENT: np.nan}, status=-1)
+        rows = rows.assign(**{TIME_TO_EVENT: np.nan}, status=NOT_YET_KNOWN)
         about["time_in_months"] = facts["time_in_months"]  # that of the horizons
     found = Labelled(rows, outcome, None, about)
     cohort = build(source, found, settings, list(known), brain)

@@ -16,7 +16,7 @@ from cohortlens.cohort.source import Source
 from cohortlens.cohort.training import Training
 from cohortlens.errors import CohortError
 from cohortlens.settings import Definition
-from cohortlens.stats.events import event_times
+from cohortlens.stats.events import NOT_YET_KNOWN, event_times
 
 
 def recorded_labels(
@@ -32,7 +32,7 @@ def recorded_labels(
     except CohortError:
         return None
     if main.has_event_times:
-        return event_times(found[TIME_TO_EVENT], found["status"].fillna(-1))
+        return event_times(found[TIME_TO_EVENT], found["status"].fillna(NOT_YET_KNOWN))
     labels = found["label"]
     if classes := list(main.outcome.classes):
         labels = labels.map(

@@ -9,6 +9,7 @@ import pandas as pd
 from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.errors import CohortError
 from cohortlens.stats.privacy import too_few
+from cohortlens.tables.cells import commonest_first
 
 MAX_CATEGORIES = 32
 
@@ -70,8 +71,7 @@ def _medians(numbers: Floats, gaps: Bools) -> Floats:
 
 
 def _commonest(column: pd.Series, subjects: Ints | None) -> list[str]:
-    counts = column.dropna().astype(str).value_counts().sort_index()
-    levels = sorted(counts.sort_values(ascending=False, kind="stable").index[:MAX_CATEGORIES])
+    levels = sorted(commonest_first(column.dropna().astype(str)).index[:MAX_CATEGORIES])
     if subjects is not None:
         people = pd.Series(subjects).groupby(column.astype(str).to_numpy()).nunique()
         if len(common := [level for level in levels if not too_few(people[level])]) < len(levels):

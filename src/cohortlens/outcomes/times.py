@@ -16,7 +16,7 @@ from cohortlens.outcomes.numbers import closeness
 from cohortlens.seeds import Seed
 from cohortlens.stats import time_performance as scores
 from cohortlens.stats import within
-from cohortlens.stats.events import CENSORED, COMPETING, EVENT, event_times
+from cohortlens.stats.events import CENSORED, COMPETING, EVENT, NOT_YET_KNOWN, event_times
 from cohortlens.stats.incidence import aalen_johansen, censoring_weights, censoring_weights_at
 from cohortlens.stats.metrics import Metric
 from cohortlens.stats.performance import Predictions, ScoredRows
@@ -33,7 +33,6 @@ ENDINGS = ("censored", "event", "competing event")  # by status
 _STRATA = ("event-free", "event", "competing event", "censored early")
 _CENSORED_EARLY = 3
 _LEAST_LEAVING = 20  # to learn who they are
-_UNKNOWN = -1
 _LEAST_RISK = 1e-6
 _SLIGHT_ERROR = 0.05  # keeps the agreement of those who were hardly followed near one half
 
@@ -102,7 +101,7 @@ class Times(Outcome):
         given = np.asarray(values)
         if given.dtype.names == ("time", "status"):
             return event_times(given["time"], given["status"])
-        pairs = [(np.nan, _UNKNOWN) if pair is None else pair for pair in given]
+        pairs = [(np.nan, NOT_YET_KNOWN) if pair is None else pair for pair in given]
         return event_times(*zip(*pairs, strict=True))
 
     def decoded(self, labels: Array) -> Any:

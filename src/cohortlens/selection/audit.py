@@ -14,7 +14,7 @@ from cohortlens.stats.gains import Gains
 from cohortlens.stats.intervals import wilson_interval
 from cohortlens.stats.performance import Predictions
 from cohortlens.stats.privacy import shared_range
-from cohortlens.tables.cells import numbers_as_text
+from cohortlens.tables.cells import commonest_first, numbers_as_text
 from cohortlens.vocabulary import value_text
 
 LEAST_GROUP = 20
@@ -40,7 +40,7 @@ def groupings(context: pd.DataFrame, subjects: Ints) -> dict[str, pd.Series]:
     for name, column in context.drop(columns="event_months", errors="ignore").items():
         if is_categorical(column):
             words = numbers_as_text(column)
-            sizes = words.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+            sizes = commonest_first(words)
             small = sizes.index[
                 (sizes < LEAST_GROUP // 2) | (np.arange(len(sizes)) >= _MOST_GROUPS)
             ]

@@ -8,6 +8,7 @@ from cohortlens.learners.encoding import MAX_CATEGORIES
 from cohortlens.learners.predictor import Predictor
 from cohortlens.stats.characteristics import is_categorical, level_text
 from cohortlens.stats.privacy import LEAST_PEOPLE
+from cohortlens.tables.cells import commonest_first
 
 _MOST_FEATURES = 2000  # the probes grow with the square, and no one reads so many ratios
 _COLUMNS = ["feature", "level", "reference", "step", "people"]
@@ -26,7 +27,7 @@ def ratios(predictor: Predictor, train: Dataset) -> pd.DataFrame | None:
     features, usual, values = train.features, {}, []
     rows: list[tuple[object, ...]] = []
     for name, column in features.items():
-        counts = column.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+        counts = commonest_first(column)
         if len(counts) < 2:
             usual[name] = column.iloc[0]
         elif is_categorical(column):

@@ -16,6 +16,7 @@ from cohortlens.learners.steps import Steps
 from cohortlens.seeds import Seed
 from cohortlens.selection.nested import Fold
 from cohortlens.stats.metrics import auc
+from cohortlens.tables.cells import commonest_first
 
 _FOREST = Forest(n_trees=100, min_leaf=5)
 _LEAST_PER_SITE, _MOST_SITES, _MOST_SUBJECTS = 10, 30, 3000  # for the forest
@@ -35,7 +36,7 @@ def site_effects(
     assert data.context is not None
     measures = list(final.layout.measures)
     features, context = (each.take(data.first_rows) for each in (data.features, data.context))
-    sizes = context[SITE].value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    sizes = commonest_first(context[SITE])
     large = sizes.index[sizes >= _LEAST_PER_SITE][:_MOST_SITES]
     sites = large.get_indexer(pd.Index(context[SITE]))
     sums, blocks = [], []

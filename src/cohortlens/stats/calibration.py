@@ -114,12 +114,18 @@ def _newton(design: Floats, outcome: Bools, weights: Floats, start: Floats) -> F
     return fit
 
 
+def ranked_groups(predicted: Floats) -> list[Ints]:
+    """Cut the rows into two to ten groups, of forty if there are enough, from the lowest up."""
+    order = np.argsort(predicted, kind="stable")
+    return np.array_split(order, np.clip(order.size // 40, 2, 10))
+
+
 def calibration_table(
     risks: Floats, outcome: Bools, weights: Floats, subjects: Ints
 ) -> pd.DataFrame:
     """Compare predicted and observed risk in up to ten groups of rows, ordered by risk."""
     rows = []
-    for group in np.array_split(np.argsort(risks, kind="stable"), np.clip(risks.size // 40, 2, 10)):
+    for group in ranked_groups(risks):
         if group.size:
             observed = np.average(outcome[group], weights=weights[group])
             interval = wilson_interval(observed, np.unique(subjects[group]).size)

@@ -8,6 +8,7 @@ from cohortlens.arrays import Array
 
 EVENT_TIMES = [("time", "f8"), ("status", "i1")]
 CENSORED, EVENT, COMPETING = 0, 1, 2
+NOT_YET_KNOWN = -1  # the status of a row that is to be predicted
 CAUSES = (EVENT, COMPETING)
 
 

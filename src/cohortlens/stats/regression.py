@@ -5,6 +5,7 @@ import pandas as pd
 
 from cohortlens.arrays import Floats
 from cohortlens.seeds import Seed
+from cohortlens.stats.calibration import ranked_groups
 from cohortlens.stats.intervals import Z_95, percentile_interval, resample_subjects
 from cohortlens.stats.metrics import Metric, ratio, weighted_mean
 from cohortlens.stats.performance import Predictions, ScoredRows
@@ -73,8 +74,7 @@ def performance(predictions: Predictions, rows: ScoredRows, seed: Seed) -> pd.Da
 def calibration_table(predicted: Floats, rows: ScoredRows) -> pd.DataFrame:
     """Compare the predicted and the observed mean in up to ten groups, ordered by prediction."""
     table = []
-    n_groups = np.clip(predicted.size // 40, 2, 10)
-    for group in np.array_split(np.argsort(predicted, kind="stable"), n_groups):
+    for group in ranked_groups(predicted):
         shares = rows.weights[group] / rows.weights[group].sum()
         observed = shares @ rows.labels[group]
         # The standard error of a weighted mean, when a family's rows are not independent.

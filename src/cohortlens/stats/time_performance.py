@@ -8,7 +8,7 @@ import pandas as pd
 
 from cohortlens.arrays import Array, Floats
 from cohortlens.seeds import Seed
-from cohortlens.stats.calibration import calibration_slope
+from cohortlens.stats.calibration import calibration_slope, ranked_groups
 from cohortlens.stats.events import EVENT
 from cohortlens.stats.incidence import aalen_johansen, censoring_weights_at
 from cohortlens.stats.intervals import percentile_interval, resample_subjects, wilson_interval
@@ -115,7 +115,7 @@ def calibration_table(risks: dict[float, Floats], rows: ScoredRows) -> pd.DataFr
     """Compare predicted and observed risk at each horizon, in up to ten groups ordered by risk."""
     parts = []
     for horizon, own in risks.items():
-        for group in np.array_split(np.argsort(own, kind="stable"), np.clip(own.size // 40, 2, 10)):
+        for group in ranked_groups(own):
             part = _observed(own[group, None], np.array([horizon]), rows.take(group))
             about = {"rows": group.size, "class": f"{horizon:g}", "output": "risk"}
             parts.append(part.drop(columns="at_risk").assign(**about))

@@ -46,6 +46,11 @@ def numbers_as_text(column: pd.Series) -> pd.Series:
     return column.map("{:.15g}".format, na_action="ignore").astype("str")
 
 
+def commonest_first(column: pd.Series) -> pd.Series:
+    """Count each value. Ties go by the value, so that the order of the rows changes nothing."""
+    return column.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+
+
 def each_distinct(values: pd.Series, function: Callable[[str], object]) -> pd.Series:
     """Apply `function` once per distinct value. Missing values stay missing."""
     places, distinct = pd.factorize(values)
