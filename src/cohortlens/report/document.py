@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # the terminal uses this module too, and need not wait for Ma
 
 WITHHELD = "withheld"
 INTERVAL = "95% interval "
+OVER_SUBJECTS = "Estimates with 95% intervals over subjects."
 RISK_LIMITS = "95% stability range"
 # A signed figure of the report's own, alone or with its limits. It cannot call or refer.
 SIGNED_FIGURE = r"[-+]\d[\d.,]*%?(?: [(\u2192][\d.,%) +\u2212to]+)?"
@@ -104,6 +105,11 @@ class Document:
     answers: list[Answer] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
     banners: list[str] = field(default_factory=list)
+
+    @classmethod
+    def answering(cls, title: str, answers: list[Answer], sections: list[Section]) -> "Document":
+        verdict_first = sorted(answers, key=lambda answer: not answer.is_verdict)
+        return cls(title, [answer.text for answer in verdict_first], sections, answers)
 
     @property
     def findings(self) -> list[str]:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,13 +14,12 @@ from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.pages import document_of, report_files
 from cohortlens.report.sections.explanations import leading_features
 from cohortlens.report.shareable import shareable
+from cohortlens.report.shareable.cohort import AnyDescribed
 from cohortlens.report.titles import titles_of
 from cohortlens.report.words import whose_shap
-from cohortlens.results import Described, MarkersResults, Results, SelectResults
+from cohortlens.results import MarkersResults, Results, SelectResults
 from cohortlens.results.stored import stored_tables
 from cohortlens.stats.privacy import LEAST_PEOPLE
-
-AnyDescribed = TypeVar("AnyDescribed", bound=Described)
 
 _FIGURES = re.compile(
     r"(external_)?(flow|roc|calibration|risk_groups|decision_curves|thresholds|shift)|"

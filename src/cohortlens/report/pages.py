@@ -144,8 +144,7 @@ def _select(results: SelectResults) -> Document:
         *([removal.answer(results)] if tests_removal(results) else []),
         Answer("What does it rely on?", _reliance(results)),
     ]
-    verdict_first = sorted(answers, key=lambda answer: not answer.is_verdict)
-    return Document(title, [answer.text for answer in verdict_first], sections, answers)
+    return Document.answering(title, answers, sections)
 
 
 def _markers(results: MarkersResults) -> Document:

@@ -22,6 +22,7 @@ from cohortlens.report.document import (
     with_limits,
 )
 from cohortlens.report.figures import markers
+from cohortlens.report.outcomes import presenter_of
 from cohortlens.report.tables import is_among_pairs, limits, tests_cells
 from cohortlens.report.titles import Titles, titles_of
 from cohortlens.report.words import (
@@ -208,7 +209,7 @@ def section(results: MarkersResults) -> Section:
     if about and not results.cohort.classes_ordered:
         parts.append("Conversion is not forecast, since the classes have no order. See --classes.")
     elif about and table is not None:
-        unit = "months" if results.cohort.time_in_months else "units of time"
+        unit = presenter_of(results.cohort).time_unit
         parts.append(
             f"The forecast takes the {about.subjects:,} subjects who had two visits and no "
             f"change of class by a landmark at {about.landmark:g} {unit}. Of these, "

@@ -7,6 +7,7 @@ import pandas as pd
 from cohortlens.outcomes.horizons import time_grid
 from cohortlens.report.document import (
     INTERVAL,
+    OVER_SUBJECTS,
     WITHHELD,
     Grid,
     Part,
@@ -49,7 +50,7 @@ def by_horizon(
             else WITHHELD
             for model, metric in rows.values()
         ]
-    caption = "Estimates with 95% intervals over subjects."
+    caption = OVER_SUBJECTS
     if explained:
         caption += (
             " The AUC is the chance that a subject with the event by then gets a higher risk than "

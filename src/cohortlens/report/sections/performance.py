@@ -7,6 +7,7 @@ import pandas as pd
 from cohortlens.report import words
 from cohortlens.report.document import (
     INTERVAL,
+    OVER_SUBJECTS,
     Answer,
     Grid,
     Part,
@@ -30,7 +31,6 @@ from cohortlens.results.summaries import CohortSummary
 from cohortlens.stats.intervals import interval_columns
 
 COHORTS = {"held_out": "Held out", "new_sites": "Sites left out", "external": "External cohort"}
-OVER_SUBJECTS = "Estimates with 95% intervals over subjects."
 _PROBLEMS = {
     "absent": "is absent, so the training data stands in",
     "units": "seems to be in other units or categories",

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cohortlens.report.document import (
     INTERVAL,
+    OVER_SUBJECTS,
     PERCENT,
     Grid,
     Part,
@@ -104,7 +105,7 @@ def within_those_left_out(results: SelectResults) -> str:
 def resampling(results: SelectResults) -> str:
     """Describe the intervals at sites left out. Runs of 0.2.0 resampled only subjects."""
     if not (found := _found(results)):
-        return "Estimates with 95% intervals over subjects."
+        return OVER_SUBJECTS
     return sentences(
         "Estimates with 95% intervals that resample whole sites, or subjects where that is wider.",
         f"With only {found.n_sites} sites, they understate how far a new one may differ."

@@ -62,8 +62,9 @@ def section(results: MarkersResults) -> Section:
         ]
         shown["p"] = list(map(number, table["p"]))
         caption += (
-            ", and it is better separated than 19 made-up cohorts without subtypes that went "
-            "through the same forests (p = 0.05, corrected over the groups)"
+            f", and it is better separated than {results.methods.references} made-up cohorts "
+            "without subtypes that went through the same forests (p = 0.05, corrected over the "
+            "groups)"
         )
     parts: list[Part] = [
         Grid(

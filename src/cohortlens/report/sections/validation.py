@@ -8,6 +8,7 @@ import pandas as pd
 from cohortlens.report import words
 from cohortlens.report.document import (
     INTERVAL,
+    OVER_SUBJECTS,
     Answer,
     Bullets,
     Document,
@@ -232,7 +233,7 @@ def document(results: ValidateResults) -> Document:
         results.cohort,
         {"selected": capital(model)},
         "Performance",
-        performance.OVER_SUBJECTS,
+        OVER_SUBJECTS,
         True,
     )
     how = [] if tables.recalibration is None else [f"{again} {_HOW_RECALIBRATED}"]
@@ -245,9 +246,4 @@ def document(results: ValidateResults) -> Document:
         Section("Shift", _shift_parts(shifted, "")),
         _caveats(results),
     ]
-    return Document(
-        "How good is the model in this cohort?",
-        [answer.text for answer in sorted(answers, key=lambda answer: not answer.is_verdict)],
-        [section for section in sections if section.parts],
-        answers,
-    )
+    return Document.answering("How good is the model in this cohort?", answers, sections)
