@@ -28,8 +28,7 @@ from cohortlens.seeds import Seed
 from cohortlens.selection.harmonising import note_new_rows
 from cohortlens.settings import Definition, PredictSettings
 from cohortlens.settings.studies import FROM_THE_RUN
-from cohortlens.tables.files import read_table
-from cohortlens.tables.frames import from_frame
+from cohortlens.tables.files import table_of
 
 
 def _with_the_runs_keys(
@@ -40,7 +39,7 @@ def _with_the_runs_keys(
         settings = settings.model_copy(update=reader_for_other(data, trained, "--mapping"))
     if is_download(data, settings):
         return settings
-    table = from_frame(data) if isinstance(data, pd.DataFrame) else read_table(data)
+    table = table_of(data)
     keys = {
         name: column
         for name in ("id", "time", "label")

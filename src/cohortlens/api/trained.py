@@ -12,7 +12,7 @@ from cohortlens.results import MarkersResults, SelectResults
 from cohortlens.settings import Settings
 from cohortlens.store.contents import SUMMARY, read_json, read_settings
 from cohortlens.store.exports import is_export, read_export_settings
-from cohortlens.store.models import StoredModel, read_model
+from cohortlens.store.models import ARRAYS, StoredModel, read_model
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ def trained_model(run: Run | str | Path) -> Trained:
         summary = read_json(folder, SUMMARY)  # older models do not hold these two
         about = {"cohort": summary.get("cohort"), "purpose": summary["kind"]} | stored.about
         stored = StoredModel(stored.predictor, about)
-    content = (folder / "model/arrays.npz").read_bytes()
+    content = (folder / ARRAYS).read_bytes()
     return Trained(stored.predictor, _training(stored), settings, content, origin)
 
 

@@ -30,8 +30,7 @@ from cohortlens.selection.record import SelectionRecord, dataset_of
 from cohortlens.settings import Definition, ValidateSettings
 from cohortlens.settings.studies import options_of
 from cohortlens.stats.intervals import Interval
-from cohortlens.tables.files import read_table
-from cohortlens.tables.frames import from_frame
+from cohortlens.tables.files import table_of
 
 _FROM_VISITS = {"time": None, "from_": None, "to": None, "classes": (), "death_window": None}
 
@@ -40,9 +39,7 @@ def _lacks_idle_time(data: Path | pd.DataFrame, rules: Definition) -> bool:
     """A model of single visits can be scored on a table that does not date them."""
     if not rules.time or rules.from_ or rules.outcome == "slope" or is_download(data, rules):
         return False
-    return rules.time not in (
-        from_frame(data) if isinstance(data, pd.DataFrame) else read_table(data)
-    )
+    return rules.time not in table_of(data)
 
 
 def _read(data: Data, settings: ValidateSettings, trained: Trained, training: Training) -> Cohort:

@@ -40,10 +40,14 @@ def _add_settings(command: Any, kind: type[Definition]) -> dict[str, Any]:
     return sections
 
 
-def _add_workers(section: Any) -> None:
+def _add_jobs(section: Any) -> None:
     section.add_argument(
         "--jobs", type=int, default=-1, metavar="N", help="workers (default: all cores)"
     )
+
+
+def _add_workers(section: Any) -> None:
+    _add_jobs(section)
     section.add_argument(
         "--scheduler", metavar="ADDRESS", help="a Dask scheduler to send the work to"
     )
@@ -136,9 +140,7 @@ def build_parser() -> argparse.ArgumentParser:
         use.add_argument(
             "--out", type=Path, required=True, metavar="DIR", help="the folder to write"
         )
-        use.add_argument(
-            "--jobs", type=int, default=-1, metavar="N", help="workers (default: all cores)"
-        )
+        _add_jobs(use)
         _add_settings(use, SETTINGS_OF[name])
         if name == "validate":
             _add_formats(use)

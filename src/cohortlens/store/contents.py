@@ -23,7 +23,7 @@ from cohortlens.store.sheets import column_types, read_csv, to_csv
 
 IDENTITY, SUMMARY, ORIGINALS = "run.json", "summary.json", "originals.zip"
 EXPORT = "export.json"  # marks the folder of an export
-_CONFIG = "config.toml"
+CONFIG = "config.toml"
 _TOP_LEVEL = ("values", "predictions", "shap")
 
 
@@ -38,7 +38,7 @@ def _table_path(name: str) -> str:
 def files_of(results: Results, identity: dict[str, Any]) -> dict[str, bytes]:
     """Return the settings, tables and summary, and last an archive that holds them again."""
     tables = stored_tables(results)
-    files = {_CONFIG: to_toml(results.settings).encode()}
+    files = {CONFIG: to_toml(results.settings).encode()}
     files |= {_table_path(name): to_csv(table) for name, table in tables.items()}
     manifest = {
         name: {"types": column_types(table), "sha256": checksum(files[_table_path(name)])}
@@ -83,13 +83,13 @@ def ledger_of(folder: Path) -> Ledger:
 def read_settings(folder: Path) -> Settings:
     """Return the settings that a finished run had, even if `config.toml` has been edited."""
     kind = SETTINGS_OF[read_json(folder, SUMMARY)["kind"]]
-    if content := _archived(folder, _CONFIG):
+    if content := _archived(folder, CONFIG):
         return stored(kind, tomllib.loads(content.decode()))
     if not (folder / IDENTITY).exists():
-        return stored(kind, read_config(folder / _CONFIG))
+        return stored(kind, read_config(folder / CONFIG))
     paths = {}
     with suppress(CohortError):  # only the paths are recorded nowhere else
-        paths = stored(kind, read_config(folder / _CONFIG)).model_dump(include=PATHS)
+        paths = stored(kind, read_config(folder / CONFIG)).model_dump(include=PATHS)
     budget = {"budget": read_json(folder, SUMMARY).get("budget")}
     return stored(kind, read_json(folder, IDENTITY)["settings"] | paths | budget)
 

@@ -1,19 +1,18 @@
 """The folder that `export` writes: what marks it as one, and its settings."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from cohortlens.errors import CohortError
 from cohortlens.settings import MarkerSettings, SelectSettings, Settings
 from cohortlens.settings.config import read_config, stored, to_toml
-from cohortlens.store.contents import EXPORT, SUMMARY, read_json, to_json
+from cohortlens.store.contents import CONFIG, EXPORT, SUMMARY, read_json, to_json
 from cohortlens.store.edits import checksum
 from cohortlens.store.identity import PATHS
+from cohortlens.store.models import ARRAYS, DESCRIPTION
 from cohortlens.version import __version__
 
 EXPORT_VERSION = 1
-_CONFIG, _ARRAYS = "config.toml", "model/arrays.npz"
 _STUDIES: dict[str, type[Settings]] = {"select": SelectSettings, "markers": MarkerSettings}
 
 
@@ -29,12 +28,12 @@ def export_files(
         "export_version": EXPORT_VERSION,
         "cohortlens": __version__,
         "kind": kind,
-        "arrays_sha256": checksum(model[_ARRAYS]),
+        "arrays_sha256": checksum(model[ARRAYS]),
     }
     return model | {
-        _CONFIG: to_toml(settings).encode(),
+        CONFIG: to_toml(settings).encode(),
         SUMMARY: to_json(summary),
-        EXPORT: json.dumps(mark, indent=1).encode() + b"\n",
+        EXPORT: to_json(mark),
     }
 
 
@@ -49,12 +48,12 @@ def read_export_settings(folder: Path) -> Settings:
             f"reads version {EXPORT_VERSION}. Upgrade cohortlens."
         )
     try:
-        for name in (_CONFIG, _ARRAYS, "model/model.json"):
+        for name in (CONFIG, ARRAYS, DESCRIPTION):
             if not (folder / name).is_file():
                 raise CohortError(f"it lacks {name}.")
-        if checksum((folder / _ARRAYS).read_bytes()) != mark.get("arrays_sha256"):
-            raise CohortError(f"{_ARRAYS} is not the file that was exported.")
-        given = read_config(folder / _CONFIG)
+        if checksum((folder / ARRAYS).read_bytes()) != mark.get("arrays_sha256"):
+            raise CohortError(f"{ARRAYS} is not the file that was exported.")
+        given = read_config(folder / CONFIG)
         return stored(_STUDIES[mark["kind"]], {key: given[key] for key in given.keys() - PATHS})
     except (CohortError, OSError) as error:
         raise CohortError(

@@ -20,6 +20,7 @@ from cohortlens.outcomes import Outcome, outcome_kind
 from cohortlens.stats.calibration import Unchanged
 from cohortlens.store.soundness import check_arrays, check_booster, check_description
 
+ARRAYS, DESCRIPTION = "model/arrays.npz", "model/model.json"
 _ENCODER_ARRAYS = ("fill", "centre", "spread")
 _OF_HARMONISER = "harmoniser_"
 
@@ -76,7 +77,7 @@ def model_files(stored: StoredModel, learner: Learner) -> dict[str, bytes]:
 
 
 def read_model(folder: Path) -> StoredModel:
-    if not (folder / "model/model.json").is_file():
+    if not (folder / DESCRIPTION).is_file():
         raise CohortError(
             f"{str(folder)!r} holds no model. Only finished select and markers runs do, with a "
             "built-in model."
@@ -85,7 +86,7 @@ def read_model(folder: Path) -> StoredModel:
         files = {path.name: path.read_bytes() for path in folder.glob("model/*.json")}
         description = json.loads(files["model.json"])
         check_description(description)
-        with np.load(folder / "model/arrays.npz", allow_pickle=False) as packed:
+        with np.load(folder / ARRAYS, allow_pickle=False) as packed:
             arrays = dict(packed)
         encoder = Encoder(
             description["categories"],

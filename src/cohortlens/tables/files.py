@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
+import pandas as pd
 import pyarrow as pa
 import python_calamine
 
 from cohortlens import limits
 from cohortlens.errors import CohortError
 from cohortlens.tables import packages, parquet, r_files, text_files, workbooks
+from cohortlens.tables.frames import from_frame
 from cohortlens.tables.table import Table
 from cohortlens.tables.typed import Wanted
 
@@ -50,6 +52,10 @@ def read_table(path: Path, wanted: Wanted | None = None) -> Table:
     """Read a file's table, or only the columns whose names are `wanted`."""
     with _reading(path) as form:
         return form.read(path, wanted)
+
+
+def table_of(data: Path | pd.DataFrame) -> Table:
+    return from_frame(data) if isinstance(data, pd.DataFrame) else read_table(data)
 
 
 def read_header(path: Path) -> list[str]:
