@@ -61,7 +61,7 @@ def word_file(*parts):
 def test_the_manuscript_says_what_the_page_says(written):
     word = docx.Document(written.folder / "manuscript.docx")
     page = BeautifulSoup((written.folder / "report.html").read_bytes(), "html.parser").main
-    for only_on_the_page in page.select("code, .elsewhere"):
+    for only_on_the_page in page.select("code, .elsewhere, .disarmed > [aria-hidden]"):
         only_on_the_page.extract()
     said = [
         visible(each.text.strip()) for each in page.select("h2, dt, p, li, figcaption, summary")

@@ -81,7 +81,7 @@ def test_the_report_loads_offline_and_fits_a_phone(hostile, kind, visit):
 def test_subjects_can_be_searched_sorted_filtered_and_chosen(hostile, visit):
     values = hostile["select"].values
     page = visit(hostile["select"].folder / "subjects.html")
-    names = page.locator("#list tbody td:first-child")
+    names = page.locator("#list tbody td:first-child a")
     assert "subject-level data" in page.inner_text("header")
     assert names.first.inner_text() == values["subject"][values["value"].idxmin()]
     page.click("#by-value button")
@@ -280,6 +280,10 @@ def test_a_subject_is_not_pasted_as_a_formula(visit, tmp_path):
     page.set_viewport_size({"width": 1400, "height": 2000})
     rows = {(name, label) for name, label, _ in pasted(page, page.locator("#list"))[1:]}
     assert rows == set(zip("'" + table["id"], "'" + table["y"], strict=True))
+    row = page.locator("#list tbody tr").nth(3)
+    name = row.locator("a").inner_text()
+    row.locator(".disarmed").last.click()
+    assert page.inner_text("#detail h2") == name
 
 
 def test_a_table_without_a_corner_gets_one():

@@ -15,7 +15,7 @@ from cohortlens.report.pages import subjects_page
 
 pytestmark = pytest.mark.xdist_group("pages")
 RELEASED = Path(__file__).parents[1] / "runs/format_1"
-NAMES = "#list tbody td:first-child"
+NAMES = "#list tbody td:first-child a"
 
 
 @pytest.fixture
@@ -158,7 +158,7 @@ def test_long_names_stay_whole_and_the_page_fits_a_phone(hostile, show):
     }
     page = show(changed(run, tables))
     page.set_viewport_size({"width": 360, "height": 640})
-    cell = page.locator(NAMES).nth(5)
+    cell = page.locator("#list tbody td:first-child").nth(5)
     assert cell.evaluate("(cell) => cell.scrollWidth <= cell.clientWidth")
     assert cell.bounding_box()["width"] < 180
     cell.click()

@@ -67,7 +67,7 @@ function row(subject, isChosen) {
   const link = element("a", { href: `#${choosing(subject)}`, ariaCurrent: isChosen ? "true" : null }, subjects.subject[subject]);
   const onclick = (event) => {
     // A drag selects cells to copy.
-    if (event.ctrlKey || event.metaKey || event.shiftKey || (event.target !== link && !getSelection().isCollapsed)) return;
+    if (event.ctrlKey || event.metaKey || event.shiftKey || (!event.target.closest("a, .disarmed") && !getSelection().isCollapsed)) return;
     event.preventDefault();
     go(choosing(subject));
     if (isNarrow()) toPanel(); else toList();
