@@ -121,7 +121,7 @@ def test_an_option_without_effect_is_refused(path, study, options, refused):
 def test_an_option_without_effect_in_a_config_is_noted(path, write):
     config = write("config.toml", 'method = "knn" | metric = "auc"')
     run = cl.run_valuation(path, **VISITS, model="logistic", config=config)
-    assert run.summary["notes"][-1].startswith("metric= had no effect")
+    assert run.summary["notes"][-1].startswith("--metric had no effect")
 
 
 @pytest.mark.parametrize("study", ["value", "select", "markers", "predict"])
