@@ -170,7 +170,7 @@ def run_valuation(
     from cohortlens.learners.steps import Steps
     from cohortlens.selection.harmonising import harmonising_for
     from cohortlens.selection.record import dataset_of, values_tables
-    from cohortlens.selection.valuing import Valuation, headline_score, held_out_outputs
+    from cohortlens.selection.valuing import Valuation, held_out_outputs, held_out_score
     from cohortlens.valuation.game import Problem
 
     cohort, settings, learner = _begin(ValueSettings, data, out, options)
@@ -191,7 +191,7 @@ def run_valuation(
         executor.announce(valuation.seconds)
         values = valuation.run(names, executor)
         outputs = held_out_outputs(valuation.problem, executor)
-        score, name = headline_score(valuation.problem, outputs), cohort.outcome.headline.name
+        score, name = held_out_score(valuation.problem, outputs), cohort.outcome.headline.name
         about_sites, by_site = check_sites(
             rows, Predictions(outputs, outputs), sites_of(cohort), valuation.problem.seed
         )

@@ -15,7 +15,7 @@ from cohortlens.stats.performance import Predictions
 
 CURVE_SHARES = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
 _SECONDS_FOR_REPEATS = 10
-_LEAST_AT_RANDOM = 5
+_LEAST_AT_RANDOM, _MOST_AT_RANDOM = 5, 100
 _SLOW_FIT = 0.5  # seconds; a slower model gets every other share
 
 
@@ -30,13 +30,17 @@ class Controls:
         criterion: Criterion,
         gains: Gains,
         executor: Executor,
+        quick: bool,
     ) -> None:
         self._folds, self._predictions, self._learner = folds, predictions, procedure.learner
         self._criterion, self._gains, self._executor = criterion, gains, executor
         self._seconds = folds[0].selected.train.seconds_to_fit(procedure.learner)
+        self._quick = quick
 
     def _affordable(self, fits_each: int, least: int, most: int) -> int:
-        """Return how many repeats a slow model can have."""
+        """Return how many repeats a slow model can have. A quick run gets the fewest."""
+        if self._quick:
+            return least
         count = _SECONDS_FOR_REPEATS / (self._seconds * fits_each * len(self._folds))
         return int(np.clip(count, least, most))
 
@@ -57,7 +61,7 @@ class Controls:
 
     def curve(self, seed: Seed) -> pd.DataFrame:
         """Score each share removed, lowest first and at random, with its change from none."""
-        shown = CURVE_SHARES[:: 2 if self._seconds > _SLOW_FIT else 1]
+        shown = CURVE_SHARES[:: 2 if self._quick or self._seconds > _SLOW_FIT else 1]
         shares = shown[1:]
         repeats, masks = self._affordable(2 * len(shares), 1, 3), []
         for number, fold in enumerate(self._folds):
@@ -88,9 +92,9 @@ class Controls:
             rows, columns=["metric", "order", "share_removed", "score", "change", "low", "high"]
         )
 
-    def at_random(self, most: int, seed: Seed) -> Predictions:
+    def at_random(self, seed: Seed) -> Predictions:
         """Remove as many of each class as each fold did, but at random."""
-        count = self._affordable(1, _LEAST_AT_RANDOM, most)
+        count = self._affordable(1, _LEAST_AT_RANDOM, _MOST_AT_RANDOM)
         masks = [
             random_like(fold.selected.kept, fold.selected.train.strata, seed / "masks" / n, count)
             for n, fold in enumerate(self._folds)

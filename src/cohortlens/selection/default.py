@@ -8,8 +8,6 @@ import pandas as pd
 from cohortlens.arrays import Floats
 from cohortlens.cohort.model import Cohort
 from cohortlens.execution import Executor
-from cohortlens.explaining.attribution import Attribution
-from cohortlens.explaining.over_time import OverTime
 from cohortlens.learners.base import Learner
 from cohortlens.learners.predictor import Predictor
 from cohortlens.learners.steps import NO_STEPS, Steps
@@ -18,8 +16,9 @@ from cohortlens.selection import nested
 from cohortlens.selection.base_model import base_features
 from cohortlens.selection.controls import Controls
 from cohortlens.selection.duration import duration_of
-from cohortlens.selection.evaluation import EVERYONE, SELECTED, Criterion
+from cohortlens.selection.evaluation import SELECTED, Criterion
 from cohortlens.selection.explanations import Explanations
+from cohortlens.selection.fold_explanations import explain_folds, explain_over_time
 from cohortlens.selection.harmonising import harmonising_for
 from cohortlens.selection.new_sites import SitesLeftOut
 from cohortlens.selection.procedure import BY_RULE, Procedure, Selected
@@ -29,7 +28,7 @@ from cohortlens.selection.removal_rule import removal_rates, rule_for
 from cohortlens.selection.site_effects import site_effects
 from cohortlens.selection.stability import LEAST_REPLICATES, MOST_REPLICATES, with_replicates
 from cohortlens.selection.sufficiency import Sufficiency
-from cohortlens.selection.valuing import Valuation, headline_score, held_out_outputs
+from cohortlens.selection.valuing import Valuation, held_out_outputs, held_out_score
 from cohortlens.settings import SelectSettings
 from cohortlens.stats.gains import Gains
 from cohortlens.stats.intervals import CV_VARIANCE_FACTOR
@@ -37,7 +36,6 @@ from cohortlens.valuation.methods import METHODS
 from cohortlens.valuation.result import SubjectValues
 
 LEAST_PER_CLASS = 10
-_MOST_SUBJECTS_FOR_SUMMARY = 3000
 _REPLICATES_PER_FOLD = 12
 _MOST_QUICK_FIT = 0.3  # seconds; a quick run of a slower model leaves out a hundred further refits
 # For the test of removal by Shapley values, in each outer fold.
@@ -139,7 +137,13 @@ class NestedStudy:
         }
         if procedure.removes:
             controls = Controls(
-                folds, predictions, procedure, outputs.criterion, gains, self.executor
+                folds,
+                predictions,
+                procedure,
+                outputs.criterion,
+                gains,
+                self.executor,
+                self.settings.quick,
             )
             with self.executor.stage("Comparing with random removal"):
                 self._compare_with_chance(controls, any(removed))
@@ -154,9 +158,7 @@ class NestedStudy:
             tables["removal_curve"] = curve = controls.curve(self.seed / "curve")
         if anyone_removed:
             with self.executor.part(0.5, 1):
-                at_random = controls.at_random(
-                    20 if self.settings.quick else 100, self.seed / "control"
-                )
+                at_random = controls.at_random(self.seed / "control")
             tables["random_removals"] = pd.DataFrame({"gain": controls.single_gains(at_random)})
         else:  # the gain is then exactly zero, so take the noise of removing a tenth
             tenth = curve.query("order == 'value' and share_removed == 0.1").iloc[0]
@@ -175,7 +177,7 @@ class NestedStudy:
         if (labels := outcome.leaving(data.labels)) is not None:
             plain = replace(self.procedure, steps=NO_STEPS)
             problem = plain.linear_problem(replace(data, labels=labels), self.seed / "drop-out")
-            score = headline_score(problem, held_out_outputs(problem, self.executor))
+            score = held_out_score(problem, held_out_outputs(problem, self.executor))
             name = outcome.headline.name
             reach = np.sqrt(CV_VARIANCE_FACTOR) * (np.array(score[1:]) - score.estimate)
             self.outputs.summary |= {
@@ -257,48 +259,25 @@ class NestedStudy:
             with executor.part(0.7, 1):
                 return self._with_replicates(final, MOST_REPLICATES, seed)
 
-    def _explain_over_time(self, folds: list[nested.Fold]) -> None:
-        features, seed = self.data.features, self.seed / "explain" / "times"
-        when = OverTime.of(self.data.outcome.times, features)
-        parts = [
-            when.explain(
-                fold.selected.predictors[SELECTED], fold.test.features, seed / n, self.executor
-            )
-            for n, fold in self.executor.steps(folds)
-        ]
-        if explained := list(filter(None, parts)):
-            keys = self.outputs.cohort.keys()
-            self.outputs.tables |= when.tables(_pooled(folds, explained), keys, list(features))
-
     def explain(self, folds: list[nested.Fold], final: Selected, values: Floats) -> None:
-        executor, name = self.executor, self.procedure.learner.name
+        executor, outputs = self.executor, self.outputs
         explanations = Explanations(
             self.settings.explainer == "kernel", self.seed / "explain", executor
         )
         with executor.stage("Explaining"):
-            with executor.part(0, 0.4):
-                before = after = _explain_folds(folds, SELECTED, explanations, executor)
-            with executor.part(0.4, 0.5):
-                self._explain_over_time(folds)
-            shown = seen = nested.held_out_features(folds)
-            if not all(fold.selected.kept.all() for fold in folds):
-                # This model gets only a summary, for which a few thousand subjects are plenty.
-                some = [fold.thinned(_MOST_SUBJECTS_FOR_SUMMARY // len(folds)) for fold in folds]
-                shown = shown.take(np.sort(np.concatenate([fold.rows for fold in some])))
-                with executor.part(0.5, 0.7):
-                    before = _explain_folds(some, EVERYONE, explanations, executor)
-            explanations.add_summary(f"{name} before", before, shown)
-            explanations.add_summary(f"{name} after", after, seen)
-            explanations.add_dependence(after, seen, self.data.subjects)
-            with executor.part(0.7, 0.85):
-                explanations.add_interactions(after, folds, self.data)
+            with executor.part(0, 0.75):
+                name = self.procedure.learner.name
+                held_out = explain_folds(folds, self.data, name, explanations, executor)
+            with executor.part(0.75, 0.85):
+                seed, keys = self.seed / "explain" / "times", outputs.cohort.keys()
+                outputs.tables |= explain_over_time(folds, self.data, keys, seed, executor)
             with executor.part(0.85, 1):
                 explanations.add_value_drivers(
                     self.valuation.problem.learner.name, final.train, values
                 )
-        self.outputs.add_shap(after, self.rows)
-        self.outputs.tables |= explanations.tables()
-        self.outputs.summary["panel_units"] = explanations.units
+        outputs.add_shap(held_out, self.rows)
+        outputs.tables |= explanations.tables()
+        outputs.summary["panel_units"] = explanations.units
 
 
 def run(
@@ -323,22 +302,3 @@ def run(
         study.outputs.add_external(external, final.predictors)
     study.explain(folds, final, values.values)
     return study.outputs, study.add_risk_limits(folds, final)
-
-
-def _explain_folds(
-    folds: list[nested.Fold], model: str, explanations: Explanations, executor: Executor
-) -> Attribution:
-    """Explain every row with the fold's `model`, which never saw it."""
-    parts = [
-        explanations.explain(
-            fold.selected.predictors[model], fold.test.features, f"{model} {number}"
-        )
-        for number, fold in executor.steps(folds)
-    ]
-    return _pooled(folds, parts)
-
-
-def _pooled(folds: list[nested.Fold], parts: list[Attribution]) -> Attribution:
-    values = nested.pooled(folds, [part.values for part in parts])
-    bases = [np.tile(part.base_values, (len(part.values), 1)) for part in parts]
-    return replace(parts[0], values=values, base_values=nested.pooled(folds, bases))

@@ -32,5 +32,5 @@ def duration_of(
     if refits:
         shared += 30 * fit
     if refits and procedure.removes:  # fast models get more repeats, up to some seconds' worth
-        shared += 55 * fit + 8 * rule + min((100 if quick else 400) * fit + 30 * rule, 35)
+        shared += 45 * fit + 8 * rule + (0 if quick else min(400 * fit + 30 * rule, 35))
     return Duration(shared, serial)

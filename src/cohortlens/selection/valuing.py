@@ -77,7 +77,7 @@ def held_out_outputs(problem: Problem, executor: Executor) -> Floats:
     return np.asarray(outputs[0])
 
 
-def headline_score(problem: Problem, outputs: Floats) -> Interval:
+def held_out_score(problem: Problem, outputs: Floats) -> Interval:
     data = problem.train
     draws = resample_subjects(
         lambda weights: data.outcome.headline(outputs[None], data.labels, weights)[0],
