@@ -49,7 +49,7 @@ def check_finite(features: pd.DataFrame) -> None:
 
 
 def check_numbers(numbers: NDArray[Any], names: Sequence[Any]) -> None:
-    if (beyond := np.abs(numbers) > LARGEST_NUMBER).any():
+    if np.count_nonzero(beyond := (numbers > LARGEST_NUMBER) | (numbers < -LARGEST_NUMBER)):
         row, column = np.argwhere(beyond)[0]
         raise CohortError(
             f"Feature {names[column]!r} holds an infinite or absurdly large value "

@@ -1,5 +1,6 @@
 """Interactions, a model prepared once, and batches cut into blocks."""
 
+import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +15,7 @@ from sklearn import ensemble, linear_model
 from sklearn.compose import make_column_transformer
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from twins import interactions_by_enumeration
 
 import cohortlens as cl
@@ -96,6 +97,46 @@ def test_blocks_give_the_same_bits_on_any_number_of_threads(case, monkeypatch):
     assert_array_equal(one.interactions, three.interactions)
     assert_allclose(three.values, whole.values, atol=1e-12)
     assert_allclose(three.interactions, whole.interactions, atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", [np.float32, float])
+@pytest.mark.parametrize(
+    "model",
+    [
+        ensemble.GradientBoostingClassifier(n_estimators=3),
+        ensemble.HistGradientBoostingClassifier(max_iter=3),
+        cl.ForestClassifier(3, random_state=0),
+    ],
+)
+def test_large_arrays_that_are_read_apart_and_in_stretches(model, kind, monkeypatch):
+    X, y = simulated_table(60, 4, 3)
+    X = X.astype(kind)
+    whole = cl.explain(model.fit(X, y), X, X[:9])
+    monkeypatch.setattr(exact, "_MOST_CELLS_TO_JOIN", 0)
+    monkeypatch.setattr(exact, "_ROWS_AT_ONCE", 25)
+    apart = cl.explain(model, X, X[:9])
+    assert_allclose(apart.values, whole.values, atol=1e-12)
+    assert_allclose(apart.base_values, whole.base_values)
+
+
+def test_an_explanation_keeps_its_own_rows_and_leaves_the_users_alone():
+    X, y = simulated_table(30, 3)
+    model = make_pipeline(StandardScaler(copy=False), linear_model.Ridge()).fit(X.copy(), y)
+    rows = X.copy()
+    explanation = cl.Explainer(model, rows).explain(rows)
+    assert_array_equal(rows, X)
+    rows[:] = 0
+    assert_array_equal(pickle.loads(pickle.dumps(explanation)).data, X)
+    assert explanation.feature_names == ["0", "1", "2"]
+
+
+def test_a_prepared_model_that_is_fitted_again_fails_the_check():
+    X, y = simulated_table(60, 3)
+    model = ensemble.GradientBoostingRegressor(n_estimators=3).fit(X, y)
+    explainer = cl.Explainer(model, X)
+    model.fit(X, 1 - y)
+    with pytest.raises(cl.CohortError, match="but the model gives"):
+        explainer.explain(X[:1])
 
 
 def test_threads_may_share_an_explainer():

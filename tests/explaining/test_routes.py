@@ -63,7 +63,7 @@ def assert_interactions(route, trees, rows, background, player_of, players, want
     pairs, indices = game.interactions(rows, place_of, parts)
     columns = [np.flatnonzero(player_of == player) for player in players]
     for row in (0, -1):
-        found = np.zeros((len(wanted), len(wanted), 2))
+        found = np.zeros((len(wanted), len(wanted), trees.value.shape[1]))
         found[*pairs] = indices[..., row]
         output = partial(predict_trees, trees)
         expected = 2 * interactions_by_enumeration(output, rows[row], background, columns)
@@ -83,6 +83,16 @@ def test_bushy_trees_with_several_columns_to_a_player(route, n_rows, n_backgroun
     if route in WALKS:
         assert_interactions(route, *shapes, np.arange(6), [0, 1, 2, 3, 4, 5])
         assert_interactions(route, *shapes, np.arange(6), [4, 0, 3])
+
+
+@pytest.mark.parametrize("route", Route)
+def test_more_outputs_than_a_vector_has_lanes(route):
+    rng = np.random.default_rng(0)
+    trees = random_trees(rng, 5, 6, n_outputs=19)
+    shapes = trees, random_rows(rng, 3, 5), random_rows(rng, 70, 5), np.arange(5), np.arange(5)
+    assert_values(route, *shapes)
+    if route in WALKS:
+        assert_interactions(route, *shapes, [3, 0, 4])
 
 
 @pytest.mark.parametrize("route", [*WALKS, Route.ROW_BY_ROW])

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cohortlens.api.layout import Layout
+from cohortlens.api.layout import Layout, Rows
 from cohortlens.arrays import Floats
 from cohortlens.errors import CohortError
 from cohortlens.execution import Block, BlockOutput, Executor
@@ -24,7 +25,6 @@ class Explanation:
     Attributes:
         values: Always (rows, features, outputs). Two-class log-odds have one output.
         base_values: The mean output on the background, (outputs,).
-        data: The rows explained, with their columns in the model's order.
         output_names: The class, target or time of each output.
         units: "probability", "log-odds", "softmax input", "decision score", "prediction", "risk"
             or "log hazard".
@@ -36,11 +36,16 @@ class Explanation:
 
     values: Floats
     base_values: Floats
-    data: pd.DataFrame
+    _rows: Rows
     output_names: list[str]
     units: str
     exact: bool
     interactions: Floats | None = None
+
+    @cached_property
+    def data(self) -> pd.DataFrame:
+        """The rows explained, with their columns in the model's order."""
+        return self._rows if isinstance(self._rows, pd.DataFrame) else self._rows()
 
     @property
     def feature_names(self) -> list[str]:
@@ -116,7 +121,7 @@ def explain(
     _require_fitted(model)
     layout = Layout(model, X, "X")
     (data, rows), (_, reference) = layout.own, layout.read(background, "background")
-    among = np.arange(data.shape[1]) if interactions else None
+    among = np.arange(rows.shape[1]) if interactions else None
     with Executor(n_jobs) as executor:
         result = attribute(
             model, rows, reference, Seed(seed), executor, missing=missing, times=times, among=among
@@ -206,6 +211,6 @@ def _output_names(model: Any, n_outputs: int, times: Any) -> list[str]:
     return list(map(str, classes[-n_outputs:] if len(classes) >= n_outputs else range(n_outputs)))
 
 
-def _explanation(result: Attribution, data: pd.DataFrame, outputs: list[str]) -> Explanation:
+def _explanation(result: Attribution, data: Rows, outputs: list[str]) -> Explanation:
     values, base = result.values, result.base_values
     return Explanation(values, base, data, outputs, result.units, result.exact, result.interactions)

@@ -1,7 +1,7 @@
 """A model in a form that can be explained exactly, and the way to it from the user's columns."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,13 +22,12 @@ def numbers(table: Any) -> Floats:
     return cells if cells.dtype.kind == "f" else cells.astype(float)
 
 
-@contextmanager
-def predicting() -> Iterator[None]:
+class predicting(AbstractContextManager[None]):
     """Report a model's refusal of its rows. Each library has its own kind of error."""
-    try:
-        yield
-    except Exception as error:
-        raise FitError(f"The model cannot predict these rows: {error}") from error
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, Exception):
+            raise FitError(f"The model cannot predict these rows: {error}") from error
 
 
 def require_width(rows: Any, n_features: int) -> None:

@@ -14,6 +14,7 @@ from cohortlens.seeds import Seed
 
 # Rows are read this many at a time, so that only the result grows with their number.
 _ROWS_AT_ONCE, _CELLS_AT_ONCE = 2**16, 2**23
+_MOST_CELLS_TO_JOIN = 2**19
 _MOST_INTERACTION_BYTES = 2**33
 
 Reading = tuple[Floats, Floats]  # the model's outputs, and the form's columns
@@ -78,9 +79,10 @@ class Prepared:
         """Add the interactions of the players `among` all. `first` is its first stretch, read."""
         game, step = self._game, _rows_at_once(self._converted, rows)
         halves = None if among is None else self._blank_interactions(among.size, len(rows))
-        values: Floats = np.empty(
-            (game.n_outputs, game.n_players, len(rows) * (len(rows) > step))
-        ).T
+        # One stretch needs no second array to gather its values in.
+        whole = (
+            np.empty((game.n_outputs, game.n_players, len(rows))).T if len(rows) > step else None
+        )
         for start in range(0, len(rows), step):
             if first and not start:
                 outputs, columns = first
@@ -88,7 +90,8 @@ class Prepared:
                 outputs, columns = self._converted.read(_stretch(rows, start, step))
             else:
                 columns = self._converted.columns(_stretch(rows, start, step))
-            own = game.values(columns, own_seed := seed / start, run)
+            out = None if whole is None else whole[start : start + step]
+            own = game.values(columns, own_seed := seed / start, run, out)
             if check:
                 scale = max(self._scale, np.abs(outputs).max())
                 require_additive(own, self._base, outputs, scale, start)
@@ -98,10 +101,7 @@ class Prepared:
                     1, 2, 0
                 )
                 game.add_interactions(columns, among, halves, start, own_seed, run)
-            if len(rows) > step:
-                values[start : start + step] = own
-            else:
-                values = own
+        values = own if whole is None else whole
         interactions = None if halves is None else halves.transpose(3, 0, 1, 2)
         return Attribution(
             values, self._base.copy(), self._converted.form.units, True, interactions
@@ -128,7 +128,10 @@ def attribute_once(
     run: Runner,
     among: Ints | None,
 ) -> Attribution:
-    """Read the background with the first rows, since each call to a library costs much."""
+    """Read the background with the first rows, if a library's call costs more than joining them."""
+    if isinstance(rows, np.ndarray) and rows.size + background.size > _MOST_CELLS_TO_JOIN:
+        prepared = Prepared(converted, converted.read(background), player_of, reused=False)
+        return prepared.attribute(rows, seed, run, among)
     n_first = min(len(rows), _rows_at_once(converted, rows))
     outputs, columns = converted.read(stacked(_stretch(rows, 0, n_first), background))
     prepared = Prepared(converted, (outputs[n_first:], columns[n_first:]), player_of, reused=False)

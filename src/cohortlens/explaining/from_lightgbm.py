@@ -65,8 +65,10 @@ def _raw_score(booster: Any, divisor: int, rows: Floats) -> Floats:
 def _tested(recoding: Recoding, zeros_missing: Ints, rows: Floats) -> Floats:
     """Add a copy, with NaN for zero, of each feature whose splits take zero as missing."""
     rows = np.where(np.abs(rows) <= _ZERO, 0, rows)
-    copies = rows[:, zeros_missing]
-    return recoding(np.hstack([rows, np.where(copies == 0, np.nan, copies)]))
+    if zeros_missing.size:
+        copies = rows[:, zeros_missing]
+        rows = np.hstack([rows, np.where(copies == 0, np.nan, copies)])
+    return recoding(rows)
 
 
 def _units(objective: str) -> str:

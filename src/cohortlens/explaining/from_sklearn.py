@@ -8,6 +8,7 @@ from scipy.sparse import issparse
 from sklearn import ensemble, linear_model, tree
 from sklearn.base import is_classifier
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble._gradient_boosting import predict_stages
 from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.utils import check_array
 
@@ -81,12 +82,20 @@ def _finite(rows: Any) -> Floats:
     return cells if np.isfinite(cells).all() else check_array(cells)  # which is slow, and says why
 
 
+def _raw_prediction(model: Any, start: Floats, rows: Floats) -> Floats:
+    """Like `_raw_predict`, which mostly checks the rows again and asks for the same `start`."""
+    require_width(rows, model.n_features_in_)
+    raw = start.repeat(len(rows), axis=0)
+    predict_stages(model.estimators_, rows, model.learning_rate, raw)
+    return raw
+
+
 def _boosting(model: Any) -> Converted:
     trees = boosted_trees(model)
     units = class_units(trees.value.shape[1]) if is_classifier(model) else PREDICTION
     units = SCORE if model.loss == "exponential" else units  # half the log-odds
-    # Its public methods spend most of their time on a frame's column types.
-    return Converted(TreeForm(trees, units, model._raw_predict), (_finite,))
+    start = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))
+    return Converted(TreeForm(trees, units, partial(_raw_prediction, model, start)), (_finite,))
 
 
 def _tree_form(model: Any) -> TreeForm:

@@ -3,6 +3,7 @@
 import json
 import warnings
 from functools import partial
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ _IDENTITY_LINKS = (
 _USUAL_CODES = (-999, -9999, -99999)  # for a missing value
 
 
-def _coded(booster: xgboost.Booster, missing: float | None, table: Any) -> Floats:
+def _coded(booster: xgboost.Booster, n_features: int, missing: float | None, table: Any) -> Floats:
     """Return float32 rows as XGBoost reads them, with NaN for all that it takes as missing."""
     kinds = table.dtypes.tolist() if isinstance(table, pd.DataFrame) else []
     if any(isinstance(kind, pd.CategoricalDtype) for kind in kinds):
@@ -42,14 +43,15 @@ def _coded(booster: xgboost.Booster, missing: float | None, table: Any) -> Float
         types = None if levels.empty() else levels
         table = xgboost.DMatrix(table, feature_types=types, enable_categorical=True, nthread=1)
         table = table.get_data()
-    require_width(table, booster.num_features())
+    require_width(table, n_features)
     if issparse(table):  # a cell that is not stored is missing, not zero
         stored, rows = table.tocoo(), np.full(table.shape, np.nan, np.float32)
         rows[stored.row, stored.col] = stored.data
     else:
         rows = np.array(numbers(table), np.float32, order="C")
     if missing is not None:
-        rows[rows == np.float32(missing)] = np.nan
+        if not isnan(missing):
+            rows[rows == np.float32(missing)] = np.nan
     elif codes := [code for code in _USUAL_CODES if (rows == code).any()]:
         warnings.warn(
             f"The rows hold {codes[0]}, which is taken as a measurement. If the booster was "
@@ -108,9 +110,9 @@ def convert(model: Any, missing: float | None = None) -> Converted | None:
     booster = model.get_booster() if is_wrapper else model
     if missing is None and is_wrapper:
         missing = model.missing
-    steps = (partial(_coded, booster, missing),)
     learner = json.loads(booster.save_config())["learner"]
     units, n_features = _units(learner["objective"]["name"]), booster.num_features()
+    steps = (partial(_coded, booster, n_features, missing),)
     if learner["gradient_booster"]["name"] == "gblinear":
         weights = Document(booster.save_raw("ubj")).numbers("weights").reshape(n_features + 1, -1)
         line = LinearForm(weights[:-1].astype(float), units, partial(_linear_margin, booster))

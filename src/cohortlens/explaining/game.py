@@ -14,8 +14,11 @@ from cohortlens.kernels.leaf_interactions import spread_pairs
 from cohortlens.seeds import Seed
 
 Runner = Callable[[list[Block]], Iterable[BlockOutput]]
+Task = tuple[
+    slice, list[Part], bool
+]  # a block's rows and trees, and whether it is those rows' first
 
-_ROWS_PER_BLOCK, _MOST_ROWS_PER_BLOCK, _LEAST_ROWS_PER_BLOCK = 2048, 32_768, 32
+_ROWS_PER_BLOCK, _MOST_ROWS_PER_BLOCK, _LEAST_ROWS_PER_BLOCK = 2048, 65_536, 32
 _LEAST_WORK = 2**20  # rows times leaves: a small model takes more rows to repay a block
 _MOST_SUMS = 2**22  # in a block, of which a few per core are held at a time
 _NANOSECONDS_PER_CELL = 3  # to read or add a number
@@ -56,17 +59,22 @@ class Game:
     lines: Lines | None = None
     bends: Lines | None = None  # through the columns' absolute values
     scaling: Callable[[Floats], Floats] = np.asarray  # comes before all three
-    _plans: dict[tuple[int, int, bool], list[list[Part]]] = field(default_factory=dict)
+    _plans: dict[tuple[int, ...], list[Task]] = field(default_factory=dict)
 
-    def values(self, rows: Floats, seed: Seed = _SEED, run: Runner = one_by_one) -> Floats:
-        """Return (n_rows, n_players, n_outputs)."""
+    def values(
+        self, rows: Floats, seed: Seed = _SEED, run: Runner = one_by_one, out: Floats | None = None
+    ) -> Floats:
+        """Return (n_rows, n_players, n_outputs), in `out` if that is given."""
         tasks = self._tasks(rows, self.n_players, False)
-        if len(tasks) == 1:  # a worker would only add its own delay
+        if len(tasks) == 1 and out is None:  # a worker would only add its own delay
             return _values_block((self, rows), seed, *tasks[0])["values"].T
-        values = np.zeros((self.n_outputs, self.n_players, len(rows)))
+        values = np.empty((self.n_outputs, self.n_players, len(rows))) if out is None else out.T
         results = run(_blocks(_values_block, (self, rows), seed, tasks))
-        for (chosen, *_), result in zip(tasks, results, strict=True):
-            values[..., chosen] += result["values"]
+        for (chosen, _, is_first), result in zip(tasks, results, strict=True):
+            if is_first:
+                values[..., chosen] = result["values"]
+            else:
+                values[..., chosen] += result["values"]
         return values.T
 
     def add_interactions(
@@ -80,62 +88,56 @@ class Game:
             return
         place_of = np.full(self.n_players, -1)
         place_of[among] = np.arange(among.size)
-        tasks = self._tasks(rows, min(among.size**2 // 2, self.trees.most_pairs), True)
+        n_pairs = min(among.size**2 // 2, self.trees.most_pairs)
+        on_a_path = self.trees.paths.most_players**2  # which are kept whether wanted or not
+        tasks = self._tasks(rows, max(n_pairs, on_a_path), True)
         blocks = _blocks(_interactions_block, (self, rows, place_of), seed / "pairs", tasks)
         results = run(blocks) if len(blocks) > 1 else one_by_one(blocks)
         for (chosen, *_), result in zip(tasks, results, strict=True):
             spread_pairs(result["pairs"], result["indices"], halves, first_row + chosen.start)
 
-    def _tasks(
-        self, rows: Floats, n_sums: int, pairwise: bool
-    ) -> list[tuple[slice, list[Part], bool]]:
-        """Return each block's rows, its parts of the trees, and whether it adds the lines."""
-        cells = max(n_sums * self.n_outputs, rows.shape[1])
+    def _tasks(self, rows: Floats, n_sums: int, pairwise: bool) -> list[Task]:
+        if (tasks := self._plans.get(key := (*rows.shape, n_sums, pairwise))) is None:
+            tasks = self._plan(len(rows), max(n_sums * self.n_outputs, rows.shape[1]), pairwise)
+            if len(self._plans) < _MOST_PLANS:  # planning takes longer than explaining one row
+                self._plans[key] = tasks
+        return tasks
+
+    def _plan(self, n_rows: int, cells: int, pairwise: bool) -> list[Task]:
         # Each block of rows pays again for the background and for the leaves' tables.
         n_leaves = self.trees.n_leaves if self.trees else 0
-        most = max(_ROWS_PER_BLOCK, self.n_background // 2, _LEAST_WORK // (n_leaves + cells))
-        most = min(most, _MOST_ROWS_PER_BLOCK)
-        most = min(most, max(_LEAST_ROWS_PER_BLOCK, _MOST_SUMS // cells))
-        step = ceil(len(rows) / ceil(len(rows) / most))
-        groups = self._plan(step, cells, pairwise)
+        most = max(_ROWS_PER_BLOCK, self.n_background, _LEAST_WORK // (n_leaves + cells))
+        most = min(most, _MOST_ROWS_PER_BLOCK, max(_LEAST_ROWS_PER_BLOCK, _MOST_SUMS // cells))
+        step = ceil(n_rows / ceil(n_rows / most))
+        groups: list[list[Part]] = [[]]
+        if self.trees:
+            overhead = _NANOSECONDS_PER_CELL * step * cells
+            stored = None if pairwise else self.trees.stored
+            groups = plan(self.trees.paths, step, self.n_background, overhead, stored, pairwise)
         return [
             (slice(start, start + step), parts, number == 0)
-            for start in range(0, len(rows), step)
+            for start in range(0, n_rows, step)
             for number, parts in enumerate(groups)
         ]
 
-    def _plan(self, n_rows: int, cells: int, pairwise: bool) -> list[list[Part]]:
-        if self.trees is None:
-            return [[]]
-        if (groups := self._plans.get(key := (n_rows, cells, pairwise))) is None:
-            overhead = _NANOSECONDS_PER_CELL * n_rows * cells
-            stored = None if pairwise else self.trees.stored
-            groups = plan(self.trees.paths, n_rows, self.n_background, overhead, stored, pairwise)
-            if len(self._plans) < _MOST_PLANS:  # planning takes longer than explaining one row
-                self._plans[key] = groups
-        return groups
-
 
 def _blocks(
-    work: Callable[..., BlockOutput],
-    shared: object,
-    seed: Seed,
-    tasks: list[tuple[slice, list[Part], bool]],
+    work: Callable[..., BlockOutput], shared: object, seed: Seed, tasks: list[Task]
 ) -> list[Block]:
     return [Block(work, shared, seed / "part" / number, task) for number, task in enumerate(tasks)]
 
 
 def _values_block(
-    shared: tuple[Game, Floats], _: Seed, chosen: slice, parts: list[Part], with_lines: bool
+    shared: tuple[Game, Floats], _: Seed, chosen: slice, parts: list[Part], is_first: bool
 ) -> BlockOutput:
     game, rows = shared[0], shared[0].scaling(shared[1][chosen])
     if game.trees:
         values = game.trees.values(rows, game.n_players, parts)
     else:
         values = np.zeros((game.n_outputs, game.n_players, len(rows)))
-    if game.lines and with_lines:
+    if game.lines and is_first:
         game.lines.add(rows, values)
-    if game.bends and with_lines:
+    if game.bends and is_first:
         game.bends.add(np.abs(rows), values)
     return {"values": values}
 

@@ -39,10 +39,12 @@ class GapGame(Game):
 
     forest: tuple[Trees, Floats, Ints] = field(kw_only=True)  # with its background and players
 
-    def values(self, rows: Floats, seed: Seed = _SEED, run: Runner = one_by_one) -> Floats:
+    def values(
+        self, rows: Floats, seed: Seed = _SEED, run: Runner = one_by_one, out: Floats | None = None
+    ) -> Floats:
         incomplete = np.isnan(rows).any(axis=1)
         if not incomplete.any():
-            return super().values(rows, seed, run)
+            return super().values(rows, seed, run, out)
         shared = (*self.forest, rows[incomplete])
         blocks = [
             Block(
@@ -50,7 +52,7 @@ class GapGame(Game):
             )
             for start in range(0, incomplete.sum(), _ROWS_PER_BLOCK)
         ]
-        values = np.empty((len(rows), self.n_players, self.n_outputs))
+        values = np.empty((len(rows), self.n_players, self.n_outputs)) if out is None else out
         values[incomplete] = np.concatenate([result["values"] for result in run(blocks)])
         if not incomplete.all():
             values[~incomplete] = super().values(rows[~incomplete], seed, run)

@@ -12,7 +12,7 @@ import numpy as np
 
 from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.kernels.lanes import TILE
-from cohortlens.kernels.leaf_games import MOST_PLAYERS_FOR_TABLES, WORD
+from cohortlens.kernels.leaf_games import MASK, MOST_PLAYERS_FOR_TABLES, WORD
 from cohortlens.kernels.paths import LONG_PATH, Paths
 from cohortlens.kernels.reach_credit import PARTNERS
 
@@ -59,9 +59,9 @@ def _reached(paths: Paths) -> tuple[Ints, Floats]:
 
 
 def _row_by_row(paths: Paths, n_rows: int, n_background: int) -> Floats:
-    n_leaves, reached = _reached(paths)
-    per_leaf = 150 * np.minimum(1, reached * n_background**0.65) + 25 * reached * n_background
-    return np.asarray(n_rows * n_leaves * per_leaf)
+    (n_leaves, reached), n_rounds = _reached(paths), ceil(n_background / MASK)
+    per_leaf = 170 * np.minimum(1, reached * (n_background / n_rounds) ** 0.65)
+    return np.asarray(n_rows * n_rounds * n_leaves * per_leaf)
 
 
 def _within_reach(paths: Paths, n_rows: int, n_background: int, pairwise: bool) -> Floats:
@@ -70,7 +70,7 @@ def _within_reach(paths: Paths, n_rows: int, n_background: int, pairwise: bool) 
     live = n_rows * np.minimum(1, reached * partners**0.65)  # rows, at a leaf
     per_leaf = 400 * np.minimum(1, 3 * live) + 26 * live
     if pairwise:
-        per_leaf += 100 * live + 30 * n_rows * partners * reached
+        per_leaf += 60 * live + 15 * n_rows * partners * reached
     return np.asarray(n_rounds * n_leaves * per_leaf)
 
 

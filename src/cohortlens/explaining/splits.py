@@ -7,7 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cohortlens.arrays import Bools, Floats, Ints
-from cohortlens.kernels.trees import LEAF, Trees
+from cohortlens.explaining.converted import require_width
+from cohortlens.kernels.ranks import rank_among
+from cohortlens.kernels.trees import LEAF, Trees, by_feature
 
 
 class Categories(NamedTuple):
@@ -44,12 +46,26 @@ class _Sets:
         return np.where(np.isnan(cells), np.float32(np.nan), self.goes_right[:, places])
 
 
+class _Cuts(NamedTuple):
+    """The distinct thresholds of each feature, in order and end to end."""
+
+    cuts: Floats
+    starts: Ints  # per feature, and one more
+
+    def ranks(self, rows: Floats) -> Floats:
+        """Return (n_features, n_rows)."""
+        require_width(rows, self.starts.size - 1)  # the kernel does not check bounds
+        ranks = np.empty(rows.shape[::-1], np.float32)
+        rank_among(self.cuts, self.starts, np.require(rows, float, ["C", "W"]), ranks)
+        return ranks
+
+
 @dataclass(frozen=True, eq=False)
 class Recoding:
-    """Keep each feature, as its rank among `cuts` if it has any, and add a column per set."""
+    """Keep each feature, as its rank if there are `cuts`, and add a column per set."""
 
     n_features: int
-    cuts: dict[int, Floats]
+    cuts: _Cuts | None
     sets: list[_Sets]
 
     @property
@@ -58,12 +74,9 @@ class Recoding:
         return np.concatenate([np.arange(self.n_features), *added])
 
     def __call__(self, rows: Floats) -> Floats:
-        cells, columns = rows.T, np.array(rows.T, np.float32, order="C")
-        if self.cuts:
-            for feature, cuts in self.cuts.items():
-                columns[feature] = cuts.searchsorted(cells[feature])
-            columns[np.isnan(cells)] = np.nan
-        return np.vstack([columns, *(sets.sides(cells[sets.feature]) for sets in self.sets)]).T
+        columns = by_feature(rows) if self.cuts is None else self.cuts.ranks(rows)
+        added = [sets.sides(rows[:, sets.feature]) for sets in self.sets]
+        return (np.vstack([columns, *added]) if added else columns).T
 
 
 def recoded(
@@ -74,11 +87,11 @@ def recoded(
     `thresholds` are for a library that compares in float64, which no rounding can imitate.
     """
     feature, threshold = trees.feature.copy(), trees.threshold.copy()
-    cuts: dict[int, Floats] = {}
+    cuts = None
     if thresholds is not None:
         by_size = feature != LEAF
         by_size[categories.nodes] = False
-        threshold[by_size], cuts = _ranks(feature[by_size], thresholds[by_size])
+        threshold[by_size], cuts = _ranks(feature[by_size], thresholds[by_size], n_features)
     sets, n_columns, split_on = [], n_features, feature[categories.nodes]
     for column in np.unique(split_on):
         own, which = _distinct_sets(categories, split_on == column, column)
@@ -89,17 +102,13 @@ def recoded(
     return trees._replace(feature=feature, threshold=threshold), Recoding(n_features, cuts, sets)
 
 
-def _ranks(features: Ints, thresholds: Floats) -> tuple[Ints, dict[int, Floats]]:
+def _ranks(features: Ints, thresholds: Floats, n_features: int) -> tuple[Ints, _Cuts]:
     """Return each threshold's rank among its feature's, and each feature's in order."""
     distinct, places = np.unique(thresholds, return_inverse=True)
     pairs, ranks = np.unique(features.astype(int) * distinct.size + places, return_inverse=True)
     owners, cuts = pairs // distinct.size, distinct[pairs % distinct.size]
-    used, starts, counts = (
-        each.tolist() for each in np.unique(owners, return_index=True, return_counts=True)
-    )
-    spans = zip(used, starts, counts, strict=True)
-    own_cuts = {feature: cuts[start : start + count] for feature, start, count in spans}
-    return ranks - owners.searchsorted(owners)[ranks], own_cuts
+    starts = owners.searchsorted(np.arange(n_features + 1))
+    return ranks - starts[features], _Cuts(cuts, starts)
 
 
 def _distinct_sets(categories: Categories, chosen: Bools, feature: int) -> tuple[_Sets, Ints]:

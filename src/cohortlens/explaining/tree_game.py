@@ -7,12 +7,13 @@ import numpy as np
 from cohortlens.arrays import Bools, Floats, Ints
 from cohortlens.errors import CohortError
 from cohortlens.explaining.routes import Part, Route, worth_storing
-from cohortlens.kernels.leaf_games import Values
+from cohortlens.kernels.leaf_games import MASK, Values
 from cohortlens.kernels.leaf_interactions import Interactions, interactions_for
 from cohortlens.kernels.paths import survey
 from cohortlens.kernels.reach import walk_within_reach
 from cohortlens.kernels.reach_credit import PARTNERS, live_for, path_values_for
-from cohortlens.kernels.row_by_row import lists_for, walk_row_by_row
+from cohortlens.kernels.reach_interactions import path_interactions_for
+from cohortlens.kernels.row_by_row import trail_for, walk_row_by_row
 from cohortlens.kernels.stored_tables import StoredTables, add_from_tables, blank_tables
 from cohortlens.kernels.tree_shap import walk_every_leaf, walk_for
 from cohortlens.kernels.trees import LEAF, Trees, by_feature
@@ -60,14 +61,21 @@ class TreeGame:
             walk = walk_for(paths, columns, self._background, self._background.shape[1])
             walk_every_leaf(ledger, trees, paths, walk)
             return
-        background = np.ascontiguousarray(self._background[:, part.background])
+        background = self._background[:, part.background]
         if part.route == Route.ROW_BY_ROW:
             assert isinstance(ledger, Values)
-            lists = lists_for(paths, background.shape[1])
-            walk_row_by_row(trees, paths, columns, background, lists, ledger.sums)
+            with_room = np.zeros((len(background), background.shape[1] + MASK), np.float32)
+            with_room[:, :-MASK] = background
+            trail = trail_for(paths, ledger.sums.shape[1])
+            walk_row_by_row(trees, paths, columns, with_room, trail, ledger.sums)
             return
+        background = np.ascontiguousarray(background)
         walk = walk_for(paths, columns, background, min(PARTNERS, background.shape[1]))
-        own = path_values_for(ledger.sums, walk.space) if isinstance(ledger, Values) else ledger
+        own = (
+            path_values_for(ledger.sums, walk.space)
+            if isinstance(ledger, Values)
+            else path_interactions_for(ledger, walk.space)
+        )
         walk_within_reach(own, trees, paths, walk, live_for(paths, columns.shape[1]))
 
     def _complete(self, by_output: Floats) -> None:

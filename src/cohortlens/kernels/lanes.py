@@ -9,12 +9,16 @@ Offsets are not checked: buffers need a whole vector's room after the last offse
 
 import operator
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from cohortlens.arrays import Floats
 
 LANES = 32
 TILE = 8
@@ -22,10 +26,20 @@ TILE = 8
 _INT, _FLOAT = ir.IntType(32), ir.FloatType()
 
 
+def aligned_zeros(*shape: int) -> Floats:
+    """Start on a cache line, since a vector that lies across two is slow to write."""
+    size = prod(shape)
+    cells = np.zeros(size + TILE)
+    return cells[-cells.ctypes.data // cells.itemsize % TILE :][:size].reshape(shape)
+
+
 class _Vector(types.Type):
     def __init__(self, count: int, element: Any = types.float32) -> None:
         super().__init__(f"cohortlens.lanes{count}{element}")
         self.count, self.element = count, element
+
+
+_WORDS = _Vector(LANES, types.uint32)
 
 
 @register_model(_Vector)
@@ -164,11 +178,30 @@ def lane_sum(_: Any, builder: Any, __: Any, vector: Any) -> Any:
     return _reduce(builder, "fadd", _FLOAT(-0.0), vector, fastmath="reassoc")
 
 
+def _as_bits(builder: Any, truths: Any) -> Any:
+    return builder.zext(builder.bitcast(truths, ir.IntType(truths.type.count)), ir.IntType(64))
+
+
 @_operation(types.uint64)
 def equal_bits(context: Any, builder: Any, kinds: Any, a: Any, b: Any) -> Any:
     """Return an integer with a bit set for each lane in which `a == b`."""
-    same = builder.fcmp_ordered("==", *_all_spread(context, builder, kinds, a, b))
-    return builder.zext(builder.bitcast(same, ir.IntType(same.type.count)), ir.IntType(64))
+    a, b = _all_spread(context, builder, kinds, a, b)
+    return _as_bits(builder, builder.fcmp_ordered("==", a, b))
+
+
+@_operation(types.uint64)
+def at_most_bits(context: Any, builder: Any, kinds: Any, a: Any, b: Any) -> Any:
+    """Return an integer with a bit set for each lane in which `a <= b`."""
+    a, b = _all_spread(context, builder, kinds, a, b)
+    return _as_bits(builder, builder.fcmp_ordered("<=", a, b))
+
+
+@_operation(types.uint64)
+def lacking_bits(context: Any, builder: Any, kinds: Any, array: Any, offset: Any, mark: Any) -> Any:
+    """Return an integer with a bit set for each of `LANES` uint32 elements that lacks `mark`."""
+    words = builder.load(_address(context, builder, kinds[0], array, offset, LANES), align=4)
+    marked = builder.and_(words, _spread(context, builder, kinds[2], mark, _WORDS))
+    return _as_bits(builder, builder.icmp_unsigned("==", marked, marked.type(None)))
 
 
 @_operation(types.float32)

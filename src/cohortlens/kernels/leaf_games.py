@@ -15,6 +15,7 @@ from cohortlens.kernels.jit import inner
 from cohortlens.kernels.lanes import TILE, count_bits, load_doubles, lowest_bit, store
 
 WORD = 32
+MASK = 64  # background rows to a mask
 MOST_PLAYERS_FOR_TABLES = 18
 # Adding to a few counters waits on each last addition, so vectors count their subsets sooner.
 _FEW_PLAYERS, _MANY_ROWS = 3, 128
@@ -52,6 +53,12 @@ def order_chances(most_players: int) -> Floats:
     factors = np.maximum(counts, 1) / np.maximum(counts + counts[:, None], 1)
     factors[:, 0] = 1
     return np.asarray(factors.cumprod(axis=1))
+
+
+@lru_cache(maxsize=8)
+def chances_per_fail(most_players: int) -> Floats:
+    """Return the table of what each of a partner's b fails earns, at [a, b] if the row has a."""
+    return np.asarray(order_chances(most_players) / np.maximum(1, np.arange(most_players + 1)))
 
 
 def leaf_space(most_players: int, n_rows: int, n_background: int) -> LeafSpace:

@@ -44,9 +44,9 @@ def interactions_for(sums: Floats, place_of: Ints, most_players: int) -> Interac
 
 
 @inner
-def _pair(pairs: Interactions, leaf: Leaf, first: int, second: int) -> int:
-    """Return the place in `sums` of the players with these bits, or -1 if one is not wanted."""
-    one, other = pairs.place_of[leaf.players[first]], pairs.place_of[leaf.players[second]]
+def place_of_pair(pairs: Interactions, first: int, second: int) -> int:
+    """Return the place in `sums` of these players, or -1 if one is not wanted."""
+    one, other = pairs.place_of[first], pairs.place_of[second]
     if min(one, other) < 0:
         return -1
     higher, lower = np.uint64(max(one, other)), np.uint64(min(one, other))
@@ -90,7 +90,7 @@ def _credit_by_tables(pairs: Interactions, leaf: Leaf, space: LeafSpace) -> None
         for row in range(n_rows):
             mine[row] = whole[everyone & ~fails[row]] / 2 - less_one[without & ~fails[row]]
         for second in range(first):
-            pair = _pair(pairs, leaf, first, second)
+            pair = place_of_pair(pairs, leaf.players[first], leaf.players[second])
             theirs, others = pairs.singles[second], without & ~np.uint32(1 << second)
             for column in range(leaf.value.size if pair >= 0 else 0):
                 value, credit = leaf.value[column], pairs.sums[pair, column]
@@ -119,23 +119,23 @@ def _list_fails(fails: Ints, row: int, found: Ints) -> int:
 
 @inner
 def _pay(pairs: Interactions, leaf: Leaf, row: int, first: int, second: int, index: float) -> None:
-    pair = _pair(pairs, leaf, first, second)
+    pair = place_of_pair(pairs, leaf.players[first], leaf.players[second])
     if pair >= 0:
         for column in range(leaf.value.size):
             pairs.sums[pair, column, row] += leaf.value[column] * index
 
 
 @inner
-def credit_partners(
-    pairs: Interactions, leaf: Leaf, space: LeafSpace, at: int, row: int, partners: Ints
+def _credit_partners(
+    pairs: Interactions, leaf: Leaf, space: LeafSpace, row: int, partners: Ints
 ) -> None:
-    """Credit `row`, whose fails stand `at` some place, given those with which it reaches the leaf.
+    """Credit `row`, given the background rows with which it reaches the leaf.
 
     The players that a partner fails must be present, and those that the row fails absent. Two of
     one kind interact positively, and one of each negatively.
     """
     own, theirs, together = pairs.lists[0], pairs.lists[1], pairs.together
-    n_own, both_absent = _list_fails(leaf.fails, at, own), 0.0
+    n_own, both_absent = _list_fails(leaf.fails, row, own), 0.0
     for other in partners:
         n_theirs = _list_fails(leaf.fails, other, theirs)
         both_absent += _weight(space.orders, n_theirs, n_own - 2)
@@ -176,7 +176,7 @@ def credit_interactions(pairs: Interactions, leaf: Leaf, space: LeafSpace) -> No
     for row in range(n_rows):
         count = find_partners(leaf.fails, row, n_rows, space.partners)
         if count:
-            credit_partners(pairs, leaf, space, row, row, space.partners[:count])
+            _credit_partners(pairs, leaf, space, row, space.partners[:count])
 
 
 @lean_kernel

@@ -10,36 +10,38 @@ import numpy as np
 
 from cohortlens.arrays import Ints
 from cohortlens.kernels.jit import by_first_argument, inner, lean_kernel
-from cohortlens.kernels.lanes import lowest_bit
-from cohortlens.kernels.leaf_games import WORD
-from cohortlens.kernels.leaf_interactions import Interactions
+from cohortlens.kernels.lanes import LANES, lacking_bits, lowest_bit
+from cohortlens.kernels.leaf_games import MASK, WORD
 from cohortlens.kernels.paths import Paths
 from cohortlens.kernels.reach_credit import (
-    MASK,
     PARTNERS,
     Live,
     PathValues,
-    credit_live_interactions,
     credit_live_values,
-    settle_nothing,
     settle_values,
+)
+from cohortlens.kernels.reach_interactions import (
+    PathInteractions,
+    credit_live_interactions,
+    settle_interactions,
 )
 from cohortlens.kernels.tree_shap import Turn, Walk, leaf_at, mark_fails, next_turn
 from cohortlens.kernels.trees import LEAF, Trees
 
 _credit = by_first_argument(
-    {PathValues: credit_live_values, Interactions: credit_live_interactions}
+    {PathValues: credit_live_values, PathInteractions: credit_live_interactions}
 )
-_settle = by_first_argument({PathValues: settle_values, Interactions: settle_nothing})
+_settle = by_first_argument({PathValues: settle_values, PathInteractions: settle_interactions})
 
 
 @inner
-def _passing(fails: Ints, shift: int) -> int:
-    """Return a mask of the rows, of up to `MASK`, in whose pattern this bit is clear."""
-    mask = np.uint64(0)
-    for other in range(fails.size):
-        mask |= np.uint64(~fails[other] >> shift & 1) << np.uint64(other)
-    return mask  # type: ignore[return-value]
+def _passing(fails: Ints, first: int, shift: int) -> Any:
+    """Return a mask of the `MASK` rows from `first` on in whose pattern this bit is clear."""
+    low, high = (
+        lacking_bits(fails, first, 1 << shift),
+        lacking_bits(fails, first + LANES, 1 << shift),
+    )
+    return low | high << np.uint64(LANES)
 
 
 @inner
@@ -65,8 +67,8 @@ def _keep_live(walk: Walk, live: Live, turn: Turn, depth: int, is_first: bool) -
         for place in range(count):
             values[place] = column[rows[place]]
     mark_fails(walk, turn, depth, values, 0)
-    passing_low = _passing(fails[n_rows : n_rows + MASK], shift)
-    passing_high = _passing(fails[n_rows + MASK :], shift)
+    passing_low = _passing(fails, n_rows, shift)  # bits past the partners are in no row's mask
+    passing_high = _passing(fails, n_rows + MASK, shift)
     lows, highs, kept = live.masks[depth, 0], live.masks[depth, 1], np.uint64(0)
     kept_lows, kept_highs = live.masks[depth + 1, 0], live.masks[depth + 1, 1]
     for first in range(0, count, MASK):
@@ -105,7 +107,7 @@ def _start(live: Live, n_partners: int) -> None:
 
 @lean_kernel
 def walk_within_reach(ledger: Any, trees: Trees, paths: Paths, walk: Walk, live: Live) -> None:
-    """Credit the leaves that some pair reaches to `ledger`: `PathValues` or `Interactions`."""
+    """Credit the leaves that a pair reaches to `ledger`: `PathValues` or `PathInteractions`."""
     for first in range(0, walk.background.shape[1], PARTNERS):
         _start(live, walk.background.shape[1] - first)
         for root in trees.roots:
@@ -115,7 +117,7 @@ def walk_within_reach(ledger: Any, trees: Trees, paths: Paths, walk: Walk, live:
                 if walk.visited[depth] == 2:
                     bit = paths.bit[walk.nodes[depth]]
                     if bit == paths.above[walk.nodes[depth]]:
-                        _settle(ledger, live, depth, bit, walk.players[bit])
+                        _settle(ledger, live, depth, walk.players[: bit + 1])
                     depth -= 1
                     continue
                 turn = next_turn(trees, paths, walk, depth)

@@ -1,22 +1,28 @@
 """Credit a leaf to the rows that are still live at it (see `reach`)."""
 
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.kernels.jit import inner
-from cohortlens.kernels.lanes import TILE, count_bits, load_doubles, lowest_bit, store
-from cohortlens.kernels.leaf_games import WORD, Leaf, LeafSpace
-from cohortlens.kernels.leaf_interactions import Interactions, credit_partners
+from cohortlens.kernels.lanes import (
+    TILE,
+    aligned_zeros,
+    count_bits,
+    load_doubles,
+    lowest_bit,
+    store,
+)
+from cohortlens.kernels.leaf_games import MASK, WORD, Leaf, LeafSpace, chances_per_fail
 from cohortlens.kernels.paths import Paths
 
-MASK = 64
 PARTNERS = 2 * MASK  # background rows go down a tree this many at a time
-_GROUP = 2 * TILE  # bits whose credit is computed at once
+GROUP = 2 * TILE  # bits whose credit is computed at once
 _HASH_BITS = 12
-_BITS_OF_BYTES = (np.arange(256)[:, None] >> np.arange(TILE) & 1).astype(float).ravel()
+BITS_OF_BYTES = aligned_zeros(256, TILE)
+BITS_OF_BYTES[:] = np.arange(256)[:, None] >> np.arange(TILE) & 1
 
 
 class Live(NamedTuple):
@@ -43,14 +49,14 @@ class PathValues(NamedTuple):
     """SHAP values. Credit is kept by the path's bits, and paid when a player leaves the path."""
 
     sums: Floats  # (n_outputs, n_players, n_rows)
-    owed: Floats  # (n_outputs, groups, n_rows * _GROUP)
+    owed: Floats  # (n_outputs, groups, n_rows * GROUP)
     n_owed: Ints  # per output: bits from this one on are owed nothing
-    per_player: Floats  # [a, b]: what each of a partner's b fails earns, if the row has a
+    per_player: Floats  # see `chances_per_fail`
     bits_of_bytes: Floats
-    n_fails: Ints  # uint32, per partner
+    n_fails: Ints  # uint32, per partner, if the path has several words of bits
     seen: Ints  # uint32, by a pattern's hash: the kind that may have it
     kinds: Ints  # uint32 (3, n_rows + 1): each kind's pattern and first place; each place's kind
-    shares: Floats  # (kinds * _GROUP,)
+    shares: Floats  # (kinds * GROUP,)
 
 
 def path_values_for(sums: Floats, space: LeafSpace) -> PathValues:
@@ -58,14 +64,14 @@ def path_values_for(sums: Floats, space: LeafSpace) -> PathValues:
     (n_outputs, _, n_rows), n_bits = sums.shape, len(space.orders)
     return PathValues(
         sums,
-        owed=np.zeros((n_outputs, ceil(n_bits / _GROUP), n_rows * _GROUP)),
+        owed=aligned_zeros(n_outputs, ceil(n_bits / GROUP), n_rows * GROUP),
         n_owed=np.zeros(n_outputs, np.int64),
-        per_player=space.orders / np.maximum(1, np.arange(n_bits)),
-        bits_of_bytes=_BITS_OF_BYTES,
+        per_player=chances_per_fail(n_bits - 1),
+        bits_of_bytes=BITS_OF_BYTES,
         n_fails=np.zeros(PARTNERS, np.uint32),
         seen=np.zeros(1 << _HASH_BITS, np.uint32),
         kinds=np.zeros((3, n_rows + 1), np.uint32),
-        shares=np.zeros(n_rows * _GROUP),
+        shares=aligned_zeros(n_rows * GROUP),
     )
 
 
@@ -86,15 +92,19 @@ def _sort_into_kinds(values: PathValues, leaf: Leaf, n_live: int) -> int:
 
 
 @inner
-def _list_partners(masks: Ints, place: int, start: int, partners: Ints) -> int:
-    count = 0
-    for half in range(2):
-        mask = np.int64(masks[half, place])
-        while mask:
-            partners[count] = start + half * MASK + lowest_bit(mask)
-            mask &= mask - 1
-            count += 1
-    return count
+def count_fails(fails: Ints, place: Any) -> Any:
+    count, word = count_bits(np.int64(fails[0, place])), 1
+    while word < fails.shape[0]:
+        count += count_bits(np.int64(fails[word, place]))
+        word += 1
+    return np.uint64(count)
+
+
+@inner
+def as_vectors(bits_of_bytes: Floats, pattern: Any) -> tuple[Any, Any]:
+    """Return a pattern's lowest `GROUP` bits as ones and zeros."""
+    first, second = (pattern & 255) * TILE, (pattern >> TILE & 255) * TILE
+    return load_doubles(bits_of_bytes, first), load_doubles(bits_of_bytes, second)
 
 
 @inner
@@ -102,43 +112,36 @@ def _share_out(
     values: PathValues, leaf: Leaf, space: LeafSpace, place: int, masks: Ints, group: int, kind: int
 ) -> None:
     """Find what one group of bits earns for a row, as `leaf_games` does pair by pair."""
-    own = 0
-    for word in leaf.fails:
-        own += count_bits(np.int64(word[place]))
+    own = count_fails(leaf.fails, place)
     chances, per_player, bits = space.orders[own], values.per_player[own], values.bits_of_bytes
-    fails, shift = leaf.fails[group * _GROUP // WORD], group * _GROUP % WORD
-    theirs = fails[values.sums.shape[2] :]
-    first, second, blame = load_doubles(bits, 0), load_doubles(bits, 0), 0.0
+    fails, shift = leaf.fails[group * GROUP // WORD], group * GROUP % WORD
+    (first, second), blame, partners = as_vectors(bits, 0), 0.0, fails[values.sums.shape[2] :]
     low, high = np.int64(masks[0, place]), np.int64(masks[1, place])
     while low | high:  # one loop for both halves, since its end is hard to predict
         other = np.uint64(lowest_bit(low if low else high) + (0 if low else MASK))
         low, high = low & (low - 1), high & (high - (low == 0))
-        pattern, count = theirs[other] >> shift, values.n_fails[other]
+        pattern = np.int64(partners[other])
+        count = np.uint32(count_bits(pattern)) if len(leaf.fails) == 1 else values.n_fails[other]
+        theirs = as_vectors(bits, pattern >> shift)
         blame += chances[count]
-        first = first + per_player[count] * load_doubles(bits, (pattern & 255) * TILE)
-        second = second + per_player[count] * load_doubles(bits, (pattern >> TILE & 255) * TILE)
-    pattern, blame = fails[place] >> shift, blame * values.per_player[0, own]  # which is 1 / own
-    first = first - blame * load_doubles(bits, (pattern & 255) * TILE)
-    second = second - blame * load_doubles(bits, (pattern >> TILE & 255) * TILE)
-    store(values.shares, kind * _GROUP, first)
-    store(values.shares, kind * _GROUP + TILE, second)
+        first = first + per_player[count] * theirs[0]
+        second = second + per_player[count] * theirs[1]
+    blame *= values.per_player[0, own]  # which is 1 / own
+    mine = as_vectors(bits, fails[place] >> shift)
+    store(values.shares, kind * GROUP, first - blame * mine[0])
+    store(values.shares, kind * GROUP + TILE, second - blame * mine[1])
 
 
 def credit_live_values(
     values: PathValues, leaf: Leaf, space: LeafSpace, live: Live, depth: int
 ) -> None:
     rows, n_players = live.rows[depth, : live.counts[depth]], leaf.players.size
-    for word in range(leaf.fails.shape[0]):
-        theirs = leaf.fails[word, values.sums.shape[2] :]
-        for other in range(theirs.size):
-            so_far = values.n_fails[other] if word else np.uint32(0)
-            values.n_fails[other] = so_far + count_bits(np.int64(theirs[other]))
-    n_kinds, firsts, kind_of = (
-        _sort_into_kinds(values, leaf, rows.size),
-        values.kinds[1],
-        values.kinds[2],
-    )
-    for group in range((n_players - 1) // _GROUP + 1):
+    if len(leaf.fails) > 1:  # count once, not for each group of bits
+        for other in range(leaf.fails.shape[1] - values.sums.shape[2]):
+            values.n_fails[other] = count_fails(leaf.fails, values.sums.shape[2] + other)
+    n_kinds = _sort_into_kinds(values, leaf, rows.size)
+    firsts, kind_of = values.kinds[1], values.kinds[2]
+    for group in range((n_players - 1) // GROUP + 1):
         for kind in range(n_kinds):
             _share_out(values, leaf, space, firsts[kind], live.masks[depth], group, kind)
         for column in range(leaf.value.size):
@@ -148,32 +151,21 @@ def credit_live_values(
             values.n_owed[column] = max(values.n_owed[column], n_players)
             for place in range(rows.size):
                 for start in (0, TILE):
-                    share = load_doubles(values.shares, kind_of[place] * _GROUP + start)
-                    target = rows[place] * _GROUP + start
+                    share = load_doubles(values.shares, kind_of[place] * GROUP + start)
+                    target = rows[place] * GROUP + start
                     store(owed, target, load_doubles(owed, target) + value * share)
 
 
-def settle_values(values: PathValues, live: Live, depth: int, bit: int, player: int) -> None:
-    """Pay the player who has the path's last bit."""
+def settle_values(values: PathValues, live: Live, depth: int, players: Ints) -> None:
+    """Pay the path's last player."""
+    bit, player = players.size - 1, players[-1]
     for column in range(values.n_owed.size):
         if values.n_owed[column] > bit:
             values.n_owed[column] = bit
             owed, sums = (
-                values.owed[column, bit // _GROUP, bit % _GROUP :],
+                values.owed[column, bit // GROUP, bit % GROUP :],
                 values.sums[column, player],
             )
             for row in live.rows[depth, : live.counts[depth]]:
-                sums[row] += owed[row * np.uint32(_GROUP)]
-                owed[row * np.uint32(_GROUP)] = 0
-
-
-def credit_live_interactions(
-    pairs: Interactions, leaf: Leaf, space: LeafSpace, live: Live, depth: int
-) -> None:
-    for place in range(live.counts[depth]):
-        count = _list_partners(live.masks[depth], place, pairs.sums.shape[2], space.partners)
-        credit_partners(pairs, leaf, space, place, live.rows[depth, place], space.partners[:count])
-
-
-def settle_nothing(pairs: Interactions, live: Live, depth: int, bit: int, player: int) -> None:
-    """Interactions are paid at each leaf."""
+                sums[row] += owed[row * np.uint32(GROUP)]
+                owed[row * np.uint32(GROUP)] = 0

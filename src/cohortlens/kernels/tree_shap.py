@@ -1,12 +1,21 @@
 """Exact interventional SHAP values of trees: carry every row to every leaf, and credit it."""
 
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cohortlens.arrays import Floats, Ints
 from cohortlens.kernels.jit import by_first_argument, inner, lean_kernel
-from cohortlens.kernels.leaf_games import WORD, Leaf, LeafSpace, Values, credit_values, leaf_space
+from cohortlens.kernels.leaf_games import (
+    MASK,
+    WORD,
+    Leaf,
+    LeafSpace,
+    Values,
+    credit_values,
+    leaf_space,
+)
 from cohortlens.kernels.leaf_interactions import Interactions, credit_interactions
 from cohortlens.kernels.paths import Paths
 from cohortlens.kernels.stored_tables import StoredTables, store_leaf
@@ -32,10 +41,12 @@ class Walk(NamedTuple):
 def walk_for(paths: Paths, rows: Floats, background: Floats, n_at_once: int) -> Walk:
     """Allocate for one thread, which carries `n_at_once` of the background rows at a time."""
     n_rows, n_words = rows.shape[1], max(0, paths.most_players - 1) // WORD + 1
+    shape = paths.depth + 1, n_words, n_rows + n_at_once
+    with_room = np.zeros(prod(shape) + 2 * MASK, np.uint32)  # `reach` reads whole masks
     return Walk(
         rows=rows,
         background=background,
-        fails=np.zeros((paths.depth + 1, n_words, n_rows + n_at_once), np.uint32),
+        fails=with_room[: prod(shape)].reshape(shape),
         players=np.zeros(paths.most_players + 1, np.int64),
         nodes=np.zeros(paths.depth + 1, np.int64),
         visited=np.zeros(paths.depth + 1, np.int64),
