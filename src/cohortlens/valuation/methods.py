@@ -38,6 +38,11 @@ def _by_bags(problem: Problem, budget: int | None) -> float:
     return float((budget or first_round(each)) * each)
 
 
+def _by_pairs(problem: Problem, budget: int | None) -> float:
+    n_rows, n_features = problem.train.features.shape
+    return float(n_rows**2 * (1.5e-8 + 1e-10 * n_features))
+
+
 @dataclass(frozen=True)
 class Method:
     """A way to value subjects, and all that commands and reports need to know of it."""
@@ -92,6 +97,7 @@ METHODS = {
             "knn",
             "KNN-Shapley",
             nearest_neighbours,
+            _by_pairs,
             least_budget=None,
             meaning="the subject's contribution to a vote of the five nearest neighbours",
             description="exact Shapley values of a five-nearest-neighbour vote, cross-fitted over "
