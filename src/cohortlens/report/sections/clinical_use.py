@@ -28,6 +28,7 @@ from cohortlens.stats.intervals import interval_columns
 _LISTED = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _PER_HUNDRED = Style(1, 100)
 _LEAST_STRETCH = 3  # thresholds in a row; among 99 intervals, a lone one proves nothing
+_BEATS = "acting on the risks is clearly better than treating all or none"
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +90,7 @@ def _at_threshold(own: pd.DataFrame, scoring: Scoring) -> list[str]:
 
 
 def _useful_range(rows: pd.DataFrame, of: str) -> str:
-    """Name the longest stretch of thresholds at which the model beats treating all and none.
+    """Say over which longest stretch of thresholds the model beats treating all and none.
 
     It beats none where the PPV is above the threshold, and all where the risk among negatives is
     below it. Unlike those of net benefit, their intervals allow for errors that were not seen.
@@ -98,8 +99,9 @@ def _useful_range(rows: pd.DataFrame, of: str) -> str:
     stretches = [part for _, part in rows["threshold"][better].groupby((~better).cumsum())]
     longest = max(stretches, key=len, default=rows["threshold"][:0])
     if len(longest) < _LEAST_STRETCH:
-        return f"over no range of thresholds for {of}"
-    return f"at thresholds from {_percent(longest.min())} to {_percent(longest.max())} for {of}"
+        return f"For {of}, there is no range of thresholds at which {_BEATS}."
+    low, high = _percent(longest.min()), _percent(longest.max())
+    return f"For {of}, at thresholds from {low} to {high}, {_BEATS}."
 
 
 def threshold_parts(table: pd.DataFrame | None, scoring: Scoring) -> list[Part]:
@@ -110,10 +112,7 @@ def threshold_parts(table: pd.DataFrame | None, scoring: Scoring) -> list[Part]:
     names = {name: presenter.risk_of(name) for name in own["class"].unique()}
     tables = {of: table[table["class"] == name] for name, of in names.items()}
     ranges = (_useful_range(own[own["class"] == name], of) for name, of in names.items())
-    useful = (
-        f"Acting on the {scoring.model}'s risks is clearly better than treating all or none "
-        f"{series(ranges)}."
-    )
+    useful = sentences(*ranges)
     among = sentences(f"Among {scoring.who}, with 95% intervals.", presenter.known_outcomes())
     mark = "The dotted vertical line is this run's threshold." if chosen else ""
     benefit = sentences(
