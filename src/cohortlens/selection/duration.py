@@ -5,7 +5,7 @@ from typing import NamedTuple
 from cohortlens.learners.dataset import Dataset
 from cohortlens.selection.procedure import N_INNER_FOLDS, Procedure
 
-# These were fitted to the shapes of `benchmarks/commands.py`.
+# Rough figures, checked only against whole runs on the shapes of `benchmarks/commands.py`.
 _FIXED, _PER_ROW_AND_OUTPUT, _PER_CELL = 7.0, 6e-4, 2e-6
 _RULE_PER_CELL = 3e-6  # of the bagged models that judge labels for any model but a blend
 
